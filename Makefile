@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+PACKAGES = spec reference impls reports harness
+
+.PHONY: run test lint
+
+run: $(VENV)/.installed
+	$(VENV)/bin/opconform run cpu
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest $(PYTEST_ARGS)
+
+# mypy must see the folders under their installed name, so it reads them through a link.
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	links=$$(mktemp -d) && ln -s "$(CURDIR)" "$$links/opconform" && \
+	MYPYPATH="$$links" $(VENV)/bin/mypy $(addprefix -p opconform.,$(PACKAGES)); \
+	status=$$?; rm -r "$$links"; exit $$status
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.installed

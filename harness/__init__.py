@@ -1,0 +1,1 @@
+"""Cases, checks, workers and the command line."""

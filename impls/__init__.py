@@ -1,0 +1,1 @@
+"""Things under test: our kernels, framework adapters, the C loader and the wrong kernels."""

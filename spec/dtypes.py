@@ -1,0 +1,64 @@
+"""The floating-point formats that operators are specified for."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+INDEX_DTYPE = "int64"
+
+
+@dataclass(frozen=True)
+class Format:
+    """A binary format with `bits` significant bits and normal numbers from 2**min_exponent."""
+
+    name: str
+    bits: int
+    min_exponent: int
+
+    @cached_property
+    def roundoff(self) -> float:
+        """The unit roundoff u: the largest relative error of one rounding."""
+        return 2.0**-self.bits
+
+    @cached_property
+    def tiny(self) -> float:
+        """The smallest normal number."""
+        return 2.0**self.min_exponent
+
+    @cached_property
+    def largest(self) -> float:
+        return math.ldexp(1 - self.roundoff, 2 - self.min_exponent)
+
+    @cached_property
+    def ordinary(self) -> tuple[float, float]:
+        """The magnitudes within which any regrouping or rescaling of a formula is safe.
+
+        That is the cube root of the normal range, except in float16, where it would leave nothing.
+        """
+        if self.name == "float16":
+            return self.tiny, self.largest
+        return self.tiny ** (1 / 3), self.largest ** (1 / 3)
+
+    def spacing(self, value: float) -> float:
+        """One unit in the last place of `value`."""
+        exponent = math.frexp(value)[1] if value else self.min_exponent
+        return math.ldexp(1.0, max(exponent, self.min_exponent + 1) - self.bits)
+
+    def round(self, value: float) -> float:
+        """The nearest number of this format, ties to even."""
+        if not math.isfinite(value):
+            return value
+        spacing = self.spacing(value)
+        rounded = abs(round(value / spacing) * spacing)
+        return math.copysign(rounded if rounded <= self.largest else math.inf, value)
+
+
+FORMATS = {
+    format.name: format
+    for format in (
+        Format("float32", 24, -126),
+        Format("float64", 53, -1022),
+        Format("float16", 11, -14),
+        Format("bfloat16", 8, -126),
+    )
+}
