@@ -1,0 +1,280 @@
+"""The results format: what a run stores, and all that a report may know.
+
+Each class here is one JSON object with the same field names. Numbers that JSON cannot hold are
+the strings "nan", "inf" and "-inf".
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..spec.clauses import Check, Level
+
+FORMAT = 1
+
+Status = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "not_exercised"]
+FAILING: tuple[Status, ...] = ("fail", "crash", "timeout")
+
+Number = int | float | str
+AttributeValue = bool | int | float | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StretchRecord:
+    """The recipe for one long axis.
+
+    Position i holds stored entry `i % period`, except that `positions[j]` holds `period + j`.
+    """
+
+    length: int
+    period: int
+    positions: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayoutRecord:
+    """Where a tensor's elements lie in its buffer, counted in elements.
+
+    `strides` and `offset` say it all. They follow from the rest, which survives shrinking: the
+    axes from outermost to innermost, the step along each, the gap after each innermost row, and
+    how far the tensor is shifted from an aligned address.
+    """
+
+    strides: list[int]
+    offset: int
+    readonly: bool
+    order: list[int]
+    steps: list[int]
+    gap: int
+    shift: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorRecord:
+    """An exact tensor. `bits` is the little-endian hex of its stored entries, in C order.
+
+    An axis with a stretch stores `period + len(positions)` entries, and any other all of its own.
+    `preview` repeats the first 64 stored entries for people.
+    """
+
+    dtype: str
+    shape: list[int]
+    bits: str
+    preview: list[Number]
+    stretches: list[StretchRecord | None] | None = None
+    layout: LayoutRecord | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseRecord:
+    """One call. `tensors` holds the inputs that are present, then out_grad if it matters.
+
+    For a shape function, `symbols` has the shapes that it was given.
+    """
+
+    tensors: dict[str, TensorRecord]
+    attributes: dict[str, AttributeValue]
+    wrt: list[str] | None = None
+    symbols: dict[str, list[int | str]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Element:
+    """One element of a result. It is `wrong` if further than `bound` from `expected`.
+
+    `share` is the error as a multiple of the bound. Elements that were not judged have bound "inf".
+    """
+
+    index: list[int]
+    expected: Number
+    got: Number
+    bound: Number
+    ulps: Number
+    share: Number
+    wrong: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mismatch:
+    """Wrong values in one result, which is `position`-th in what the function returns.
+
+    `elements` has them all, in C order, if there are at most 64; otherwise some wrong ones.
+    `grid` counts wrong elements in at most 32 by 64 equal bins, with the last axis across and all
+    the others, flattened, down.
+    """
+
+    output: str
+    position: int
+    shape: list[int]
+    wrong: int
+    worst: Element
+    elements: list[Element]
+    grid: list[list[int]]
+
+
+Symptom = Literal[
+    "values",  # `mismatch` has the elements.
+    "shape",  # `expected` and `got` are shapes, such as "[2, 3]".
+    "dtype",
+    "malformed",  # Not what the function should return: None, text, too many outputs.
+    "raised",  # A valid call raised; `got` is "Type: message".
+    "accepted",  # An invalid call returned.
+    "error_type",
+    "error_message",  # `got` lacks the sentence in `expected`.
+    "constraints",
+    "input_changed",
+    "out_of_bounds",
+    "aliased",
+    "result_changed",
+    "not_a_view",
+    "not_repeatable",
+    "crash",
+    "timeout",
+]
+
+# How the function was exercised:
+#   forward, gradient  one call
+#   shape              one call of the shape function
+#   invalid            one call that should be refused; of the gradient, if there is an out_grad
+#   survival           one call whose result is unspecified
+#   in_place           one call of the in-place variant
+#   memory             a call, one with the same buffers refilled by `Failure.before`, and the first
+#                      again; of the gradient, if there is an out_grad
+Probe = Literal["forward", "gradient", "shape", "invalid", "survival", "in_place", "memory"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    """How a plug-in's function is called: its parameters, each with the spec's name for it.
+
+    `autograd` marks a gradient taken by the framework through the forward function named here.
+    """
+
+    name: str
+    parameters: dict[str, str]
+    autograd: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """The smallest case found that breaks one clause. It is stored as failures/<id>.json too.
+
+    Failures with the same `finding` share a cause, and `finding` is the id of the one to read
+    first. `worst` is the largest error on any case, which need not be this one.
+    """
+
+    format: int = FORMAT
+    id: str
+    finding: str
+    impl: str
+    source: str  # The IMPL argument that loads the plug-in again.
+    device: str | None = None  # The --device argument, if any.
+    specs: list[str] = field(default_factory=list)  # The --spec files that declare the operator.
+    op: str
+    clause: str
+    sentence: str
+    level: Level
+    check: Check
+    dtype: str
+    status: Status
+    probe: Probe
+    symptom: Symptom
+    summary: str
+    expected: str
+    got: str
+    function: Function
+    forward: Function | None = None  # Called first, if `function` names its outputs.
+    outputs: list[str]  # The operator's outputs, in order.
+    differentiable: list[str]  # The inputs that have gradients, in order.
+    case: CaseRecord
+    elements: int  # In the case's largest input.
+    before: CaseRecord | None = None  # Another call that the failure needs, or may need.
+    mismatch: Mismatch | None = None
+    worst: Element | None = None
+    intermittent: str | None = None  # Says how often, if the case does not always fail.
+    log: str = ""  # The end of what the plug-in printed, and its traceback.
+    replay: str = ""
+    script: str | None = None  # The standalone script, relative to the results file.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """The verdict on one implementation, clause, check and dtype.
+
+    `cases` were judged, of which `failed` failed. `skipped` were not judged, and `note` says why.
+    `worst_share` is the largest error as a multiple of the bound, on passing rows too.
+    """
+
+    impl: str
+    op: str
+    clause: str
+    check: Check
+    dtype: str
+    level: Level
+    status: Status
+    cases: int
+    failed: int = 0
+    skipped: int = 0
+    note: str = ""
+    worst_share: Number | None = None
+    failure: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Growth:
+    """Forward error against the bound as a reduction grows: (terms, error, bound), both relative."""
+
+    impl: str
+    op: str
+    dtype: str
+    points: list[tuple[int, Number, Number]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Implementation:
+    """A plug-in as it was loaded. `calls` shows, by operator, the library call an adapter makes."""
+
+    name: str
+    source: str
+    kind: Literal["python", "native"] = "python"
+    arrays: str = "numpy"
+    device: str = "cpu"
+    simulated: bool = False
+    dtypes: list[str]
+    versions: dict[str, str] = field(default_factory=dict)
+    calls: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One invocation. Merged results list several, each naming the implementations it judged."""
+
+    started: str
+    seconds: float
+    seed: int
+    effort: str
+    strict: bool
+    complete: bool
+    implementations: list[str]
+    versions: dict[str, str]
+    hardware: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClauseText:
+    sentence: str
+    erratum: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """results.json. `clauses` is keyed by full name, such as "p_norm.nan"."""
+
+    format: int = FORMAT
+    runs: list[Run]
+    implementations: list[Implementation]
+    clauses: dict[str, ClauseText]
+    results: list[Row]
+    failures: list[Failure]
+    growth: list[Growth] = field(default_factory=list)
