@@ -221,7 +221,7 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class Growth:
-    """Forward error against the bound as a reduction grows: (terms, error, bound), both relative."""
+    """Forward error as a reduction grows: (terms, relative error, relative bound)."""
 
     impl: str
     op: str

@@ -60,7 +60,7 @@ def infer(op: Operator, shapes: Shapes, attributes: Attributes) -> Inference:
     for attribute in op.attributes:
         if isinstance(attribute, Axis):
             shape = shapes[attribute.of or op.inputs[0].name]
-            check_axis(op, attribute.name, attributes[attribute.name], shape or ())
+            check_axis(op, attribute.name, int(attributes[attribute.name]), shape or ())
     outputs = tuple(
         call_by_name(output.shape, arguments)
         if callable(output.shape)

@@ -1,0 +1,1 @@
+"""The process that imports a plug-in and calls it. It makes no verdicts."""

@@ -1,0 +1,46 @@
+"""NumPy arrays, which a plug-in gets unless it asks for another kind."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.typing import NDArray
+
+from .base import Arrays, Geometry, Placed
+
+
+def view(buffer: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
+    """The array that a geometry describes, over a flat buffer."""
+    size = buffer.itemsize
+    array: NDArray[Any] = np.ndarray(
+        geometry.shape,
+        buffer.dtype,
+        buffer.view(np.uint8).data,
+        geometry.offset * size,
+        tuple(stride * size for stride in geometry.strides),
+    )
+    array.flags.writeable = not geometry.readonly
+    return array
+
+
+class NumpyArrays(Arrays):
+    def place(self, buffer: NDArray[Any], geometry: Geometry) -> Placed:
+        return Placed(view(buffer, geometry), buffer)
+
+    def refill(self, placed: Placed, buffer: NDArray[Any]) -> None:
+        placed.storage[:] = buffer
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, np.ndarray | np.generic)
+
+    def read(self, tensor: Any) -> NDArray[Any]:
+        return np.asarray(tensor)
+
+    def extent(self, tensor: Any) -> tuple[int, int] | None:
+        return byte_bounds(tensor) if isinstance(tensor, np.ndarray) and tensor.size else None
+
+
+def create(device: str | None) -> Arrays:
+    arrays = NumpyArrays()
+    arrays.device = device or "cpu"
+    return arrays
