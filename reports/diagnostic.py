@@ -1,0 +1,181 @@
+"""A failure in words: the call, what it should have given, and what it gave."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from . import text
+from .results import CaseRecord, Element, Failure, LayoutRecord, Mismatch, TensorRecord
+from .storage import stored_shape
+from .verdict import grouped
+
+Fact = tuple[str, str]
+
+_ENTRIES = 16  # Of a tensor, in a line of text.
+
+
+def call(failure: Failure) -> str:
+    """The call as its author would write it, with the attributes' values."""
+    function, case = failure.function, failure.case
+    given = {**case.tensors, **(case.symbols or {})}
+    arguments = []
+    for parameter, known in function.parameters.items():
+        shown = text.name(parameter)
+        if known in case.attributes:
+            arguments.append(f"{shown}={text.name(str(case.attributes[known]))}")
+        elif known == "wrt" and case.wrt is not None:
+            arguments.append(f"{shown}={text.shape(case.wrt)}")
+        elif known in given or known in (*failure.outputs, "equal", "wrt"):
+            arguments.append(shown)
+    written = text.line(f"{text.name(function.name)}({', '.join(arguments)})", 500)
+    return f"the framework's gradient of {written}" if function.autograd else written
+
+
+def nested(entries: Sequence[str], shape: Sequence[int]) -> str:
+    """Entries in C order, in brackets if they are all there."""
+    if not shape:
+        return entries[0] if entries else "..."
+    total = math.prod(shape)
+    if len(entries) != total or not total:
+        rest = [f"... {total - len(entries):,} more"] * (total > len(entries))
+        return "[" + ", ".join([*entries, *rest]) + "]"
+    for size in reversed(shape):
+        entries = [
+            "[" + ", ".join(entries[at : at + size]) + "]" for at in range(0, len(entries), size)
+        ]
+    return entries[0]
+
+
+def entries(tensor: TensorRecord, most: int) -> list[str]:
+    return [text.value(number, tensor.dtype) for number in tensor.preview[:most]]
+
+
+def kind(tensor: TensorRecord) -> str:
+    return f"{tensor.dtype}{text.shape(tensor.shape)}"
+
+
+def recipe(tensor: TensorRecord) -> list[str]:
+    """How each long axis is made from the stored entries."""
+    sentences = []
+    for axis, stretch in enumerate(tensor.stretches or ()):
+        if stretch:
+            period = "entry" if stretch.period == 1 else f"{stretch.period:,} entries"
+            sentence = f"axis {axis} repeats the first stored {period}"
+            if stretch.positions:
+                places = text.listing(map(str, stretch.positions), 6)
+                sentence += f", and has the rest at {places}"
+            sentences.append(sentence)
+    return sentences
+
+
+def layout(record: LayoutRecord | None) -> list[str]:
+    if record is None:
+        return []
+    offset = f", offset {record.offset}" if record.offset else ""
+    return [
+        f"element strides {text.shape(record.strides)}{offset}{', read-only' * record.readonly}"
+    ]
+
+
+def inputs(case: CaseRecord) -> Iterator[str]:
+    for name, shape in (case.symbols or {}).items():
+        yield f"{text.name(name)} has shape {text.line(text.shape(shape))}"
+    for name, tensor in case.tensors.items():
+        if name in (case.symbols or {}):
+            continue
+        values = nested(entries(tensor, _ENTRIES), stored_shape(tensor))
+        stored = "from " * any(tensor.stretches or ())
+        yield f"{text.name(name)} = {kind(tensor)} {stored}{values}"
+        yield from (f"  {remark}" for remark in recipe(tensor) + layout(tensor.layout))
+
+
+def place(mismatch: Mismatch, element: Element) -> str:
+    return text.name(mismatch.output) + (text.shape(element.index) if element.index else "")
+
+
+def pair(element: Element, dtype: str) -> tuple[str, str]:
+    """Expected and got, with the digits that it takes to tell a wrong one apart."""
+    expected, got = text.value(element.expected, dtype), text.value(element.got, dtype)
+    if element.wrong and expected == got:
+        return str(element.expected), str(element.got)
+    return expected, got
+
+
+def error(element: Element) -> str:
+    """How far off an element is. A NaN or an infinity is no distance away."""
+    if not all(math.isfinite(float(number)) for number in (element.expected, element.got)):
+        return ""
+    ulps = f"{text.amount(element.ulps)} ULP{'s' * (element.ulps != 1)}"
+    if not math.isfinite(float(element.share)):
+        return ulps
+    return f"{ulps}, {text.amount(element.share)} times the bound"
+
+
+def bound(element: Element) -> str:
+    size = float(element.bound)
+    if size == 0 or not math.isfinite(float(element.expected)):
+        return "0: it must match exactly"
+    return text.amount(size)
+
+
+def extent(mismatch: Mismatch) -> str:
+    total = math.prod(mismatch.shape)
+    return f"{mismatch.wrong:,} of {text.count(total, 'element')} of {text.name(mismatch.output)}"
+
+
+def worst(failure: Failure) -> str:
+    """The largest error on any case, unless this case already shows it."""
+    element = failure.worst
+    if element is None or (failure.mismatch and failure.mismatch.worst == element):
+        return ""
+    expected, got = pair(element, failure.dtype)
+    off = f" ({error(element)})" if error(element) else ""
+    return f"{got} for {expected} on another case{off}"
+
+
+def sharing(others: Sequence[Failure]) -> list[str]:
+    """The clauses that other failures of a finding break, with their dtypes."""
+    clauses = grouped(others, lambda failure: failure.clause)
+    dtypes = {c: text.listing(sorted(f.dtype for f in group)) for c, group in clauses.items()}
+    return [
+        f"{text.listing(map(text.name, group), 12)} in {shared}"
+        for shared, group in grouped(dtypes, dtypes.__getitem__).items()
+    ]
+
+
+def before(failure: Failure) -> list[str]:
+    """The other call that a failure involves."""
+    if failure.before is None:
+        return []
+    attributes = (f"{key}={value}" for key, value in failure.before.attributes.items())
+    differs = failure.before.attributes != failure.case.attributes
+    return [*inputs(failure.before), *[text.line(", ".join(attributes))] * differs]
+
+
+def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
+    """Everything about a failure but its heading, as labelled text that is safe to show."""
+    found = [("call", call(failure)), ("input", "\n".join(list(inputs(failure.case))[:40]))]
+    found += [("refill" if failure.probe == "memory" else "after", "\n".join(before(failure)[:40]))]
+    if mismatch := failure.mismatch:
+        element = mismatch.worst
+        expected, got = pair(element, failure.dtype)
+        found += [
+            ("expected", f"{place(mismatch, element)} = {expected}"),
+            ("got", f"{place(mismatch, element)} = {got}"),
+            ("bound", bound(element)),
+            ("error", error(element)),
+            ("wrong", extent(mismatch) if math.prod(mismatch.shape) > 1 else ""),
+        ]
+    else:
+        found += [
+            ("expected", text.plain(failure.expected, 600, 8)),
+            ("got", text.plain(failure.got, 600, 8)),
+        ]
+    found += [
+        ("worst", worst(failure)),
+        ("flaky", text.line(failure.intermittent or "")),
+        ("also", "\n".join(sharing(others)[:12])),
+    ]
+    if failure.symptom in ("raised", "crash", "timeout"):
+        found.append(("log", text.plain(failure.log.strip(), 1200, 12)))
+    found.append(("replay", text.line(failure.replay, 5000)))
+    return [(label, said) for label, said in found if said]

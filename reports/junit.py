@@ -1,0 +1,59 @@
+"""Results as JUnit XML: a suite for each implementation and operator, a test for each row."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from . import terminal, text
+from .results import FAILING, Failure, Results, Row
+from .verdict import JUDGED, Overview, Standing, spoken
+
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render(results: Results, overview: Overview) -> str:
+    """Red exactly where the run's exit status is, or where the run cannot vouch for itself."""
+    failures = {failure.id: failure for failure in results.failures}
+    root = Element("testsuites", name="opconform")
+    for standing in overview.standings:
+        for op, rows in standing.rows.items():
+            suite = SubElement(root, "testsuite", name=f"{standing.name}.{text.name(op)}")
+            properties = SubElement(suite, "properties")
+            simulated = str(standing.implementation.simulated).lower()
+            device = text.name(standing.implementation.device)
+            SubElement(properties, "property", name="device", value=device)
+            SubElement(properties, "property", name="simulated", value=simulated)
+            for row in rows:
+                _case(suite, standing, row, failures.get(row.failure or ""))
+            _count(suite)
+    if not overview.complete or not overview.tally.among(JUDGED):
+        suite = SubElement(root, "testsuite", name="opconform")
+        case = SubElement(suite, "testcase", classname="opconform", name="run")
+        problem = "Nothing was judged." if overview.complete else overview.caveats[0]
+        SubElement(case, "error", message=problem)
+        _count(suite)
+    _count(root)
+    root.set("time", f"{sum(run.seconds for run in results.runs):.3f}")
+    indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, "unicode") + "\n"
+
+
+def _case(suite: Element, standing: Standing, row: Row, failure: Failure | None) -> None:
+    name = f"{text.name(row.clause)}[{row.check}-{text.name(row.dtype)}]"
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+    if row.status == "pass":
+        return
+    why = text.line(failure.summary if failure else row.note)
+    if row.status in FAILING and (standing.strict or row.level == "core"):
+        tag = "failure" if row.status == "fail" else "error"
+        detail = SubElement(case, tag, type=f"{row.level} {row.status}", message=why)
+    else:
+        lenient = f" at {row.level}, which needs --strict to count" * (row.status in FAILING)
+        message = ": ".join(filter(None, (spoken(row.status) + lenient, why)))
+        detail = SubElement(case, "skipped", message=message)
+    if failure:
+        detail.text = terminal.failure(failure, color=False)
+
+
+def _count(element: Element) -> None:
+    element.set("tests", str(sum(1 for _ in element.iter("testcase"))))
+    for attribute, tag in _COUNTS.items():
+        element.set(attribute, str(sum(1 for _ in element.iter(tag))))

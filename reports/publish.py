@@ -1,0 +1,79 @@
+"""Writing a run's output folder."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from . import junit, markdown, text
+from .results import Failure, Results
+from .storage import FormatError, dumps, is_safe_id, load_failure, load_results, write_atomically
+from .verdict import Overview
+
+_TEXT_LIMIT = 20_000  # Keeps a talkative plug-in's results under the size that can be read back.
+
+
+def publish(results: Results, directory: Path) -> Results:
+    """Write the results, the reports and the failures, and return the results as they were stored.
+
+    A failure with no replay command gets one for this folder. Raises OSError if it cannot write.
+    """
+    folder = directory / "failures"
+    results = replace(
+        results,
+        results=[
+            replace(row, note=text.clip(row.note, 1000)) if len(row.note) > 1000 else row
+            for row in results.results
+        ],
+        failures=[_as_stored(failure, folder) for failure in results.failures],
+    )
+    overview = Overview.of(results)
+    files = {folder / f"{failure.id}.json": dumps(failure) for failure in results.failures}
+    files[directory / "report.md"] = markdown.render(results, overview)
+    files[directory / "junit.xml"] = junit.render(results, overview)
+    files[directory / "results.json"] = dumps(results)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    stale = _stale(directory, set(files))
+    for path, content in files.items():
+        write_atomically(path, content)
+    for path in stale:
+        path.unlink(missing_ok=True)
+    return results
+
+
+def _as_stored(failure: Failure, folder: Path) -> Failure:
+    if not is_safe_id(failure.id):
+        raise FormatError(f'The failure id "{text.name(failure.id)}" is not a plain file name.')
+    path = str(folder / f"{failure.id}.json")
+    path = f"./{path}" if path.startswith("-") else path
+    return replace(
+        failure,
+        summary=text.clip(failure.summary, _TEXT_LIMIT),
+        got=text.clip(failure.got, _TEXT_LIMIT),
+        log=text.clip(failure.log, _TEXT_LIMIT),
+        replay=failure.replay or f"opconform replay {shlex.quote(path)}",
+    )
+
+
+def _stale(directory: Path, current: set[Path]) -> list[Path]:
+    """The files that the previous run wrote, that nobody has changed and that this one lacks."""
+    others = set((directory / "failures").iterdir()) - current
+    if not others:
+        return []
+    try:
+        previous = load_results(directory / "results.json")
+    except FormatError:
+        return []
+    stale = []
+    for failure in previous.failures:
+        path = directory / "failures" / f"{failure.id}.json"
+        if path in others and _holds(path, failure):
+            stale.append(path)
+    return stale
+
+
+def _holds(path: Path, failure: Failure) -> bool:
+    try:
+        return path.is_file() and not path.is_symlink() and load_failure(path) == failure
+    except FormatError:
+        return False

@@ -1,0 +1,160 @@
+"""Results as plain text, for a terminal or a CI log."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..spec.clauses import LEVELS
+from . import diagnostic, text
+from .results import Failure, Results
+from .text import plain
+from .verdict import Finding, Overview, Standing, by_level, grouped, notes, spoken
+
+__all__ = ["failure", "plain", "summary"]
+
+WIDTH = 100
+IN_FULL = 10  # Findings past these get one line each.
+_GAPS = 4  # Reasons for not judging, for each implementation.
+_NOTES = 40
+
+_STYLES = {
+    **dict.fromkeys(("fail", "crash", "timeout", "core"), "1;31"),
+    **dict.fromkeys(("known", "open", "convention", "robust"), "33"),
+    **dict.fromkeys(("unsupported", "not_exercised", "quiet"), "2"),
+    "pass": "32",
+    "strong": "1",
+}
+
+
+@dataclass(frozen=True)
+class Pen:
+    color: bool
+
+    def __call__(self, said: str, style: str | None) -> str:
+        return f"\x1b[{_STYLES[style]}m{said}\x1b[0m" if self.color and style and said else said
+
+
+def failure(failure: Failure, color: bool, others: Sequence[Failure] = ()) -> str:
+    """One failure, laid out like a compiler's diagnostic. `others` share its cause."""
+    pen = Pen(color)
+    status = failure.status if failure.status == "known" else failure.level
+    lines = [
+        pen(f"{failure.status.upper()} [{failure.level}]", status)
+        + pen(f" {text.name(failure.impl)}: {text.name(failure.clause)}", "strong")
+        + f" ({failure.check}, {text.name(failure.dtype)})"
+    ]
+    said = [
+        ("clause", _wrapped(text.line(failure.sentence, 600), WIDTH - 13)),
+        ("problem", _wrapped(text.line(failure.summary), WIDTH - 13)),
+    ]
+    # The gutter keeps a plug-in's text off the start of a line, where CI servers read commands.
+    for label, fact in said + diagnostic.facts(failure, others):
+        for at, part in enumerate(fact.split("\n")):
+            gutter = pen(f"{'' if at else label:>10} |", "quiet")
+            lines.append(f"{gutter} {pen(part, 'strong' if label == 'got' else None)}".rstrip())
+    return "\n".join(lines)
+
+
+def summary(results: Results, color: bool) -> str:
+    """The findings, the table, what was not judged, and last of all the verdict."""
+    pen, overview = Pen(color), Overview.of(results)
+    shown = in_full(overview.findings, IN_FULL)
+    ids = {finding.first.id for finding in shown}
+    blocks = [failure(finding.first, color, finding.others) for finding in shown]
+    blocks += [
+        "\n".join(lines)
+        for lines in (
+            _index([f for f in overview.findings if f.first.id not in ids], bool(shown), pen),
+            _table(overview.standings, pen),
+            _section("Not judged", list(unjudged(overview.standings, _GAPS)), pen),
+            _section("Notes", bounded(notes(results), _NOTES), pen),
+            _verdict(overview, pen),
+        )
+    ]
+    return "\n\n".join(block for block in blocks if block)
+
+
+def in_full(findings: Sequence[Finding], most: int) -> list[Finding]:
+    """The gravest findings, taken in turn from each implementation and operator."""
+    new = [finding for finding in findings if not finding.known]
+    turn: dict[str, int] = {}
+    for own in grouped(new, lambda f: (f.level, f.first.impl)).values():
+        groups = grouped(own, lambda f: f.first.op).values()
+        rounds = sorted((at, n, f.first.id) for n, g in enumerate(groups) for at, f in enumerate(g))
+        turn |= {id: at for at, (_, _, id) in enumerate(rounds)}
+    ranked = sorted(new, key=lambda f: (LEVELS.index(f.level), turn[f.first.id]))
+    chosen = {finding.first.id for finding in ranked[:most]}
+    return [finding for finding in new if finding.first.id in chosen]
+
+
+def unjudged(standings: Sequence[Standing], most: int) -> Iterator[str]:
+    """What each implementation was not judged on, in at most `most` reasons."""
+    for standing in standings:
+        if absent := standing.absent:
+            yield f"{standing.name}: unsupported: {text.listing(map(text.name, absent))}"
+        gaps = standing.gaps
+        for gap in gaps[:most]:
+            why = f": {text.line(gap.note, 160)}" if gap.note else ""
+            rows = text.count(len(gap.rows), "row")
+            yield f"{standing.name}: {rows} {spoken(gap.status)} ({gap.subject}){why}"
+        if rest := sum(len(gap.rows) for gap in gaps[most:]):
+            yield f"{standing.name}: {text.count(rest, 'more row')}, listed in report.html"
+        if skipped := standing.skipped:
+            cases = text.count(skipped, "case")
+            yield f"{standing.name}: {cases} skipped, in rows that other cases decided"
+
+
+def bounded(lines: Sequence[str], most: int) -> list[str]:
+    rest = len(lines) - most
+    return list(lines) if rest <= 0 else [*lines[:most], f"and {rest:,} more in results.json"]
+
+
+def _wrapped(said: str, width: int) -> str:
+    return textwrap.fill(said, width, break_long_words=False, break_on_hyphens=False)
+
+
+def _index(findings: Sequence[Finding], more: bool, pen: Pen) -> Iterator[str]:
+    """A line for each finding, under the id that replays it."""
+    for known, group in grouped(findings, lambda finding: finding.known).items():
+        noun = "known finding" if known else "more finding" if more else "finding"
+        yield pen(f"{text.count(len(group), noun)}, each stored as failures/ID.json", "strong")
+        for finding in group:
+            first = finding.first
+            level = pen(f"{finding.level:<10}", "known" if known else finding.level)
+            shared = f" (+{len(finding.others)})" if finding.others else ""
+            yield f"  {level} {text.line(first.id)}{shared}: {text.line(first.summary, 120)}"
+
+
+def _table(standings: Sequence[Standing], pen: Pen) -> Iterator[str]:
+    cells: list[list[tuple[str, str | None]]] = []
+    for standing in standings:
+        absent = set(standing.absent)
+        for op, rows in standing.rows.items():
+            if op not in absent:
+                tallies = [(tally.label, tally.status) for tally in by_level(rows).values()]
+                cells.append([(standing.name, None), (text.name(op), None), *tallies])
+    if not cells:
+        return
+    cells.insert(0, [(title, "strong") for title in ("implementation", "operator", *LEVELS)])
+    widths = [max(len(said) for said, _ in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            pen(said, style) + " " * (width - len(said))
+            for (said, style), width in zip(row, widths, strict=True)
+        )
+        yield "| " + " | ".join(padded) + " |"
+
+
+def _section(title: str, lines: Sequence[str], pen: Pen) -> Iterator[str]:
+    if lines:
+        yield pen(title, "strong")
+        yield from (f"  - {line}" for line in lines)
+
+
+def _verdict(overview: Overview, pen: Pen) -> Iterator[str]:
+    if len(overview.standings) > 1:
+        for standing in overview.standings:
+            yield f"  - {pen(standing.name, standing.outcome)} {standing.sentence}."
+    yield overview.totals
+    yield from (pen(f"Note: {caveat}", "open") for caveat in overview.caveats)
+    yield f"{pen(overview.word, overview.outcome)}: {overview.headline}"
