@@ -1,0 +1,95 @@
+"""JAX on the CPU, jitted. Gradients come from its autograd.
+
+Only attributes that shape the program are static, since each new value of one compiles again.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+
+from ...spec.ops.hsigmoid_loss import LOGIT_LIMIT
+
+Array = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+ARRAYS = "jax"
+DTYPES = ("float32", "float64", "float16", "bfloat16")
+MAX_CASES = 60  # Nearly every case has a new shape, which XLA must compile for.
+VERSIONS = {"jax": str(jax.__version__)}
+CALLS = {
+    "l1_norm": "jnp.abs(x).sum()",
+    "p_norm": "jnp.linalg.vector_norm(x, axis=None if asvector else axis, keepdims=keepdim, "
+    "ord=porder)",
+    "norm": "composed: x / jnp.sqrt(jnp.square(x).sum(axis, keepdims=True) + epsilon)",
+    "dist": "jnp.linalg.vector_norm(x - y, ord=p)",
+    "huber_loss": "composed: jnp.where(abs(r) <= delta, r * r / 2, delta * (abs(r) - delta / 2))",
+    "hardtanh": "jnp.clip(x, t_min, t_max)",
+    "hsigmoid_loss": "composed: w[nodes], jnp.einsum, jax.nn.softplus",
+}
+
+
+def _jit(*static: str) -> Callable[[Function], Function]:
+    def compiled(function: Function) -> Function:
+        return cast(Function, jax.jit(function, static_argnames=static))
+
+    return compiled
+
+
+@_jit()
+def l1_norm(x: Array) -> Array:
+    return jnp.abs(x).sum()
+
+
+@_jit("porder", "axis", "keepdim", "asvector")
+def p_norm(x: Array, porder: float, axis: int, keepdim: bool, asvector: bool) -> Array:
+    return jnp.linalg.vector_norm(x, axis=None if asvector else axis, keepdims=keepdim, ord=porder)
+
+
+@_jit("axis", "is_test")
+def norm(x: Array, axis: int, epsilon: float, is_test: bool) -> tuple[Array, Array]:
+    length = jnp.sqrt(jnp.square(x).sum(axis, keepdims=True) + epsilon)
+    return x / length, None if is_test else length
+
+
+@_jit("p")
+def dist(x: Array, y: Array, p: float) -> Array:
+    return jnp.linalg.vector_norm(x - y, ord=p)
+
+
+@_jit()
+def huber_loss(input: Array, label: Array, delta: float) -> tuple[Array, Array]:
+    residual = label - input
+    size = jnp.abs(residual)
+    return jnp.where(size <= delta, residual * residual / 2, delta * (size - delta / 2)), residual
+
+
+@_jit()
+def hardtanh(x: Array, t_min: float, t_max: float) -> Array:
+    return jnp.clip(x, t_min, t_max)
+
+
+@_jit("num_classes")
+def hsigmoid_loss(
+    x: Array,
+    label: Array,
+    w: Array,
+    bias: Array,
+    path: Array,
+    code: Array,
+    num_classes: int,
+    is_sparse: bool,  # JAX's gradient is dense either way, as the specification allows.
+) -> tuple[Array, Array, None]:
+    if path is None:
+        steps = jnp.arange((num_classes - 1).bit_length())
+        leaves = (label.reshape(len(x), 1) + num_classes) >> steps
+        path, code = (leaves >> 1) - 1, leaves & 1
+    live = jnp.cumprod(path >= 0, axis=1).astype(bool)
+    nodes = path * live
+    logits = jnp.einsum("nld,nd->nl", w[nodes], x)
+    if bias is not None:
+        logits += bias.reshape(len(w))[nodes]
+    logits = jnp.where(live, jnp.clip(logits, -LOGIT_LIMIT, LOGIT_LIMIT), 0)
+    pre_out = jax.nn.softplus(logits)
+    return (pre_out - logits * (code != 0)).sum(1, keepdims=True), pre_out, None
