@@ -1,0 +1,1 @@
+"""Wrong kernels, each a right one with one step swapped. Every module here is loaded."""
