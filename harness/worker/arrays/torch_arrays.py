@@ -59,7 +59,7 @@ class TorchArrays(Arrays):
     def read(self, tensor: Any) -> NDArray[Any]:
         tensor = tensor.detach().to_dense().cpu().resolve_neg()
         if tensor.dtype == torch.bfloat16:
-            return np.asarray(tensor.view(torch.int16).numpy()).view(ml_dtypes.bfloat16)
+            return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
         return np.asarray(tensor.numpy(force=True))
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
