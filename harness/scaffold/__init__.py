@@ -1,0 +1,1 @@
+"""The files that `opconform new` and `opconform header` write."""

@@ -1,0 +1,1 @@
+"""Plain kernels that `opconform new` copies into a user's first plug-in. They pass `core`."""
