@@ -50,7 +50,7 @@ def calls(op, dtype):
 
     x = draw(3, 11)
     column, row = (
-        np.array([[0.25], [-1.5], [2.5]], dtype),
+        np.array([[0.25], [-1.25], [2.5]], dtype),
         np.linspace(-4.125, 5.875, 11).astype(dtype),
     )
     tree = {"x": draw(2, 9), "label": np.array([0, 3]), "w": draw(3, 9), "bias": draw(3, 1)}

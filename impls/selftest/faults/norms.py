@@ -8,7 +8,8 @@ from ..catalogue import fault
 from ..kernels import Arguments, Array, Function, Kernel, L1Norm, Norm
 
 
-@fault("missing-abs", "value", "core", "l1_norm l1_norm_")
+@fault("missing-abs", "value", "core", "l1_norm")
+@fault("missing-abs", "value", "convention", "l1_norm_")
 class MissingAbs(L1Norm):
     """The elements are summed with their signs."""
 
