@@ -142,19 +142,19 @@ def sharing(others: Sequence[Failure]) -> list[str]:
     ]
 
 
-def before(failure: Failure) -> list[str]:
-    """The other call that a failure involves."""
-    if failure.before is None:
-        return []
-    attributes = (f"{key}={value}" for key, value in failure.before.attributes.items())
-    differs = failure.before.attributes != failure.case.attributes
-    return [*inputs(failure.before), *[text.line(", ".join(attributes))] * differs]
+def attributes_before(failure: Failure) -> str:
+    """The attributes of the other call that a failure involves, if they are not the case's."""
+    if failure.before is None or failure.before.attributes == failure.case.attributes:
+        return ""
+    return text.line(", ".join(f"{k}={v}" for k, v in failure.before.attributes.items()))
 
 
 def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
     """Everything about a failure but its heading, as labelled text that is safe to show."""
     found = [("call", call(failure)), ("input", "\n".join(list(inputs(failure.case))[:40]))]
-    found += [("refill" if failure.probe == "memory" else "after", "\n".join(before(failure)[:40]))]
+    if failure.before:
+        other = "\n".join([*list(inputs(failure.before))[:40], attributes_before(failure)])
+        found.append(("refill" if failure.probe == "memory" else "after", other.rstrip()))
     if mismatch := failure.mismatch:
         element = mismatch.worst
         expected, got = pair(element, failure.dtype)

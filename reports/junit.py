@@ -42,7 +42,7 @@ def _case(suite: Element, standing: Standing, row: Row, failure: Failure | None)
     if row.status == "pass":
         return
     why = text.line(failure.summary if failure else row.note)
-    if row.status in FAILING and (standing.strict or row.level == "core"):
+    if row.status in FAILING and standing.counts(row.level):
         tag = "failure" if row.status == "fail" else "error"
         detail = SubElement(case, tag, type=f"{row.level} {row.status}", message=why)
     else:

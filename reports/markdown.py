@@ -16,17 +16,19 @@ _MARKS = {
     **dict.fromkeys(("known", "open"), "⚠️"),
     "pass": "✅",
 }
-_SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
+# Whatever can start inline markup, a link or a table cell. An underscore inside a word cannot.
+_MARKUP = re.compile(r"[`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|:(?=//)|(?<=www)\.|^[#>+-]")
 
 
 def escape(said: str) -> str:
     """One safe line of prose, in which nothing is markup."""
-    return _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", said)
+    said = said.replace("&", "&amp;").replace("<", "&lt;").replace("\\", "&#92;")
+    return _MARKUP.sub(r"\\\g<0>", said)
 
 
 def code(said: str) -> str:
     """One safe line as code, where a forge makes no link and notifies nobody."""
-    return f"`{said}`" if re.fullmatch(r"[\w.=, -]+", said) else f"<code>{escape(said)}</code>"
+    return f"<code>{escape(said)}</code>" if re.search(r"[`|<\\]|^$", said) else f"`{said}`"
 
 
 def block(said: str) -> str:

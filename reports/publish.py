@@ -4,7 +4,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from . import junit, markdown, text
+from . import junit, markdown, page, text
 from .results import Failure, Results
 from .storage import FormatError, dumps, is_safe_id, load_failure, load_results, write_atomically
 from .verdict import Overview
@@ -28,6 +28,7 @@ def publish(results: Results, directory: Path) -> Results:
     )
     overview = Overview.of(results)
     files = {folder / f"{failure.id}.json": dumps(failure) for failure in results.failures}
+    files[directory / "report.html"] = page.render(results, overview)
     files[directory / "report.md"] = markdown.render(results, overview)
     files[directory / "junit.xml"] = junit.render(results, overview)
     files[directory / "results.json"] = dumps(results)

@@ -107,7 +107,10 @@ def _expectation(kind: Any) -> str:
 
 
 def _misfit(kind: Any, value: Any) -> Misfit:
-    found = {list: "an array", dict: "an object"}.get(type(value)) or json.dumps(value)
+    if isinstance(value, list | dict):
+        found = "an array" if isinstance(value, list) else "an object"
+    else:
+        found = json.dumps(value)
     return Misfit(f"must be {_expectation(kind)}, but is {text.name(found)}")
 
 

@@ -14,6 +14,7 @@ Item = TypeVar("Item")
 
 JUDGED: tuple[Status, ...] = (*FAILING, "known", "pass")
 UNJUDGED: tuple[Status, ...] = ("not_exercised", "unsupported")
+RowKey = tuple[str, str, str]
 Outcome = Literal["fail", "open", "pass"]  # Open: too little was judged to say.
 
 
@@ -25,10 +26,15 @@ def exit_status(results: Results, strict: bool) -> int:
     return 0 if any(row.status in JUDGED for row in rows) else 2
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def key(row: Row) -> RowKey:
+    """What tells a row from the others of its implementation."""
+    return row.clause, row.check, row.dtype
+
+
+def grouped(items: Iterable[Item], by: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = defaultdict(list)
     for item in items:
-        groups[key(item)].append(item)
+        groups[by(item)].append(item)
     return dict(groups)
 
 
@@ -151,9 +157,13 @@ class Standing:
     def name(self) -> str:
         return text.name(self.implementation.name)
 
+    def counts(self, level: Level) -> bool:
+        """Whether a failure at this level fails the run."""
+        return self.strict or level == "core"
+
     @property
     def outcome(self) -> Outcome:
-        if (self.tally if self.strict else self.levels["core"]).among(FAILING):
+        if any(self.counts(level) and self.levels[level].among(FAILING) for level in LEVELS):
             return "fail"
         return "pass" if self.complete and self.levels["core"].counts["pass"] else "open"
 
@@ -174,9 +184,18 @@ class Standing:
         return sorted(gaps, key=lambda gap: -len(gap.rows))
 
     @property
+    def skips(self) -> Counter[str]:
+        """The cases left out of rows that were judged on others, by reason."""
+        skips: Counter[str] = Counter()
+        for rows in self.rows.values():
+            for row in rows:
+                if row.skipped and row.status in JUDGED:
+                    skips[row.note] += row.skipped
+        return skips
+
+    @property
     def skipped(self) -> int:
-        """The cases left out of rows that were judged on others."""
-        return sum(r.skipped for rows in self.rows.values() for r in rows if r.status in JUDGED)
+        return self.skips.total()
 
     @property
     def sentence(self) -> str:

@@ -134,7 +134,7 @@ class Make:
 
     @classmethod
     def wide(cls, implementations, failing=0.08):
-        """Every clause of every operator, for some implementations, with a share of them failing."""
+        """Every clause of every operator, for some implementations, with a share failing."""
         rng, rows, failures = random.Random(0), [], []
         seam = cls.mismatch(np.ones((8, 70)), np.arange(70) < np.full((8, 1), 64))
         for impl in (f"impl{n}" for n in range(implementations)):
