@@ -1,0 +1,123 @@
+"""One call of an operator: its validation, and its arrays' way to the device and back."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...spec import Operator, validation
+from .backends import Queue, backend
+from .kernel import FLOATS
+from .launching import dense
+from .tensor import DType, Ints, Tensor, from_interface
+
+Array = Any  # A device array of any library, or anything that NumPy can convert.
+Wanted = Collection[str] | None
+
+_PLAIN_TYPES = (bool, int, float)
+
+
+class Call:
+    """Validates shapes, attributes and dtypes, before anything reaches the device."""
+
+    def __init__(self, op: Operator, arrays: Mapping[str, Array], **attributes: Any) -> None:
+        self.op, self.attributes = op, attributes
+        self._arrays: dict[str, Any] = {}  # A Tensor, or a NumPy array until it is uploaded.
+        self._on_device: dict[str, tuple[Array, dict[str, Any]]] = {}
+        for name, array in arrays.items():
+            if array is None:
+                continue
+            if (found := backend.interface(array)) is not None:
+                self._on_device[name] = array, found
+                self._arrays[name] = from_interface(found, array)
+            elif name == "out_grad" and type(array) in (int, float) and self._arrays:
+                self._arrays[name] = np.asarray(array, next(iter(self._arrays.values())).dtype)
+            else:
+                self._arrays[name] = np.asarray(array)
+        tensors = tuple((name, a.shape, a.dtype) for name, a in self._arrays.items())
+        named: Any = tuple((name, type(value), value) for name, value in attributes.items())
+        plain = all(kind in _PLAIN_TYPES for _, kind, _ in named)
+        self.outputs: tuple[Any, ...] = (_check if plain else _check.__wrapped__)(
+            op, tensors, named
+        )
+        if "out_grad" in arrays and arrays["out_grad"] is None:
+            raise op.refusals["missing_input"](op=f"{op.name}_grad", name="out_grad")
+        self.dtype: DType = tensors[0][2].newbyteorder("=")
+        self._queue: Queue | None = None
+
+    @property
+    def queue(self) -> Queue:
+        if self._queue is None:
+            self._queue = Queue(list(self._on_device.values()))
+        return self._queue
+
+    def has(self, name: str) -> bool:
+        return name in self._arrays
+
+    def tensor(self, name: str) -> Tensor:
+        array = self._arrays[name]
+        if not isinstance(array, Tensor):
+            native = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+            array = self._arrays[name] = self.queue.upload(native)
+        return array
+
+    def out_grad(self) -> Tensor:
+        """out_grad, checked, and in just the shape of the first output."""
+        validation.check_out_grad(self.op, self._arrays["out_grad"].shape, self.outputs[0])
+        tensor = self.tensor("out_grad")
+        return tensor if self.outputs[0] else tensor.view(())
+
+    def wanted(self, wrt: Wanted) -> tuple[bool, ...]:
+        """Whether to compute the gradient of each differentiable input."""
+        names = self.op.differentiable
+        chosen = names if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        for name in chosen:
+            if name not in names:
+                raise ValueError(f"wrt holds {name!r}, but may hold only {', '.join(names)}.")
+        return tuple(name in chosen and self.has(name) for name in names)
+
+    def check_indices(self, *names: str) -> None:
+        """Have the spec word the refusal of some index tensors. This reads them back."""
+        shapes = {name: array.shape for name, array in self._arrays.items()}
+        arrays = (self.queue.download(dense(self.queue, self.tensor(name))) for name in names)
+        values = {name: array.ravel().tolist() for name, array in zip(names, arrays, strict=True)}
+        validation.check_indices(self.op, shapes, self.attributes, values)
+
+    def empty(self, shape: Ints, dtype: DType | None = None) -> Tensor:
+        return self.queue.empty(shape, self.dtype if dtype is None else dtype)
+
+    def result(self, tensor: Tensor | None) -> Array:
+        """A tensor from `empty` as a device array, or as NumPy's if no input was on the device."""
+        if tensor is None:
+            return None
+        return self.queue.export(tensor) if self._on_device else self.queue.download(tensor)
+
+    def check_writable(self, name: str, array: Array) -> bool:
+        """Refuse what cannot be changed in place. True for a device array."""
+        if name in self._on_device:
+            writable = not self._on_device[name][1]["data"][1]
+            writable = writable and not getattr(array, "requires_grad", False)
+        else:
+            writable = isinstance(array, np.ndarray) and array.flags.writeable
+        if not writable:
+            raise ValueError(
+                f"{self.op.name}_ cannot write to {name}, which is read-only, tracked by autograd "
+                f"or not an array. Pass a writable array, or call {self.op.name}."
+            )
+        return name in self._on_device
+
+
+@lru_cache(maxsize=4096)
+def _check(
+    op: Operator,
+    tensors: tuple[tuple[str, Ints, DType], ...],
+    attributes: tuple[tuple[str, type, Any], ...],
+) -> tuple[Any, ...]:
+    """The output shapes. An attribute's type is in the key, since 1.0 equals 1 but is no axis."""
+    shapes = {name: shape for name, shape, _ in tensors}
+    inference = validation.infer(op, shapes, {name: value for name, _, value in attributes})
+    validation.check_dtypes(op, {name: dtype.name for name, _, dtype in tensors})
+    if (name := tensors[0][2].name) not in FLOATS:
+        raise NotImplementedError(f"The CUDA kernels have no {name}. Use {', '.join(FLOATS)}.")
+    return inference.outputs

@@ -1,0 +1,155 @@
+"""From tensors of any layout to launches."""
+
+import itertools
+from typing import Any, NamedTuple
+
+from .backends import Queue, device, read, write
+from .kernel import COPY_RANK, FLOATS, Data, Dims, Kernel
+from .skeletons import Count, Partials, RowKernel, over_items
+from .tensor import FLOAT64, DType, Ints, Tensor
+from .tiling import Frame, arrange, collapse, schedule, tile
+
+
+class CopyArgs(NamedTuple):
+    source: Data
+    target: Data
+    source_first: int
+    target_first: int
+    shape: Dims  # The fastest axis first.
+    source_strides: Dims
+    target_strides: Dims
+
+
+@device
+def _copy_element(args: CopyArgs, item: int) -> None:
+    source, target = args.source_first, args.target_first
+    for axis in range(COPY_RANK):
+        if args.shape[axis] > 1:
+            rest = item // args.shape[axis]
+            index, item = item - rest * args.shape[axis], rest
+            source += index * args.source_strides[axis]
+            target += index * args.target_strides[axis]
+    write(args.target, target, read(args.source, source))
+
+
+COPY = over_items("copy", CopyArgs, _copy_element, (*FLOATS, "int64"))
+
+
+def run_items(queue: Queue, kernel: Kernel, dtype: DType, count: int, args: Any) -> None:
+    if count:
+        geometry = queue.geometry(kernel, dtype)
+        blocks = min(-(-count // geometry.threads), geometry.blocks)
+        queue.launch(kernel, dtype, blocks, Count(count), args)
+
+
+def copy(queue: Queue, source: Tensor, target: Tensor) -> Tensor:
+    """Copy between tensors of one shape and any strides."""
+    dims = collapse(range(len(target.shape)), target.shape, (target.strides, source.strides))
+    dims = [(1, (0, 0))] * (COPY_RANK - len(dims)) + dims
+    looped, (shape, steps) = dims[:-COPY_RANK], zip(*dims[: -COPY_RANK - 1 : -1], strict=True)
+    target_strides, source_strides = zip(*steps, strict=True)
+    for index in itertools.product(*(range(size) for size, _ in looped)):
+        offsets = [
+            sum(i * dim[1][side] for i, dim in zip(index, looped, strict=True)) for side in (0, 1)
+        ]
+        into = target.view(shape, target_strides, offsets[0])
+        (flat_target, target_first) = into.span()
+        (flat_source, source_first) = source.view(shape, source_strides, offsets[1]).span()
+        args = CopyArgs(
+            flat_source, flat_target, source_first, target_first, shape, source_strides,
+            target_strides,
+        )  # fmt: skip
+        run_items(queue, COPY, target.dtype, into.size, args)
+    return target
+
+
+def dense(queue: Queue, tensor: Tensor) -> Tensor:
+    """The tensor if it is C-contiguous, or else a copy that is."""
+    if tensor.strides == tensor.view(tensor.shape).strides:
+        return tensor
+    return copy(queue, tensor, queue.empty(tensor.shape, tensor.dtype))
+
+
+def run_frame(
+    queue: Queue,
+    kernel: RowKernel,
+    dtype: DType,
+    frame: Frame,
+    args: Any,
+    *,
+    keep: bool = False,
+    state: Tensor | None = None,
+) -> Tensor | None:
+    """Run a kernel over rows, with tensors that it indexes as they are.
+
+    With `keep`, stop after the fold and return the state of a whole frame. Given that `state`, a
+    kernel with the same fold sweeps without folding again.
+    """
+    if not frame.outer * frame.inner:
+        return None
+    geometry, steps = queue.geometry(kernel.kernel, dtype), kernel.steps(dtype)
+    width = len(steps.fold.identity) if steps.fold else 0
+    if state is None:
+        goal = "keep" if keep else "map" if not width else "sweep" if steps.emit else "reduce"
+        stages, stored = schedule(frame, geometry, goal)
+        states = queue.empty((stored * width,), FLOAT64) if stored else None
+    else:
+        stages, states = (tile(frame, geometry, geometry.resident)._replace(parts=1),), state
+    for stage in stages:
+        blocks = min(stage.groups * stage.splits, geometry.blocks)
+        queue.launch(kernel.kernel, dtype, blocks, stage, Partials(states), args)
+    return states.view((width,), offset=states.size - width) if keep and states else None
+
+
+def run(
+    queue: Queue,
+    kernel: RowKernel,
+    shape: Ints,
+    axes: Ints | None,
+    args: Any,
+    *,
+    keep: bool = False,
+    state: Tensor | None = None,
+) -> Tensor | None:
+    """Run a kernel whose Data tensors all broadcast to `shape`, on rows along adjacent `axes`.
+
+    With no `axes`, a fold takes in every element. The first tensor's memory order guides the
+    threads. Layouts that three strides cannot describe are copied first, so a tensor that the
+    kernel writes must be C-contiguous, or pass `fits`.
+    """
+    values, kinds = list(args), kernel.kernel.kinds[-1]
+    places = [i for i, kind in enumerate(kinds) if kind == "data" and values[i] is not None]
+    tensors: list[Tensor] = [values[place] for place in places]
+    dtype = tensors[0].dtype
+    threads = queue.geometry(kernel.kernel, dtype).threads
+
+    def arranged() -> tuple[Frame, tuple[Ints, ...]] | None:
+        return arrange(shape, tuple(t.broadcast(shape).strides for t in tensors), axes, threads)
+
+    if (found := arranged()) is None:
+        tensors = [_regular(queue, tensor, shape, axes) for tensor in tensors]
+        found = arranged()
+        assert found is not None
+    frame, strides = found
+    for place, tensor, own in zip(places, tensors, strides, strict=True):
+        length = frame.length if own[2] else 1  # A result for each row outlives an empty row.
+        values[place] = tensor.view((frame.outer, frame.inner, length), own)
+    return run_frame(queue, kernel, dtype, frame, args._make(values), keep=keep, state=state)
+
+
+def fits(tensor: Tensor) -> bool:
+    """Whether `run` can work on this tensor alone without copying it."""
+    return len(collapse(range(len(tensor.shape)), tensor.shape, (tensor.strides,))) <= 3
+
+
+def _regular(queue: Queue, tensor: Tensor, shape: Ints, axes: Ints | None) -> Tensor:
+    """A C-contiguous tensor with a value for each element of `shape`, or for each row."""
+    own = (1,) * (len(shape) - len(tensor.shape)) + tensor.shape
+    along = range(len(shape)) if axes is None else axes
+    if all(own[axis] == 1 for axis in along):
+        shape = tuple(1 if axis in along else size for axis, size in enumerate(shape))
+    spread = tensor.broadcast(shape)
+    strides = zip(shape, spread.strides, spread.view(shape).strides, strict=True)
+    if all(size == 1 or actual == wanted for size, actual, wanted in strides):
+        return spread
+    return dense(queue, spread)

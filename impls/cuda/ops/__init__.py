@@ -1,0 +1,1 @@
+"""The operators: their kernels, and the functions that launch them."""
