@@ -2,19 +2,23 @@
 
 All three follow the classes' annotations, so they cannot drift apart. A field that this version
 does not know is ignored, which lets a format gain optional fields.
+
+`python -m opconform.reports.schema FOLDER` writes the schemas.
 """
 
 import dataclasses
 import inspect
 import json
 import math
+import sys
 import types
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from . import text
-from .results import FORMAT, Number
+from .results import FORMAT, Failure, Number, Results
 
 Record = TypeVar("Record")
 Reader = Callable[[Any], Any]
@@ -74,6 +78,10 @@ def schema(kind: type) -> dict[str, Any]:
         **root,
         "$defs": dict(sorted(definitions.items())),
     }
+
+
+def published(kind: type) -> str:
+    return json.dumps(schema(kind), indent=2) + "\n"
 
 
 def _required(kind: Any) -> list[str]:
@@ -214,3 +222,8 @@ def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:
             "properties": properties,
         }
     return {"$ref": f"#/$defs/{kind.__name__}"}
+
+
+if __name__ == "__main__":
+    for each in (Results, Failure):
+        Path(sys.argv[1], f"{each.__name__.lower()}.schema.json").write_text(published(each))

@@ -103,8 +103,8 @@ class Make:
         """Results with these rows, and with a row for each failure."""
         rows = list(rows) + [
             cls.row(
-                f.status, f.impl, f.clause, check=f.check, dtype=f.dtype, level=f.level,
-                failed=3, failure=f.id,
+                f.status, f.impl, f.clause, op=f.op, check=f.check, dtype=f.dtype,
+                level=f.level, failed=3, failure=f.id,
             )
             for f in failures
         ]  # fmt: skip
@@ -160,6 +160,7 @@ class Make:
         )
         common = {
             "impl": said,
+            "op": said,
             "source": said,
             "sentence": said,
             "summary": said,
@@ -179,7 +180,7 @@ class Make:
         ]
         growth = r.Growth(impl=said, op=said, dtype=said, points=[(1, 1e-8, 1e-7), (9, 0, 1e-6)])
         results = cls.results(
-            [cls.row("not_exercised", said, said, note=said, dtype=said)],
+            [cls.row("not_exercised", said, said, op=said, note=said, dtype=said)],
             failures,
             [growth],
             started=said,

@@ -1,0 +1,91 @@
+import re
+
+from opconform.reports import terminal
+from opconform.reports.results import CaseRecord, Function, LayoutRecord, StretchRecord
+
+
+def test_a_failure_shows_its_clause_input_numbers_and_replay(make):
+    replay = "opconform replay " + "deep/" * 40 + "failure.json"
+    failure = make.failure(
+        function=Function(name="p_norm", parameters={"X": "x", "porder": "porder"}),
+        case=CaseRecord(tensors={"x": make.tensor([[0.1, -2]])}, attributes={"porder": "inf"}),
+        worst=make.mismatch(8, 100).worst,
+        intermittent="failed 2 of 5 calls",
+        replay=replay,
+    )
+    lines = [line.strip() for line in terminal.failure(failure, color=False).split("\n")]
+    assert lines == [
+        "FAIL [core] mine: l1_norm.value (values, float32)",
+        "clause | The result is the formula's.",
+        "problem | out is -1, and should be 1",
+        "call | p_norm(X, porder=inf)",
+        "input | x = float32[1, 2] [[0.1, -2.0]]",
+        "expected | out = 1.0",
+        "got | out = -1.0",
+        "bound | 1e-06",
+        "error | 1.68e+07 ULPs, 2e+06 times the bound",
+        "worst | 100.0 for 8.0 on another case (7.72e+08 ULPs, 9.2e+07 times the bound)",
+        "flaky | failed 2 of 5 calls",
+        f"replay | {replay}",
+    ]
+
+
+def test_a_large_or_strided_input_shows_how_it_is_made(make):
+    layout = LayoutRecord(
+        strides=[-2], offset=8, readonly=True, order=[0], steps=[-2], gap=0, shift=0
+    )
+    stretch = StretchRecord(length=70_000, period=1, positions=[69_999])
+    x = make.tensor([0, 3], shape=[70_000], stretches=[stretch], layout=layout)
+    shown = terminal.failure(make.failure(case=CaseRecord(tensors={"x": x}, attributes={})), False)
+    assert "x = float32[70000] from [0.0, 3.0]" in shown
+    assert "axis 0 repeats the first stored entry, and has the rest at 69999" in shown
+    assert "element strides [-2], offset 8, read-only" in shown
+
+
+def test_a_finding_appears_once_with_what_shares_it(make):
+    lead = make.failure()
+    echoes = [
+        make.failure(clause="l1_norm.nan", dtype=d, finding=lead.id) for d in ("float32", "float64")
+    ]
+    shown = terminal.summary(make.results(failures=[*echoes, lead]), color=False)
+    assert shown.count("FAIL [core]") == 1
+    assert "also | l1_norm.nan in float32, float64" in shown
+
+
+def test_a_green_run_is_a_table_and_a_verdict(make):
+    lines = terminal.summary(make.wide(1, failing=0), color=False).split("\n")
+    assert len(lines) <= 12
+    assert lines[-1] == "PASS: impl0 passes core, convention and robust."
+
+
+def test_a_hundred_findings_are_each_named_and_every_implementation_has_one_in_full(make):
+    results = make.wide(5)
+    leads = [failure for failure in results.failures if failure.id == failure.finding]
+    shown = terminal.summary(results, color=False)
+    in_full = re.findall(r"^FAIL \[(\w+)\] (\w+): (\S+) \((\w+), (\w+)\)", shown, re.MULTILINE)
+    ids = {"-".join(parts[1:]) for parts in in_full}
+    assert len(leads) > 100
+    assert all((lead.id in ids) != (lead.id in shown) for lead in leads)
+    assert {parts[:2] for parts in in_full} == {("core", f"impl{n}") for n in range(5)}
+    assert shown.count("\n") < len(leads) + 200
+
+
+def test_what_was_not_judged_is_said_with_its_reason(make):
+    rows = [
+        make.row(skipped=4),
+        make.row("not_exercised", clause="l1_norm.large", note="MAX_ELEMENTS is 10"),
+        make.row("unsupported", clause="dist.value"),
+    ]
+    shown = terminal.summary(make.results(rows, notes=["memory was short"]), color=False)
+    assert "mine: unsupported: dist" in shown
+    assert "1 row not exercised (l1_norm.large): MAX_ELEMENTS is 10" in shown
+    assert "4 cases skipped" in shown
+    assert "memory was short" in shown
+    assert "1/2 pass" in shown
+
+
+def test_colour_adds_nothing_but_colour(make):
+    results = make.wide(2, failing=0.02)
+    coloured, plain = (terminal.summary(results, color) for color in (True, False))
+    assert coloured != plain
+    assert re.sub(r"\x1b\[[\d;]+m", "", coloured) == plain
