@@ -100,7 +100,7 @@ class Operator:
             "gradient": self.differentiable,
             "out_grad_shape": self.differentiable,
             "grad_subset": len(self.differentiable) > 1,
-            "constraints": constrained,
+            "constraints": constrained or broadcasts,
             "dimension": constrained,
             "dimension_of_one": constrained,
             "rank": constrained or dims or None in runs,

@@ -59,7 +59,7 @@ class Real:
     """A real attribute, valid from `low` to `high`, and above zero if `positive`.
 
     Cases use each `notable` value, and others from `span` (by default the ordinary part of the
-    domain; `()` for none). They mostly keep it above the attribute named by `above`.
+    domain; `()` for none).
     """
 
     name: str
@@ -70,7 +70,6 @@ class Real:
     positive: bool = False
     notable: tuple[float, ...] = ()
     span: tuple[float, float] | tuple[()] | None = None
-    above: str | None = None
     doc: str = ""
 
     def admits(self, value: float) -> bool:

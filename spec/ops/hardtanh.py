@@ -12,9 +12,7 @@ HARDTANH = Operator(
     inputs=[Input("x")],
     attributes=[
         Real("t_min", -1.0, notable=(0.0, -2.5, 0.5, -math.inf), doc="the lower bound"),
-        Real(
-            "t_max", 1.0, notable=(0.0, 24.0, -0.5, math.inf), above="t_min", doc="the upper bound"
-        ),
+        Real("t_max", 1.0, notable=(0.0, 24.0, -0.5, math.inf), doc="the upper bound"),
     ],
     in_place=True,
     clauses=[

@@ -186,7 +186,7 @@ HSIGMOID_LOSS = Operator(
             "a code without a path, and rows of w past the first num_classes - 1.",
             checks=("values", "gradients", "shapes"),
             when=lambda w, path, code, num_classes: (
-                path is None and (code is not None or differ(w[0], num_classes - 1))
+                differ(w[0], num_classes - 1) or (path is None and code is not None)
             ),
         ),
         Clause(
