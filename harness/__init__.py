@@ -1,1 +1,21 @@
 """Cases, checks, workers and the command line."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    from .api import check, passed
+    from .pytest_cases import conformance_tests
+
+__all__ = ["UsageError", "check", "conformance_tests", "passed"]
+
+# Imported on first use, since workers and `--help` import this package too.
+_HOMES = {"check": "api", "passed": "api", "conformance_tests": "pytest_cases"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

@@ -167,6 +167,9 @@ class Failure:
     finding: str
     impl: str
     source: str  # The IMPL argument that loads the plug-in again.
+    module: str | None = None  # What to import, if `source` is not a file.
+    environment: dict[str, str] = field(default_factory=dict)  # Set before importing it.
+    arrays: str = "numpy"
     device: str | None = None  # The --device argument, if any.
     specs: list[str] = field(default_factory=list)  # The --spec files that declare the operator.
     op: str

@@ -1,0 +1,1 @@
+"""The calls that a plug-in is judged on, derived from declarations alone."""

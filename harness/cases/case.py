@@ -1,0 +1,179 @@
+"""One call: exact tensors, where they lie in memory, and attributes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ...reference import axes as geometry
+from ...reference.axes import Axes, Stretch
+from ...spec.shapes import Shape
+from ...spec.signature import Scalar
+
+OUT_GRAD = "out_grad"
+
+_CHUNK_ELEMENTS = 1 << 17
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def cast(values: Any, dtype: str | np.dtype[Any]) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        return np.asarray(values).astype(numpy_dtype(dtype) if isinstance(dtype, str) else dtype)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The axes from outermost to innermost, and the step along each: 0 repeats, below 0 reverses.
+
+    `gap` elements follow each innermost row, and `shift` precede the tensor.
+    """
+
+    order: tuple[int, ...]
+    steps: tuple[int, ...]
+    gap: int = 0
+    shift: int = 0
+    readonly: bool = False
+
+    @classmethod
+    def plain(cls, rank: int) -> "Layout":
+        return cls(tuple(range(rank)), (1,) * rank)
+
+    def place(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:
+        """The strides, the first element's offset and the buffer's length, in elements."""
+        strides, span = [0] * len(shape), 1
+        for depth, axis in enumerate(reversed(self.order)):
+            strides[axis] = self.steps[axis] * span
+            span = span * max(shape[axis] * abs(self.steps[axis]), 1) + (0 if depth else self.gap)
+        back = sum(-min(s, 0) * max(n - 1, 0) for s, n in zip(strides, shape, strict=True))
+        return tuple(strides), self.shift + back, self.shift + span
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """A tensor, of which `values` are the stored entries. No layout means contiguous."""
+
+    values: NDArray[Any]
+    axes: Axes
+    layout: Layout | None = None
+
+    @classmethod
+    def dense(cls, values: NDArray[Any]) -> "Array":
+        return cls(values, values.shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return geometry.lengths(self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def stretched(self) -> bool:
+        return any(isinstance(axis, Stretch) for axis in self.axes)
+
+    def chunks(self) -> Iterator[tuple[tuple[Any, ...], NDArray[Any]]]:
+        """The whole tensor, a part at a time: an index, and its values until the next step."""
+        long = [(at, axis) for at, axis in enumerate(self.axes) if isinstance(axis, Stretch)]
+        if not long:
+            yield (...,), self.values
+            return
+        (at, outer), values = long[0], self.values
+        for inner_at, inner in long[1:]:
+            values = values.take(entries(inner, np.arange(inner.length)), inner_at)
+        across = max(self.size // outer.length, 1)
+        span = min(max(_CHUNK_ELEMENTS // across // outer.period, 1) * outer.period, outer.length)
+        block = values.take(np.arange(span) % outer.period, at)
+        lead = (slice(None),) * at
+        planted: dict[int, list[int]] = {}
+        for position in outer.positions:
+            planted.setdefault(position - position % span, []).append(position)
+        for start in range(0, outer.length, span):
+            stop = min(start + span, outer.length)
+            here = planted.get(start, [])
+            slots = (*lead, [position - start for position in here])
+            if here:
+                block[slots] = values.take([outer.planted[position] for position in here], at)
+            yield (*lead, slice(start, stop)), block[(*lead, slice(stop - start))]
+            if here:
+                block[slots] = values.take([position % outer.period for position in here], at)
+
+    def expanded(self) -> "Array":
+        """The same tensor with every element stored."""
+        whole = np.empty(self.shape, self.values.dtype)
+        for index, block in self.chunks():
+            whole[index] = block
+        return replace(self, values=whole, axes=self.shape)
+
+
+def entries(stretch: Stretch, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The stored entry at each position of a stretched axis."""
+    found = positions % stretch.period
+    if stretch.positions:
+        order = np.argsort(stretch.positions)
+        planted = np.array(stretch.positions)[order]
+        nearest = np.minimum(np.searchsorted(planted, positions), len(planted) - 1)
+        found = np.where(planted[nearest] == positions, stretch.period + order[nearest], found)
+    return found
+
+
+def first_positions(axis: int | Stretch) -> list[int]:
+    """For each stored entry of an axis, the first position that holds it (0 if none does)."""
+    if not isinstance(axis, Stretch):
+        return list(range(axis))
+    tile = (
+        next((at for at in range(entry, axis.length, axis.period) if at not in axis.planted), 0)
+        for entry in range(axis.period)
+    )
+    return [*tile, *axis.positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`tensors` has the inputs that are present, and out_grad if a gradient is wanted.
+
+    A shape function gets `symbols` in their place. `wrt` asks for some gradients only.
+    """
+
+    dtype: str
+    tensors: Mapping[str, Array]
+    attributes: Mapping[str, Scalar]
+    wrt: tuple[str, ...] | None = None
+    symbols: Mapping[str, Shape] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> dict[str, Array]:
+        return {name: array for name, array in self.tensors.items() if name != OUT_GRAD}
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return dict(self.symbols) or {name: array.shape for name, array in self.inputs.items()}
+
+    @property
+    def elements(self) -> int:
+        """The size of the largest input."""
+        return max((array.size for array in self.inputs.values()), default=0)
+
+    @property
+    def laid_out(self) -> bool:
+        return any(array.layout for array in self.tensors.values())
+
+    def with_tensors(self, **changes: Array | None) -> "Case":
+        merged = {**self.tensors, **changes}
+        return replace(self, tensors={k: v for k, v in merged.items() if v is not None})
+
+    def with_attributes(self, **changes: Scalar) -> "Case":
+        return replace(self, attributes={**self.attributes, **changes})
+
+    def forward_only(self) -> "Case":
+        return replace(self, tensors=self.inputs, wrt=None)
+
+    def contiguous(self) -> "Case":
+        return self.with_tensors(**{k: replace(v, layout=None) for k, v in self.tensors.items()})

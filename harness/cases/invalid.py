@@ -1,0 +1,127 @@
+"""Calls that miss validity by one step. The spec says which of these mutants it refuses, and why."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...reference.axes import Stretch
+from ...spec import Axis, Integer, Size
+from .case import OUT_GRAD, Array, Case, cast
+from .structure import Scope, slots
+
+Mutant = tuple[str, Case]
+
+
+def mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
+    """Each mutant of a valid case, with a label for the kind of step."""
+    forward = case.forward_only()
+    yield from _attributes(scope, forward)
+    yield from _indices(scope, forward)
+    if any(array.stretched for array in case.tensors.values()):
+        return
+    for name, array in case.tensors.items():
+        base = case if name == OUT_GRAD else forward
+        for label, shape in _near_shapes(array.shape):
+            yield f"{name} {label}", base.with_tensors(**{name: _resized(array, shape)})
+    for (label, _), members in slots(scope.op, forward).items():
+        for step in (-1, 1):
+            changed = {
+                name: _resized(array := case.tensors[name], _with(array.shape, at, step))
+                for name, at in members
+            }
+            yield f"{label} {step:+}", forward.with_tensors(**changed)
+    for input in scope.op.inputs:
+        if input.name not in case.tensors:
+            continue
+        values = case.tensors[input.name].values
+        if input.optional:
+            yield f"{input.name} absent", forward.with_tensors(**{input.name: None})
+        other = "float32" if case.dtype == "float64" else "float64"
+        for dtype in (other,) if input.indices is None else ("int32", case.dtype):
+            if input.indices is not None or len(scope.op.floating) > 1:
+                retyped = Array.dense(cast(values, dtype))
+                yield f"{input.name} {dtype}", forward.with_tensors(**{input.name: retyped})
+    for dtype in ("int32", "int64"):
+        whole = {
+            name: Array.dense(cast(array.values.astype(np.float64) * 3, dtype))
+            for name, array in forward.tensors.items()
+            if name in scope.op.floating
+        }
+        yield dtype, forward.with_tensors(**whole)
+
+
+def _attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
+    for attribute in scope.op.attributes:
+        name = attribute.name
+        steps: dict[str, int] = {}
+        if isinstance(attribute, Axis):
+            rank = max(len(case.shapes.get(attribute.of or scope.op.inputs[0].name, ())), 1)
+            steps = {"past": rank, "before": -rank - 1, "twice": -2 * rank - 1, "far": rank + 6}
+        elif isinstance(attribute, Size | Integer):
+            now = int(case.attributes[name])
+            steps = {"+1": now + 1, "-1": now - 1, "one": 1, "zero": 0}
+        for label, value in steps.items() if name in scope.free else ():
+            mutant = case.with_attributes(**{name: value})
+            if isinstance(attribute, Size):
+                # Indices that the new size would refuse as well must not hide the size's own check.
+                mutant = mutant.with_tensors(
+                    **{
+                        key: replace(array, values=np.minimum(array.values, max(value - 1, 0)))
+                        for key, array in case.tensors.items()
+                        if key not in scope.op.floating
+                    }
+                )
+            yield f"{name} {label}", mutant
+
+
+def _indices(scope: Scope, case: Case) -> Iterator[Mutant]:
+    sizes = {size for shape in case.shapes.values() for size in shape if isinstance(size, int)}
+    sizes |= {value for value in case.attributes.values() if type(value) is int}
+    for name, array in case.tensors.items():
+        if name in scope.op.floating or not array.values.size:
+            continue
+        lead = array.axes[0] if array.axes else 1
+        first = lead.period * array.values[0].size if isinstance(lead, Stretch) else 0
+        last = array.values.size - 1
+        for place, at in (("first", first), ("inside", (first + last) // 2), ("last", last)):
+            # In rising order, so that the first one refused is one past the end.
+            wrong = [("past", size) for size in sorted(sizes)]
+            wrong += [
+                ("negative", -1),
+                ("wrapping", (1 << 32) + max(int(array.values.flat[at]), 0)),
+            ]
+            for label, value in wrong:
+                values = array.values.copy()
+                values.flat[at] = value
+                changed = case.with_tensors(**{name: replace(array, values=values)})
+                yield f"{name} {label} {place}{' long' * array.stretched}", changed
+
+
+def _with(shape: tuple[int, ...], at: int, step: int) -> tuple[int, ...]:
+    return (*shape[:at], max(shape[at] + step, 0), *shape[at + 1 :])
+
+
+def _near_shapes(shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    for at, size in enumerate(shape):
+        end = "last" if at == len(shape) - 1 else "first" if at == 0 else "inner"
+        steps = {"longer": 1, "shorter": -1, "one": 1 - size, "empty": -size, "double": size}
+        for label, step in steps.items():
+            yield f"{end} {label}", _with(shape, at, step)
+    yield "transposed", shape[::-1]
+    yield "flat", (math.prod(shape),)
+    yield "column", (*shape, 1)
+    yield "wide", (*shape, 2)
+    yield "batched", (2, *shape)
+    yield "row", (1, *shape)
+    yield "no last axis", shape[:-1]
+    yield "no first axis", shape[1:]
+    yield "scalar", ()
+    if len(shape) > 1:
+        yield "empty and longer", _with(_with(shape, 0, -shape[0]), len(shape) - 1, 1)
+        yield "empty batch, longer", (0, *_with(shape, len(shape) - 1, 1))
+
+
+def _resized(array: Array, shape: tuple[int, ...]) -> Array:
+    return Array.dense(np.resize(array.values, shape).astype(array.values.dtype))

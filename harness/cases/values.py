@@ -1,0 +1,154 @@
+"""Families of values. Each gives float64 numbers, which a case then rounds to its dtype."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...spec.dtypes import Format
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a family draws on. `landmarks` are the call's real attributes, where kinks lie."""
+
+    rng: np.random.Generator
+    format: Format
+    landmarks: Sequence[float]
+
+    @property
+    def reach(self) -> float:
+        """The exponent at which the ordinary range ends."""
+        return -math.log2(self.format.ordinary[0])
+
+    def signs(self, count: int) -> Values:
+        return self.rng.integers(0, 2, count) * 2.0 - 1.0
+
+    def powers(self, low: float, high: float, count: int) -> Values:
+        return self.signs(count) * np.exp2(self.rng.uniform(low, high, count))
+
+    def clustered(self, low: float, high: float, count: int) -> Values:
+        """Values of one size, whose exponent is somewhere from low to high."""
+        top = self.rng.uniform(low, high)
+        return self.powers(top - 1.5, top, count)
+
+    def mixed(self, share: float, a: Values, b: Values) -> Values:
+        return np.where(self.rng.random(len(a)) < share, a, b)
+
+
+def _band(source: Source, count: int) -> Values:
+    return source.powers(-1, 1, count)
+
+
+def _offset(source: Source, count: int) -> Values:
+    """Nearly equal values, in which a difference of squares cancels."""
+    lost = source.rng.uniform(0.3, 0.6) * source.format.bits
+    return (1 + source.rng.normal(size=count) * 2.0**-lost) * source.signs(1) * 1.37
+
+
+def _close(source: Source, count: int) -> Values:
+    """Magnitudes a few ulps apart, which are not ties."""
+    ulps = source.rng.integers(0, 6, count) * source.format.spacing(1.0)
+    return source.signs(count) * (1.25 + ulps)
+
+
+def _zeros(source: Source, count: int) -> Values:
+    return source.signs(count) * 0.0
+
+
+def _landmarks(source: Source, count: int) -> Values:
+    """Values at each attribute, an ulp to either side of it, and well to either side."""
+    format = source.format
+    pool = [0.0, -0.0]
+    for mark in (format.round(each) for each in source.landmarks or (1.0,)):
+        if math.isfinite(mark):
+            step = format.spacing(mark) if mark else format.ordinary[0] * 4
+            pool += [mark, mark, -mark, mark + step, mark - step, -mark - step, -mark + step]
+            pool += [mark * factor for factor in (0.47, 0.97, 1.03, 2.3, -0.71, -1.9)]
+    return source.rng.choice(np.array(pool), count)
+
+
+def _top(source: Source) -> float:
+    return math.log2(source.format.largest) - 1e-3
+
+
+def _extremes(source: Source, count: int) -> Values:
+    """One value near the largest, among zeros or ordinary ones."""
+    values = _band(source, count) * source.rng.integers(0, 2)
+    share = source.rng.choice([1.0, 0.9, 0.6, 0.3])
+    values[source.rng.integers(0, max(count, 1)) :][:1] = source.format.largest * share
+    return values * source.signs(count)
+
+
+def _subnormal(source: Source, count: int) -> Values:
+    """Subnormal values: large enough to add up to a normal one, or down to the very smallest."""
+    format = source.format
+    depth = source.rng.choice([1.0, 1.0, format.bits - 1.0])
+    small = source.powers(format.min_exponent - depth, format.min_exponent, count)
+    values = source.mixed(0.6, small, _band(source, count) * format.tiny * 4)
+    values[:1] = small[:1]
+    return values
+
+
+def _traces(source: Source, count: int) -> Values:
+    """Ordinary values with a subnormal one among them."""
+    values = _band(source, count)
+    values[-1:] = source.format.tiny * source.rng.choice([0.75, -0.3, 2 * source.format.roundoff])
+    return values
+
+
+Family = Callable[[Source, int], Values]
+
+# These are near 1, and a case scales them.
+SCALABLE: dict[str, Family] = {
+    "normal": lambda source, count: source.rng.normal(size=count),
+    "band": _band,
+    "narrow": lambda source, count: source.powers(-0.2, 0.2, count),
+    "positive": lambda source, count: np.abs(_band(source, count)),
+    "negative": lambda source, count: -np.abs(_band(source, count)),
+    "ascending": lambda source, count: np.sort(source.rng.uniform(0.1, 4, count)),
+    "integers": lambda source, count: source.rng.integers(-3, 4, count) * 1.0,
+    "ties": lambda source, count: source.signs(count) * source.rng.integers(1, 3, count),
+    "grid": lambda source, count: source.rng.integers(-32, 33, count) / 8,
+    "constant": lambda source, count: np.full(count, _band(source, 1)[0]),
+    "sparse": lambda source, n: source.mixed(0.5, _zeros(source, n), _band(source, n)),
+    "spread": lambda source, n: source.powers(-source.reach / 4, source.reach / 4, n),
+    "offset": _offset,
+    "close": _close,
+}
+
+# These set their own scale.
+ANCHORED: dict[str, Family] = {
+    "zeros": _zeros,
+    "landmarks": _landmarks,
+    "huge": lambda source, n: source.clustered(_top(source) * 0.52, _top(source) - 3, n),
+    "top": lambda source, n: source.clustered(_top(source) - 5, _top(source) - 1, n),
+    "tiny": lambda s, n: s.clustered(s.format.min_exponent + 4, s.format.min_exponent * 0.55, n),
+    "bottom": lambda s, n: s.clustered(s.format.min_exponent + 2, s.format.min_exponent + 5, n),
+    "anything": lambda source, n: source.powers(source.format.min_exponent, _top(source) - 3, n),
+    "extremes": _extremes,
+    "subnormal": _subnormal,
+    "traces": _traces,
+}
+
+FAMILIES = SCALABLE | ANCHORED
+
+RELATIONS = ("equal", "partly_equal", "near", "at_landmark", "zero", "opposite")
+
+
+def related(relation: str, source: Source, base: NDArray[Any], own: Values) -> Values:
+    """Values for a second operand, given the first one's at the same places."""
+    count = len(own)
+    if relation == "near":
+        lost = source.rng.uniform(0.3, 0.9) * source.format.bits
+        return np.asarray(base * (1 + _band(source, count) * 2.0**-lost))
+    if relation == "at_landmark":
+        return np.asarray(base + _landmarks(source, count))
+    if relation == "partly_equal":
+        return source.mixed(0.5, base, own)
+    return np.asarray(base * {"equal": 1.0, "zero": 0.0, "opposite": -1.0}[relation])

@@ -1,0 +1,1 @@
+"""The checks. Each is written once, and applies to every operator."""

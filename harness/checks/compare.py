@@ -1,0 +1,137 @@
+"""A result's elements against their expected values and bounds."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...reference.axes import Stretch, stored
+from ...reports.results import Element, Mismatch
+from ...spec.dtypes import Format
+from ..cases.case import Array, entries, first_positions
+from ..cases.records import number
+from ..worker.protocol import Result
+from .problem import Expected
+
+Mask = NDArray[np.bool_]
+
+_LISTED = 64
+_GRID = (32, 64)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`got` has the result's stored entries, then its elements that differ from their entry."""
+
+    expected: Expected
+    result: Result
+    format: Format
+
+    @cached_property
+    def entry(self) -> NDArray[np.int64]:
+        """Which stored entry each of `got` should equal."""
+        own = np.arange(len(self.expected.value))
+        if self.result.positions is None or not len(self.result.positions):
+            return own
+        axes = self.expected.axes
+        index = np.unravel_index(self.result.positions, self.expected.shape)
+        at = [
+            entries(x, i) if isinstance(x, Stretch) else i for x, i in zip(axes, index, strict=True)
+        ]
+        return np.concatenate([own, np.ravel_multi_index(at, stored(axes))])
+
+    @cached_property
+    def got(self) -> NDArray[np.float64]:
+        assert self.result.packed
+        parts = (self.result.packed.values.ravel(), self.result.others)
+        with np.errstate(invalid="ignore"):
+            return np.concatenate([part.astype(np.float64) for part in parts if part is not None])
+
+    @cached_property
+    def error(self) -> NDArray[np.float64]:
+        value = self.expected.value[self.entry]
+        with np.errstate(all="ignore"):
+            error = np.abs(self.got - value)
+        if (odd := np.isnan(error)).any():
+            same = (self.got == value) | (np.isnan(self.got) & np.isnan(value))
+            error[odd] = np.where(same[odd], 0.0, math.inf)
+        return np.asarray(error)
+
+    def shares(self, bound: NDArray[np.float64], part: Mask) -> NDArray[np.float64]:
+        """Each error as a multiple of its bound; 0 outside the part."""
+        shares = np.zeros(len(self.error))
+        with np.errstate(all="ignore"):
+            counted = part[self.entry] & (self.error > 0)
+            return np.divide(self.error, bound[self.entry], shares, where=counted)
+
+    def element(self, at: int, bound: NDArray[np.float64], share: float) -> Element:
+        entry, axes = int(self.entry[at]), self.expected.axes
+        if at < len(self.expected.value):
+            where = np.unravel_index(at, stored(axes)) if axes else ()
+            index = [first_positions(axis)[i] for axis, i in zip(axes, where, strict=True)]
+        else:
+            assert self.result.positions is not None
+            position = self.result.positions[at - len(self.expected.value)]
+            index = [int(i) for i in np.unravel_index(position, self.expected.shape)]
+        value = float(self.expected.value[entry])
+        spacing = self.format.spacing(value) if math.isfinite(value) else 1.0
+        return Element(
+            index=index,
+            expected=number(value),
+            got=number(self.got[at]),
+            bound=number(bound[entry]),
+            ulps=number(float(self.error[at]) / spacing),
+            share=number(share),
+            wrong=bool(share > 1),
+        )
+
+    def mismatch(self, bound: NDArray[np.float64], part: Mask, position: int) -> Mismatch:
+        shares = self.shares(bound, part)
+        bound = np.where(part, bound, math.inf)
+        whole = math.prod(self.expected.shape) <= _LISTED and len(shares) == math.prod(
+            self.expected.shape
+        )
+        listed = range(len(shares)) if whole else np.flatnonzero(shares > 1)[:_LISTED]
+        elements = [self.element(int(at), bound, shares[at]) for at in listed]
+        grid = self._grid(shares > 1)
+        worst = int(shares.argmax())
+        return Mismatch(
+            output=self.expected.name,
+            position=position,
+            shape=list(self.expected.shape),
+            wrong=int(grid.sum()),
+            worst=self.element(worst, bound, shares[worst]),
+            elements=sorted(elements, key=lambda element: element.index),
+            grid=grid.tolist(),
+        )
+
+    def _grid(self, wrong: Mask) -> NDArray[np.int64]:
+        axes, shape = self.expected.axes, self.expected.shape
+        columns = shape[-1] if shape else 1
+        rows = math.prod(shape) // columns
+        down, across = min(rows, _GRID[0]), min(columns, _GRID[1])
+        grid = np.zeros(down * across, np.int64)
+
+        def count(positions: NDArray[np.int64]) -> NDArray[np.int64]:
+            row, column = np.divmod(positions, columns)
+            cells = row * down // rows * across + column * across // columns
+            return np.bincount(cells, minlength=len(grid))
+
+        own = len(self.expected.value)
+        for index, block in Array(wrong[:own].reshape(stored(axes)), axes).chunks():
+            where = list(np.atleast_1d(block).nonzero())
+            if index[-1] is not ...:
+                where[len(index) - 1] += index[-1].start
+            grid += count(np.ravel_multi_index(where, shape or (1,)))
+        if self.result.positions is not None:
+            grid += count(self.result.positions[wrong[own:]])
+            grid -= count(self.result.positions[wrong[self.entry[own:]]])
+        return grid.reshape(down, across)
+
+
+def is_telling(expected: Expected, bound: NDArray[np.float64], part: Mask) -> bool:
+    """Whether some bound is narrow enough that a result of zero, or of double, would fail."""
+    size, room = np.abs(expected.value[part]), bound[part]
+    return bool((room < size / 2).any() or not room.any())

@@ -1,0 +1,172 @@
+"""The memory check: what a call does besides returning the right values."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+
+from ..worker.protocol import Reply, Result, Role
+from . import results
+from .problem import Problem
+from .subject import Subject
+from .verdict import Claim, Evidence, Verdict, decided, interrupted
+
+Span = tuple[int, int]
+
+
+def _claim(clause: str) -> Claim:
+    return Claim("memory", clause)
+
+
+def _overlap(a: Span | None, b: Span | None) -> bool:
+    return bool(a and b and a[0] < b[1] and b[0] < a[1])
+
+
+def _own_results(subject: Subject, role: Role, reply: Reply) -> dict[str, Result]:
+    """The results that must have memory of their own. Autograd may hand on what it was given."""
+    op = subject.op
+    if subject.functions[role].autograd:
+        return {}
+    labels = [f"the gradient of {name}" for name in op.differentiable]
+    if role != "gradient":
+        labels = ["" if output.aliases else output.name for output in op.outputs]
+    pairs = zip(labels, reply.results, strict=False)
+    return {label: result for label, result in pairs if label and isinstance(result, Result)}
+
+
+def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict]:
+    """What any call that returns is held to."""
+    written = subject.op.inputs[0].name if role == "in_place" else None
+    changed = stray = aliased = None
+    for name, change in reply.changes.items():
+        if change.inside and name != written:
+            summary = f"It changed {change.inside:,} of the elements of {name}."
+            changed = Evidence("input_changed", summary, f"{name} as it was", summary, role)
+        if change.outside:
+            summary = f"It wrote {change.outside:,} elements outside {name}."
+            stray = Evidence("out_of_bounds", summary, "guard bands untouched", summary, role)
+    yield decided(_claim("in_bounds"), stray)
+    if role == "in_place":
+        return
+    yield decided(_claim("inputs_intact"), changed)
+    own = _own_results(subject, role, reply)
+    shared = [(a, b) for a, r in own.items() for b, s in reply.spans.items() if _overlap(r.span, s)]
+    shared += [
+        (a, b)
+        for (a, x), (b, y) in combinations(own.items(), 2)
+        if _overlap(x.span, y.span) and (x.dense or y.dense)  # Two may interleave in one buffer.
+    ]
+    for a, b in shared:
+        summary = f"{a[0].upper() if ' ' in a else a[0]}{a[1:]} shares memory with {b}."
+        aliased = Evidence("aliased", summary, "memory of its own", summary, role)
+    if own:
+        yield decided(_claim("no_alias"), aliased)
+
+
+def _core_failure(problem: Problem, role: Role, reply: Reply) -> Verdict | None:
+    clauses = problem.op.all_clauses
+    found = results.judge(problem, role, reply)
+    return next((v for v in found if v.failed and clauses[v.claim.clause].level == "core"), None)
+
+
+def _bits(reply: Reply) -> list[list[bytes]]:
+    return [result.bits() for result in reply.results if isinstance(result, Result)]
+
+
+def across_calls(subject: Subject, role: Role, problem: Problem, other: Problem) -> list[Verdict]:
+    """Call with other values, then the case; refill its buffers with the others, then with its own.
+
+    Results are kept throughout, and scribbled over before the last call.
+    """
+    steps = (
+        (other, {}),
+        (problem, {"keep": True}),
+        (other, {"keep": True, "refill": True}),
+        (problem, {"refill": True, "scribble": True}),
+    )
+    replies: list[Reply] = []
+    for each, flags in steps:
+        if results.expectation_of(each, role) is None:
+            return []
+        reply = subject.call(replace(results.request(each, role), **flags), "stateless")  # type: ignore[arg-type]
+        if len(replies) == 2 and reply.outcome == "not_exercised":
+            # Immutable tensors cannot be refilled, but new ones still show what is carried over.
+            return _compared(subject, role, [other, problem], replies, refilled=False)
+        if reply.outcome != "returned":
+            if len(replies) < 2 and reply.outcome in ("raised", "crash"):
+                return []  # It fails on a first call, which the other checks report.
+            return [interrupted(_claim("stateless"), reply, role)]
+        replies.append(reply)
+    return _compared(subject, role, [other, problem], replies, refilled=True)
+
+
+def _compared(
+    subject: Subject, role: Role, problems: list[Problem], replies: list[Reply], refilled: bool
+) -> list[Verdict]:
+    if not refilled:
+        replies += [subject.call(results.request(each, role), "stateless") for each in problems]
+        if any(reply.outcome != "returned" for reply in replies):
+            return []
+    verdicts = [decided(_claim("results_intact"), _reuse(subject, role, replies[2]))] * refilled
+    wrong = [_core_failure(p, role, r) for p, r in zip(problems * 2, replies, strict=True)]
+    bits = [_bits(reply) for reply in replies]
+    stale = wrong[1] if not wrong[0] and bits[0] == bits[1] else None
+    for first, again in ((0, 2), (1, 3)):
+        if bool(wrong[first]) != bool(wrong[again]):
+            stale = stale or wrong[again] or wrong[first]
+    if stale and stale.evidence:
+        summary = f"{stale.evidence.summary} The same values gave the right result on another call."
+        if stale is wrong[1] and wrong[3]:
+            summary = f"{stale.evidence.summary} That is the result of the call before."
+        return [*verdicts, decided(_claim("stateless"), replace(stale.evidence, summary=summary))]
+    if any(wrong):
+        note = "its results are wrong on every call"
+        return [*verdicts, Verdict(_claim("stateless"), "not_exercised", note=note)]
+    differs = None
+    if bits[0] != bits[2] or bits[1] != bits[3]:
+        summary = "Two calls with the same values gave different bits."
+        differs = Evidence("not_repeatable", summary, "the same bits", "other bits", role)
+    return [*verdicts, decided(_claim("stateless"), None), decided(_claim("repeatable"), differs)]
+
+
+def _reuse(subject: Subject, role: Role, reply: Reply) -> Evidence | None:
+    own = _own_results(subject, role, reply).values()
+    if any(r.dense and _overlap(r.span, span) for r in own for span in reply.earlier_spans):
+        summary = "Its result shares memory with that of the call before."
+    elif reply.earlier_changed:
+        summary = "It changed the result of the call before."
+    else:
+        return None
+    return Evidence("result_changed", summary, "the earlier result as it was", summary, role)
+
+
+def in_place(subject: Subject, problem: Problem) -> list[Verdict]:
+    """The in-place variant, on the elements that no convention or robust clause governs."""
+    whole = results.whole_claim(problem, "forward")
+    target = problem.case.tensors[problem.op.inputs[0].name]
+    if not whole or problem.op.all_clauses[whole.clause].level != "core" or not target.size:
+        return []
+    reply = subject.call(results.request(problem, "in_place"), "in_place")
+    if reply.outcome != "returned":
+        return [interrupted(_claim("in_place"), reply, "in_place")]
+    returned = reply.results[0] if reply.results else None
+    wrong = None
+    for result, where in ((returned, "in what it returned"), (reply.after, "left in its input")):
+        if isinstance(result, Result) and result.packed:
+            for verdict in results.values(problem, "in_place", 0, result):
+                if (
+                    verdict.evidence
+                    and problem.op.all_clauses[verdict.claim.clause].level == "core"
+                ):
+                    summary = f"{verdict.evidence.summary[:-1]}, {where}."
+                    wrong = replace(verdict.evidence, summary=summary)
+    verdicts = [decided(_claim("in_place"), wrong), *side_effects(subject, "in_place", reply)]
+    assert problem.forward and problem.forward.results[0]
+    if span := reply.spans.get(problem.op.inputs[0].name):
+        is_view = isinstance(returned, Result) and _overlap(returned.span, span)
+        fits = isinstance(returned, Result) and returned.shape == problem.forward.results[0].shape
+        got = "a view of another shape" if is_view else "something else"
+        evidence = Evidence(
+            "not_a_view", f"It returned {got}, not the view specified.", "a view", got, "in_place"
+        )
+        verdicts.append(decided(_claim("in_place_result"), None if is_view and fits else evidence))
+    return verdicts

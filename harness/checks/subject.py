@@ -1,0 +1,114 @@
+"""One operator of one plug-in, as the checks call it."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from ...reference.axes import lengths
+from ...reference.definition import Definition
+from ...reports.results import Function
+from ..cases.case import Case, numpy_dtype
+from ..cases.large import HUGE, LARGE
+from ..cases.structure import Scope
+from ..worker.client import Worker
+from ..worker.protocol import Reply, Request, Role
+
+# Each crash costs a restart, so a clause that has crashed this often is not tried again.
+_CRASHES_PER_CLAUSE = 2
+
+# What a call may take for each element, beyond --timeout. It covers making and packing tensors.
+_SECONDS_PER_ELEMENT = 2e-7
+
+
+@dataclass
+class Subject:
+    definition: Definition
+    worker: Worker
+    # An invalid call that was let through may have corrupted the worker's memory.
+    tainted: bool = False
+    hung: set[Role] = field(default_factory=set)
+    crashes: Counter[tuple[Role, str, str]] = field(default_factory=Counter)
+    last_forward: tuple[Case, Reply] | None = None
+    _paces: dict[Role, list[tuple[int, float]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.op = self.definition.operator
+        self.functions = self.worker.description.functions.get(self.op.name, {})
+
+    def names(self, role: Role, parameter: str) -> bool:
+        return role in self.functions and parameter in self.functions[role].parameters.values()
+
+    @property
+    def scope(self) -> Scope:
+        """The forward function's parameters decide what varies; without one, another's do."""
+        first: Function | None = next(iter(self.functions.values()), None)
+        free = Scope.whole(self.op).free
+        return Scope(self.op, free & set(first.parameters.values()) if first else free)
+
+    @property
+    def gradient_needs_forward(self) -> bool:
+        outputs = (self.names("gradient", output.name) for output in self.op.outputs)
+        return self.functions["gradient"].autograd or any(outputs)
+
+    @property
+    def takes_subsets(self) -> bool:
+        gradient = self.functions.get("gradient")
+        return bool(gradient and (gradient.autograd or self.names("gradient", "wrt")))
+
+    def refresh(self) -> None:
+        self.worker.stop()
+        self.tainted = False
+
+    def call(self, request: Request, clause: str) -> Reply:
+        role, case = request.role, request.case
+        elements = max([case.elements, *(math.prod(lengths(a)) for a in request.axes if a)])
+        timeout = self.worker.timeout + elements * _SECONDS_PER_ELEMENT
+        if reason := self._obstacle(request, clause, elements, timeout):
+            return Reply("not_exercised", reason)
+        if elements > 4 * HUGE:
+            request = replace(request, memory_limit=int(psutil.virtual_memory().available * 0.9))
+        reply = self.worker.call(request, timeout)
+        if reply.outcome == "crash" and self.tainted:
+            self.refresh()
+            reply = self.worker.call(request, timeout)
+        if elements >= HUGE // 2 and _ran_out_of_memory(reply):
+            return Reply("not_exercised", f"it ran out of memory on {elements:,} elements")
+        if reply.outcome == "crash":
+            self.crashes[role, clause, case.dtype] += 1
+        elif reply.outcome == "timeout":
+            self.hung.add(role)
+        elif reply.outcome == "returned" and elements > LARGE // 16:
+            self._paces.setdefault(role, []).append((elements, reply.seconds / elements))
+        return reply
+
+    def _obstacle(self, request: Request, clause: str, elements: int, timeout: float) -> str | None:
+        role, case = request.role, request.case
+        if role in self.hung:
+            return f"{self.functions[role].name} timed out on an earlier case"
+        if self.crashes[role, clause, case.dtype] >= _CRASHES_PER_CLAUSE:
+            return f"{self.functions[role].name} crashed on earlier cases like it"
+        limit = self.worker.description.max_elements
+        if limit and elements > limit:
+            return f"it has more than MAX_ELEMENTS = {limit:,} elements"
+        if elements > LARGE and (paces := self._paces.get(role)):
+            biggest = max(size for size, _ in paces)
+            pace = min(each for size, each in paces if 4 * size >= biggest)
+            if biggest < elements / 2 and pace * elements > timeout / 3:
+                return f"at the pace seen, {elements:,} elements might outlast --timeout"
+        if elements > 4 * HUGE:
+            results = sum(math.prod(lengths(axes)) for axes in request.axes if axes is not None)
+            given = sum(array.size * array.values.itemsize for array in case.tensors.values())
+            needed = given + results * numpy_dtype(case.dtype).itemsize
+            if needed > psutil.virtual_memory().available * 0.85:
+                return f"{elements:,} elements need {needed >> 30} GiB, which is not free"
+        return None
+
+
+def _ran_out_of_memory(reply: Reply) -> bool:
+    if reply.outcome == "crash":
+        return "SIGKILL" in reply.message
+    text = f"{' '.join(reply.error_types)} {reply.message}".lower()
+    signs = ("memoryerror", "out of memory", "allocate memory", "resource_exhausted", "bad_alloc")
+    return reply.outcome == "raised" and any(sign in text for sign in signs)

@@ -1,0 +1,130 @@
+"""A trial is one case put to one probe. Running, shrinking and replaying all go through here."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ...spec.clauses import Check
+from ..cases.case import OUT_GRAD, Case
+from ..cases.compose import companion
+from ..worker.protocol import Reply, Result, Role
+from . import memory, results
+from .problem import Problem
+from .refusals import invalid_call
+from .shape_function import shape_call
+from .subject import Subject
+from .verdict import TOO_WIDE, Claim, Verdict, interrupted
+
+Probe = Literal["forward", "gradient", "shape", "invalid", "in_place", "memory"]
+
+YIELDS: dict[Probe, set[Check]] = {
+    "forward": {"values", "shapes", "memory", "errors"},
+    "gradient": {"gradients", "memory", "errors"},
+    "shape": {"shapes"},
+    "invalid": {"errors"},
+    "in_place": {"memory"},
+    "memory": {"memory"},
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`charted` trials go into the chart of error against length."""
+
+    probe: Probe
+    problem: Problem
+    charted: bool = False
+
+    @property
+    def case(self) -> Case:
+        plain = self.probe in ("forward", "in_place")
+        return self.problem.case.forward_only() if plain else self.problem.case
+
+    @property
+    def role(self) -> Role:
+        if self.probe in ("invalid", "memory"):
+            return "gradient" if OUT_GRAD in self.case.tensors else "forward"
+        return self.probe
+
+    def on(self, case: Case) -> "Trial":
+        return Trial(self.probe, Problem(self.problem.definition, case))
+
+    def other(self, seed: int = 0) -> "Trial":
+        """The same trial with other values."""
+        return self.on(companion(self.case, self.problem.op.floating, seed))
+
+
+def examine(subject: Subject, trial: Trial) -> list[Verdict]:
+    role, problem = trial.role, trial.problem
+    if role not in subject.functions or (problem.case.wrt and not subject.takes_subsets):
+        return []
+    if trial.probe == "shape":
+        return shape_call(subject, problem)
+    if trial.probe == "invalid":
+        return invalid_call(subject, problem.case)
+    if (problem.forward is None and not problem.evaluable) or (
+        role == "gradient" and not problem.differentiable
+    ):
+        return []
+    if trial.probe == "in_place":
+        return memory.in_place(subject, problem)
+    if role == "gradient" and subject.gradient_needs_forward:
+        forward = _forward_reply(subject, problem)
+        if forward.outcome != "returned" or not isinstance([*forward.results, None][0], Result):
+            return _without_forward(trial, forward)
+    if trial.probe == "memory":
+        return memory.across_calls(subject, role, problem, trial.other().problem)
+    return _called(subject, trial)
+
+
+def _forward_reply(subject: Subject, problem: Problem) -> Reply:
+    if subject.last_forward is None or subject.last_forward[0] is not problem.case:
+        _called(subject, Trial("forward", problem))
+    assert subject.last_forward
+    return subject.last_forward[1]
+
+
+def _without_forward(trial: Trial, forward: Reply) -> list[Verdict]:
+    """The forward call's failure is its own. The gradient is just not reached."""
+    whole = results.whole_claim(trial.problem, "gradient")
+    if whole is None or trial.probe == "memory":
+        return []
+    if forward.outcome in ("unsupported", "not_exercised"):
+        return [interrupted(whole, forward, "gradient")]
+    return [Verdict(whole, "not_exercised", note="the forward call that it needs gave no result")]
+
+
+def _called(subject: Subject, trial: Trial) -> list[Verdict]:
+    role, problem, case = trial.role, trial.problem, trial.case
+    whole = results.whole_claim(problem, role)
+    variation = "layout" if case.laid_out else "grad_subset" if case.wrt else None
+    clauses = problem.op.all_clauses
+    label = "survives" if whole is None else whole.clause
+    if variation and clauses[label].level == "core":
+        label = variation
+    reply = subject.call(results.request(problem, role), label)
+    if role == "forward":
+        subject.last_forward = (problem.case, reply)
+    verdicts = results.judge(problem, role, reply)
+    if variation in clauses and whole:
+        verdicts = _as_variation(subject, trial, verdicts, str(variation))
+    if reply.outcome == "returned":
+        verdicts += memory.side_effects(subject, role, reply)
+    return verdicts
+
+
+def _as_variation(
+    subject: Subject, trial: Trial, verdicts: list[Verdict], clause: str
+) -> list[Verdict]:
+    """Put core verdicts down to the layout or the subset, unless the plain call fails as well."""
+    clauses, check = trial.problem.op.all_clauses, results.check_of(trial.role)
+
+    def is_core(verdict: Verdict) -> bool:
+        return verdict.claim.check == check and clauses[verdict.claim.clause].level == "core"
+
+    if any(v.status in ("fail", "crash") and is_core(v) for v in verdicts):
+        case = trial.problem.case
+        plain = case.contiguous() if clause == "layout" else replace(case, wrt=None)
+        again = _called(subject, Trial(trial.probe, trial.problem.varied(plain)))
+        if any(v.status != "pass" and is_core(v) and v.note != TOO_WIDE for v in again):
+            return verdicts
+    return [replace(v, claim=Claim(check, clause)) if is_core(v) else v for v in verdicts]

@@ -1,0 +1,121 @@
+"""What a check concludes from one call, and the clause that it cites."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...reports.results import FAILING, Element, Mismatch, Status, Symptom
+from ...spec.clauses import LEVELS, Check
+from ...spec.dtypes import FORMATS
+from ...spec.signature import call_by_name
+from ..cases.large import LARGE
+from ..worker.protocol import Reply, Role
+from .problem import Expectation, Problem
+
+TOO_WIDE = "the error bound is too wide to mean anything"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A clause under one check.
+
+    A case may fall under several clauses that are not core. Its failure is then put down to this
+    one, `unless` one of the others fails by itself and so explains it.
+    """
+
+    check: Check
+    clause: str
+    unless: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    symptom: Symptom
+    summary: str
+    expected: str
+    got: str
+    role: Role
+    log: str = ""
+    mismatch: Callable[[], Mismatch] | None = None
+    worst: Element | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`share` is the largest error as a multiple of its bound. `note` says why nothing was judged."""
+
+    claim: Claim
+    status: Status
+    evidence: Evidence | None = None
+    note: str = ""
+    share: float | None = None
+    error: float | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILING
+
+
+def decided(claim: Claim, evidence: Evidence | None) -> Verdict:
+    return Verdict(claim, "fail" if evidence else "pass", evidence)
+
+
+def interrupted(claim: Claim, reply: Reply, role: Role, wanted: str = "a result") -> Verdict:
+    """The verdict on a call that should have returned, and did not."""
+    if reply.outcome in ("unsupported", "not_exercised"):
+        return Verdict(claim, reply.outcome, note=reply.message or "it raised NotImplementedError")
+    if reply.outcome in ("crash", "timeout"):
+        summary = reply.message[:1].upper() + reply.message[1:] + "."
+        evidence = Evidence(reply.outcome, summary, wanted, reply.message, role, reply.log)
+        return Verdict(claim, reply.outcome, evidence)
+    got = f"{reply.error_types[0]}: {reply.message}"
+    summary = f"It raised {reply.error_types[0]} on a valid call."
+    return Verdict(claim, "fail", Evidence("raised", summary, wanted, got, role, reply.log))
+
+
+def case_clauses(problem: Problem, check: Check) -> list[str]:
+    """The clauses that govern a whole case because of its shapes and attributes."""
+    shapes = problem.case.shapes.values()
+    standard = {"empty": any(0 in shape for shape in shapes), "zero_d": not any(shapes)}
+    return [
+        name
+        for name, clause in problem.op.all_clauses.items()
+        if check in clause.checks
+        and (call_by_name(clause.when, problem.arguments) if clause.when else standard.get(name))
+    ]
+
+
+def value_clauses(problem: Problem, expectation: Expectation, check: Check) -> list[str]:
+    """The clauses that govern all of a case's values or gradients, the most particular first."""
+    sizes, format = problem.magnitudes, FORMATS[problem.case.dtype]
+    found = case_clauses(problem, check)
+    if not expectation.ordinary:
+        found.append("subnormal" if ((sizes > 0) & (sizes < format.tiny)).any() else "range")
+    if problem.case.elements > LARGE:
+        found.append("large")
+    if not problem.finite:
+        found.append("nan" if np.isnan(sizes).any() else "infinity")
+    return [*found, "value" if check == "values" else "gradient"]
+
+
+def claim(problem: Problem, check: Check, names: Iterable[str]) -> Claim | None:
+    """The most lenient of the clauses that apply. None if the operator goes without one of them."""
+    clauses = problem.op.all_clauses
+    listed = list(dict.fromkeys(names))
+    if not all(name in clauses for name in listed):
+        return None
+    chosen = max(listed, key=lambda name: LEVELS.index(clauses[name].level))
+    others = (name for name in listed if name != chosen and clauses[name].level != "core")
+    return Claim(check, chosen, frozenset(others))
+
+
+def cited(problem: Problem, expectation: Expectation, marks: int, check: Check) -> list[str]:
+    """The clauses in a set of marks, in the order of their declaration."""
+    names = {name for bit, name in enumerate(expectation.citations) if marks >> bit & 1}
+    clauses = problem.op.all_clauses
+    return [name for name in clauses if name in names and check in clauses[name].checks]
+
+
+def shown(shape: Iterable[object] | None) -> str:
+    return "None" if shape is None else "[" + ", ".join(map(str, shape)) + "]"

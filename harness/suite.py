@@ -1,0 +1,265 @@
+"""The trials for one operator and dtype. They depend on no check's selection and no verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass, replace
+from itertools import chain, combinations, count, cycle, islice, zip_longest
+from random import Random
+from typing import Literal
+
+from ..reference.definition import Definition
+from ..spec.dtypes import FORMATS
+from .cases import attributes, corners, invalid, large, layouts, symbolic
+from .cases.case import OUT_GRAD, Case
+from .cases.compose import Recipe, compose
+from .cases.extents import Form
+from .cases.structure import Scope
+from .checks import results
+from .checks.compare import is_telling
+from .checks.problem import Problem
+from .checks.refusals import judged_refusal
+from .checks.trial import Trial
+
+Effort = Literal["quick", "standard", "deep"]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many cases of each kind."""
+
+    corners: int
+    drawn: int
+    large: int
+    memory: int
+    in_place: int
+    shapes: int
+    invalid: int
+
+    def scaled(self, share: float) -> "Budget":
+        return Budget(*(max(int(each * share), 1) for each in astuple(self)))
+
+
+BUDGETS: dict[Effort, Budget] = {
+    "quick": Budget(corners=36, drawn=4, large=2, memory=1, in_place=4, shapes=3, invalid=24),
+    "standard": Budget(
+        corners=700, drawn=60, large=40, memory=20, in_place=48, shapes=24, invalid=200
+    ),
+    "deep": Budget(
+        corners=2000, drawn=1500, large=40, memory=60, in_place=150, shapes=80, invalid=600
+    ),
+}
+
+# Kernels for 16-bit floats seldom have code of their own for each shape, so they get fewer cases.
+_NARROW_SHARE = 0.35
+
+
+@dataclass(frozen=True)
+class Suite:
+    definition: Definition
+    scope: Scope
+    dtype: str
+    effort: Effort = "standard"
+    seed: int = 0
+    max_cases: int | None = None
+
+    @property
+    def budget(self) -> Budget:
+        budget = BUDGETS[self.effort]
+        if FORMATS[self.dtype].bits < 24 and self.effort == "standard":
+            budget = budget.scaled(_NARROW_SHARE)
+        total = sum(astuple(budget))
+        return (
+            budget.scaled(self.max_cases / total) if (self.max_cases or total) < total else budget
+        )
+
+    def trials(self) -> Iterator[Trial]:
+        """Small before large, and invalid calls last, as one that gets through may corrupt memory."""
+        budget = self.budget
+        yield from self._calls(islice(self._corners(), budget.corners))
+        yield from self._calls(self._drawn(budget.drawn))
+        yield from self._across_calls(budget.memory)
+        yield from self._in_place(budget.in_place)
+        yield from self._shapes(budget.shapes)
+        yield from self._calls(islice(self._tamed(large.large(self.scope), "large"), budget.large))
+        if self.effort != "quick" and not self.max_cases:
+            yield from self._growth()
+        if self.dtype == "float32" and self.effort != "quick":
+            yield from self._calls(self._huge(), subsets=False)
+        yield from self._invalid(budget.invalid)
+
+    def _label(self, group: str, seeded: bool = False) -> str:
+        return f"{self.scope.op.name}/{self.dtype}/{group}" + f"/{self.seed}" * seeded
+
+    def _problem(self, recipe: Recipe, random: Random) -> Problem | None:
+        case = compose(self.scope, self.dtype, recipe, random)
+        return case and Problem(self.definition, case)
+
+    def _problems(self, recipes: Iterable[Recipe], group: str) -> Iterator[Problem]:
+        for at, recipe in enumerate(recipes):
+            if problem := self._problem(recipe, Random(f"{self._label(group)}/{at}")):
+                yield problem
+
+    def _corners(self) -> Iterator[Problem]:
+        """One fixed round, and at deep effort more that follow the seed."""
+        for turn in range(4 if self.effort == "deep" else 1):
+            for recipe, random in corners.recipes(self.scope, self._label(f"{turn}", turn > 0)):
+                if problem := self._problem(recipe, random):
+                    yield problem
+
+    def _drawn(self, number: int) -> Iterator[Problem]:
+        from .cases import drawn  # Importing Hypothesis is slow.
+
+        for case in drawn.cases(self.scope, self.dtype, self._label("drawn", True), number):
+            yield Problem(self.definition, case)
+
+    def _calls(self, problems: Iterable[Problem], subsets: bool = True) -> Iterator[Trial]:
+        turns = count()
+        for at, problem in enumerate(problems):
+            yield Trial("forward", problem)
+            if not problem.finite and at % 3:
+                continue  # The gradient is unspecified, and need only be survived now and then.
+            yield Trial("gradient", problem)
+            present = [name for name in problem.op.differentiable if name in problem.case.tensors]
+            choices = [c for size in range(1, len(present)) for c in combinations(present, size)]
+            if (
+                subsets
+                and choices
+                and at % 4 == 0
+                and not problem.case.laid_out
+                and problem.gradient
+            ):
+                wrt = choices[next(turns) % len(choices)]
+                yield Trial("gradient", problem.varied(replace(problem.case, wrt=wrt)))
+
+    def _tamed(self, recipes: Iterable[Recipe], group: str) -> Iterator[Problem]:
+        """Costly cases, each redrawn at other scales until it has something to say at core."""
+        for at, recipe in enumerate(recipes):
+            if problem := self._tame(recipe, Random(f"{self._label(group)}/{at}")):
+                yield problem
+
+    def _tame(self, recipe: Recipe, random: Random) -> Problem | None:
+        fallback = None
+        for scale in (0.0, -0.16, 0.0, -0.3, -0.36):
+            problem = self._problem(replace(recipe, scale=scale), random)
+            if problem and problem.forward:
+                if _tells_at_core(problem):
+                    return problem
+                fallback = fallback or problem
+        return fallback
+
+    def _huge(self) -> Iterator[Problem]:
+        reduces = False
+        for at, recipe in enumerate(large.huge(self.scope)):
+            problem = self._tame(recipe, Random(f"{self._label('huge')}/{at}"))
+            if problem is None or problem.forward is None:
+                continue
+            reduces |= problem.forward.summed
+            if recipe.fill == "needles" and not (problem.gradient or problem.forward).summed:
+                continue  # Needles are for sums. Tiles say more about anything else.
+            if not recipe.optional or problem.looks_up:
+                yield problem
+        if reduces:
+            for problem in self._tamed(large.huge_branches(self.scope), "branches"):
+                yield Problem(self.definition, problem.case.forward_only())
+        if self.effort == "deep":
+            yield from self._tamed(large.enormous(self.scope), "enormous")
+
+    def _growth(self) -> Iterator[Trial]:
+        for problem in self._tamed(large.growth(self.scope), "growth"):
+            if problem.forward and problem.forward.summed:
+                yield Trial("forward", problem, charted=True)
+
+    def _plain(self, forms: Iterable[Form], **more: object) -> Iterator[Recipe]:
+        """Unremarkable values, in each form and with each branch of the attributes in turn."""
+        branches = cycle(attributes.settings(self.scope)[: corners.MAIN_SETTINGS])
+        for form in forms:
+            recipe = Recipe(form, next(branches), family="band", scale=0.0, relation="none")
+            yield replace(recipe, **more)  # type: ignore[arg-type]
+
+    def _across_calls(self, number: int) -> Iterator[Trial]:
+        forms = [Form(least=2), Form(rank=1, least=3), Form(rank=2, lengths=(1031,), most=3)]
+        forms += [Form(rank=3, most=3), Form(rank=1, lengths=(large.LARGE * 2 + 5,), most=2)]
+        for problem in self._tamed(self._plain(islice(cycle(forms), number)), "memory"):
+            yield Trial("memory", Problem(self.definition, problem.case.forward_only()))
+            yield Trial("memory", problem)
+
+    def _in_place(self, number: int) -> Iterator[Trial]:
+        if not self.scope.op.in_place:
+            return
+        kinds = cycle([(), *((kind,) for kind in layouts.WRITABLE_KINDS), ("sliced", "permuted")])
+        forms = [Form(2, least=2), Form(1, least=3), Form(3, least=2, most=3)]
+        forms += [
+            Form(1, (1027,)),
+            Form(2, (67, 130)),
+            Form(1, (17,)),
+            Form(2, (large.LARGE + 3,), most=2),
+        ]
+        recipes = (
+            replace(
+                recipe,
+                layouts=next(kinds),
+                family="landmarks" if at % 3 == 2 else "normal",
+                plants=((float("nan"), "inside"),) if at % 9 == 8 else (),
+            )
+            for at, recipe in enumerate(self._plain(islice(cycle(forms), number)))
+        )
+        yield from (Trial("in_place", problem) for problem in self._problems(recipes, "in_place"))
+
+    def _shapes(self, number: int) -> Iterator[Trial]:
+        forms = [Form(rank, least=1 + (rank in (2, 3))) for rank in (2, 3, 1, 4, 2, 0, 3, 6)]
+        forms += [Form(3, (0,)), Form(2), Form(3, least=2, broadcast=True)]
+        random = Random(self._label("symbols"))
+        for problem in self._problems(self._plain(islice(cycle(forms), number)), "shapes"):
+            for case in symbolic.variants(self.scope.op, problem.case, random):
+                yield Trial("shape", Problem(self.definition, case))
+
+    def _invalid(self, number: int) -> Iterator[Trial]:
+        """Mutants, dealt out so that each refusal, and each way of earning it, comes early."""
+        op = self.scope.op
+        forms = [
+            Form(2, least=2, most=4, broadcast=False),
+            Form(1, least=3),
+            Form(3, least=2, most=3),
+        ]
+        forms += [Form(2, (0,), least=2), Form(2, (1031,), 0, least=2, most=3), Form(2, most=1)]
+        recipes = [
+            replace(
+                recipe, optional=bool((at + at // len(forms)) % 2) if at < 2 * len(forms) else None
+            )
+            for at, recipe in enumerate(self._plain(islice(cycle(forms), max(number // 12, 2))))
+        ]
+        queues: dict[str, list[tuple[int, Case]]] = {}
+        seen: Counter[tuple[str, str]] = Counter()
+        for problem in self._problems(recipes, "invalid"):
+            taken = set()
+            for label, case in invalid.mutants(self.scope, problem.case):
+                if label in taken or (OUT_GRAD in case.tensors and not problem.differentiable):
+                    continue
+                if error := judged_refusal(op, case):
+                    taken.add(label)
+                    seen[key := (error.refusal.name, label)] += 1
+                    queues.setdefault(error.refusal.name, []).append((seen[key], case))
+        ordered = [sorted(queue, key=lambda entry: entry[0]) for queue in queues.values()]
+        # Refusing what has no answer matters more than conventions do, so those get fewer cases.
+        ordered = [
+            queue if op.refusals[name].level == "core" else queue[: max(number // 12, 2)]
+            for name, queue in zip(queues, ordered, strict=True)
+        ]
+        dealt = (entry[1] for entry in chain(*zip_longest(*ordered)) if entry)
+        for at, case in enumerate(islice(dealt, max(number, len(queues)))):
+            if OUT_GRAD not in case.tensors and at < max(number // 4, len(queues)):
+                yield Trial("shape", Problem(self.definition, symbolic.concrete(case)))
+            yield Trial("invalid", Problem(self.definition, case))
+
+
+def _tells_at_core(problem: Problem) -> bool:
+    assert problem.forward
+    expected, clauses = problem.forward.results[0], problem.op.all_clauses
+    assert expected
+    bound = expected.bound if expected.tight is None else expected.tight
+    return any(
+        all(name in clauses and clauses[name].level == "core" for name in names)
+        and part.any()
+        and is_telling(expected, bound, part)
+        for names, part in results.parts(problem, "forward", 0)
+    )

@@ -1,0 +1,197 @@
+"""From a failing trial to a stored failure: shrunk, tried again, and linked to those of one cause."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..reports.results import Failure
+from .cases.case import Case
+from .cases.large import LARGE
+from .cases.records import to_record
+from .cases.structure import refusal_of
+from .checks.subject import Subject
+from .checks.trial import Trial, examine
+from .checks.verdict import Claim, Verdict
+from .ledger import Key, Witness
+from .shrink import Allowance, shrink
+from .shrink.smaller import refitted
+
+_CRASH_COST = 25
+_REPEATS = 6
+_RARE_REPEATS = 200
+
+
+def attempt(subject: Subject, trial: Trial) -> list[Verdict]:
+    """Run a trial again, even if its clause has crashed often enough to be left alone."""
+    subject.crashes.clear()
+    subject.last_forward = None
+    return examine(subject, trial)
+
+
+def failing(subject: Subject, trial: Trial, claim: Claim) -> Verdict | None:
+    """The verdict, if the trial fails this claim with no more to explain it than before."""
+    for verdict in attempt(subject, trial):
+        own = verdict.claim
+        same = (own.check, own.clause) == (claim.check, claim.clause)
+        if same and verdict.failed and own.unless <= claim.unless:
+            return verdict
+    return None
+
+
+def has_values(trial: Trial) -> bool:
+    return trial.probe not in ("shape", "invalid")
+
+
+@dataclass
+class Shrunk:
+    trial: Trial
+    verdict: Verdict
+    intermittent: str | None = None
+
+
+def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk:
+    best = Shrunk(witness.trial, witness.verdict)
+    claim, status = witness.verdict.claim, witness.verdict.status
+    if status == "timeout":
+        return best
+    tries = _tries_needed(subject, best)
+    if tries is None:
+        return best
+    allowance.calls *= tries
+
+    def fails(case: Case) -> bool:
+        trial = best.trial.on(case)
+        if has_values(trial) and refusal_of(subject.op, case):
+            return False
+        for _ in range(tries):
+            calls, verdict = subject.worker.starts, failing(subject, trial, claim)
+            crashed = subject.worker.starts != calls or (verdict and verdict.status == "crash")
+            allowance.calls -= 1 + case.elements / (4 * LARGE) + _CRASH_COST * bool(crashed)
+            if verdict and verdict.status != "timeout":
+                best.trial, best.verdict = trial, verdict
+                return True
+        return False
+
+    shrink(subject.scope, best.trial.case, fails, allowance)
+    if best.intermittent is None and best.verdict.status == "fail":
+        _tries_needed(subject, best)  # The smaller case may have failed by chance.
+    return best
+
+
+def _tries_needed(subject: Subject, best: Shrunk) -> int | None:
+    """Repeat a failing trial. Note if it fails only sometimes, and say how many tries will show it."""
+    trial, claim = best.trial, best.verdict.claim
+    costly = best.verdict.status == "crash" or trial.case.elements > 4 * LARGE
+    runs = 1 if costly or not has_values(trial) else _REPEATS
+    outcomes = [bool(failing(subject, trial, claim)) for _ in range(runs)]
+    if all(outcomes):
+        return 1
+    other = trial.other() if has_values(trial) else trial
+    while sum(outcomes) < 3 and len(outcomes) < (_REPEATS if costly else _RARE_REPEATS):
+        if len(outcomes) % 3 == 0:
+            attempt(subject, other)
+        outcomes.append(bool(failing(subject, trial, claim)))
+    hits = sum(outcomes)
+    best.intermittent = (
+        f"It fails only on some calls: {hits + 1} of {len(outcomes) + 1} with this case."
+    )
+    return min(2 * len(outcomes) // hits + 1, 64) if hits else None
+
+
+def passes_afresh(subject: Subject, shrunk: Shrunk) -> bool:
+    subject.refresh()
+    return not failing(subject, shrunk.trial, shrunk.verdict.claim)
+
+
+def related(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> set[Key]:
+    """Other failing rows that this one's case fails too, once all that is special is taken out."""
+    shrunk = found[key]
+    symptom = shrunk.verdict.evidence and shrunk.verdict.evidence.symptom
+    if shrunk.verdict.status != "fail" or shrunk.intermittent:
+        return {
+            other
+            for other, each in found.items()
+            if each.trial.role == shrunk.trial.role
+            and has_values(each.trial) == has_values(shrunk.trial)
+            and each.verdict.status == shrunk.verdict.status
+            and bool(each.intermittent) == bool(shrunk.intermittent)
+        }
+    linked: set[Key] = set()
+    for plainer, trial in enumerate(_plainer_trials(subject, key, found)):
+        for verdict in attempt(subject, trial):
+            other = (verdict.claim.check, verdict.claim.clause)
+            if not (verdict.failed and other in found and verdict.evidence):
+                continue
+            level = subject.op.all_clauses[other[1]].level
+            alike = verdict.evidence.symptom == symptom and (level == "core" or not plainer)
+            if alike or (trial.probe == "invalid" and not plainer):
+                linked.add(other)
+    return linked
+
+
+def _plainer_trials(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> Iterator[Trial]:
+    trial = found[key].trial
+    yield trial
+    if not has_values(trial) or trial.probe == "memory":
+        return
+    if trial.case.elements <= 16 * LARGE:
+        if trial.role == "gradient" and subject.gradient_needs_forward:
+            yield Trial("forward", trial.problem)
+        plain = trial.on(replace(trial.case.contiguous(), wrt=None))
+        yield from (plain.other(seed) for seed in range(3))
+    main = found.get((key[0], "value" if key[0] == "values" else "gradient"))
+    if main and main is not found[key] and (trial.case.elements > 64 or not trial.case.elements):
+        case = replace(main.trial.case, attributes=trial.case.attributes)
+        for each in (refitted(subject.scope, case), main.trial.case):
+            if not refusal_of(subject.op, each):
+                yield main.trial.on(each)
+                break
+
+
+def failure_id(subject: Subject, key: Key, dtype: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", subject.worker.load.source.name)[:60].lstrip(".-")
+    return f"{name}-{subject.op.name}.{key[1]}-{key[0]}-{dtype}"
+
+
+def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Failure:
+    op, load = subject.op, subject.worker.load
+    trial, evidence, case = shrunk.trial, shrunk.verdict.evidence, shrunk.trial.case
+    assert evidence
+    clause, id = op.all_clauses[key[1]], failure_id(subject, key, case.dtype)
+    needs_other = trial.probe == "memory" or (shrunk.intermittent and has_values(trial))
+    starts_forward = trial.role == "gradient" and subject.gradient_needs_forward
+    worsts = [each for each in (witness.worst, evidence.worst) if each]
+    return Failure(
+        id=id,
+        finding=id,
+        impl=load.source.name,
+        source=load.source.argument,
+        module=load.source.module,
+        environment=dict(load.source.environment),
+        arrays=subject.worker.description.implementation.arrays,
+        device=load.device,
+        specs=list(load.specs),
+        op=op.name,
+        clause=f"{op.name}.{clause.name}",
+        sentence=clause.sentence,
+        level=clause.level,
+        check=key[0],
+        dtype=case.dtype,
+        status=shrunk.verdict.status,
+        probe="survival" if clause.name == "survives" else trial.probe,
+        symptom=evidence.symptom,
+        summary=evidence.summary,
+        expected=evidence.expected,
+        got=evidence.got,
+        function=subject.functions[trial.role],
+        forward=subject.functions["forward"] if starts_forward else None,
+        outputs=[output.name for output in op.outputs],
+        differentiable=list(op.differentiable),
+        case=to_record(case),
+        elements=case.elements,
+        before=to_record(trial.other().case) if needs_other else None,
+        mismatch=evidence.mismatch() if evidence.mismatch else None,
+        worst=max(worsts, key=lambda each: float(each.share), default=None),
+        intermittent=shrunk.intermittent,
+        log=evidence.log,
+    )

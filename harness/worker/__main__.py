@@ -1,0 +1,75 @@
+"""The worker's loop. It talks over an inherited socket, so that nothing printed can corrupt it."""
+
+import contextlib
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from pickle import loads
+
+import psutil
+
+from .. import catalog
+from ..errors import UsageError
+from . import plugin
+from .calls import Allocations, Caller
+from .protocol import HEADER, Load, Reply, Request, Timing, encode
+from .timing import measure
+
+_PR_SET_PDEATHSIG = 1
+
+
+@contextlib.contextmanager
+def _memory_limit(extra: int | None) -> Iterator[None]:
+    """Make a kernel that wants more than there is raise, before the system starts killing."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    if extra and sys.platform == "linux" and before[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(
+            resource.RLIMIT_DATA, (psutil.Process().memory_info().data + extra, before[1])
+        )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+def main(descriptor: int) -> None:
+    if sys.platform == "linux":  # Even a hung kernel must not outlive its judge.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable(all_threads=False)
+    os.set_inheritable(descriptor, False)
+    channel = socket.socket(fileno=descriptor)
+    incoming, own_pid = channel.makefile("rb"), os.getpid()
+    caller = None
+    while header := incoming.read(HEADER.size):
+        message = loads(incoming.read(HEADER.unpack(header)[0]))
+        answer: object
+        if isinstance(message, Load):
+            try:
+                definitions = catalog.load([Path(file) for file in message.specs])
+                operators = {name: each.operator for name, each in definitions.items()}
+                allocations = Allocations()
+                caller = Caller(plugin.load(message, operators, allocations), allocations)
+                answer = caller.plugin.description
+            except UsageError as error:
+                answer = str(error)
+        elif caller and isinstance(message, Request):
+            with _memory_limit(message.memory_limit):
+                answer = caller.serve(message)
+        elif caller and isinstance(message, Timing):
+            answer = measure(caller, message)
+        else:
+            answer = Reply("crash", "no plug-in is loaded")
+        if os.getpid() != own_pid:  # The kernel forked, and this is its child.
+            break
+        channel.sendall(encode(answer))
+    os._exit(0)
+
+
+main(int(sys.argv[1]))
