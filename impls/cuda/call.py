@@ -1,6 +1,6 @@
 """One call of an operator: its validation, and its arrays' way to the device and back."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from .launching import dense
 from .tensor import DType, Ints, Tensor, from_interface
 
 Array = Any  # A device array of any library, or anything that NumPy can convert.
-Wanted = Collection[str] | None
+Wanted = Iterable[str] | None
 
 _PLAIN_TYPES = (bool, int, float)
 

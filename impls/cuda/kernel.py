@@ -41,7 +41,7 @@ class Geometry:
 
     `threads` make a block and `warp` of them load together; both are powers of two. `resident`
     blocks fill the device, and a grid has at most `blocks`. A thread is worth starting for `share`
-    elements, and restarts its sum every `run` steps. One pass of a sort merges `fan` runs.
+    elements, and restarts its sum every `run` batches. One pass of a sort merges `fan` runs.
     """
 
     resident: int
@@ -49,7 +49,7 @@ class Geometry:
     threads: int = MAX_THREADS
     warp: int = 32
     share: int = 32
-    run: int = 128
+    run: int = 256
     fan: int = 16
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .backends import device, exp, log, log1p
 from .kernel import Function, Value
 from .precision import INFINITY, NOTHING, ONE, ZERO, Precision
-from .skeletons import Fold
+from .steps import Fold
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Order:
     norm: Function
     summarise: Function
     slope: Function
+    batch: int | None = None
 
 
 def describe(p: float) -> tuple[str, float, float]:
@@ -178,7 +179,9 @@ def _power(precision: Precision) -> Order:
         distance = args.direction * np.float64(gap(abs(z), extreme)) + growth  # ln(norm / |z|)
         return signed(scaled(g, (1 - args.p) * distance), z, ZERO)
 
-    return Order(Fold(_NO_EXTREME, _keyed(real), merge), norm, summarise, slope)
+    return Order(
+        Fold(_NO_EXTREME, _keyed(real), merge), norm, summarise, slope, precision.batch // 2
+    )
 
 
 ORDERS: dict[str, Callable[[Precision], Order]] = {

@@ -25,9 +25,13 @@ _LOW, _HIGH = 2.0**-100, 2.0**100
 
 @dataclass(frozen=True)
 class Precision:
-    """`widen` and `narrow` convert between wide numbers and floats. The rest act on wide ones."""
+    """`widen` and `narrow` convert between wide numbers and floats. The rest act on wide ones.
+
+    A thread loads `batch` elements of each tensor at a time.
+    """
 
     real: Any
+    batch: int
     widen: Function
     narrow: Function
     add: Function
@@ -74,6 +78,7 @@ def _root(a: Value) -> Value:
 
 _EXTENDED = Precision(
     np.float64,
+    4,
     _widen,
     _narrow,
     _add,
@@ -84,6 +89,7 @@ _EXTENDED = Precision(
 
 _PLAIN = Precision(
     np.float32,
+    8,
     widen=device(lambda value: (np.float64(value), ZERO)),
     narrow=device(lambda a: a[0]),
     add=device(lambda a, b: (a[0] + b[0], ZERO)),

@@ -40,7 +40,9 @@ def dist_shape(x: Shape, y: Shape, p: float = 2.0, equal: Equal = None) -> Any:
 
 
 def huber_loss_shape(input: Shape, label: Shape, delta: float = 1.0, equal: Equal = None) -> Any:
-    return output_shapes(OPERATORS["huber_loss"], {"input": input, "label": label}, {"delta": delta}, equal)
+    return output_shapes(
+        OPERATORS["huber_loss"], {"input": input, "label": label}, {"delta": delta}, equal
+    )
 
 
 def hardtanh_shape(x: Shape, t_min: float = -1.0, t_max: float = 1.0, equal: Equal = None) -> Any:

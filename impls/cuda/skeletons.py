@@ -11,40 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import cuda
 
-from .backends import device, read, write
+from .backends import SIMULATED, device, read, write
 from .kernel import FLOATS, MAX_THREADS, Function, Kernel, Scratch, Value
 from .precision import Precision, precision
-from .tensor import DType
-from .tiling import BATCH, Stage
-
-
-@dataclass(frozen=True)
-class Fold:
-    """A reduction. A state is a tuple of two or four float64.
-
-    `term(args, row, values)` is one element's state and `merge(args, a, b)` joins two.
-    """
-
-    identity: tuple[np.float64, ...]
-    term: Function
-    merge: Function
-
-
-@dataclass(frozen=True)
-class Steps:
-    """What a kernel does with a row. `at` is (outer, inner, place in the row).
-
-    `start(args, at, length)` gives the row's context and its length. `fetch(args, row, at)` loads
-    one element's values. After the fold, one thread calls `conclude(args, row, at, state)`. Then
-    all call `summarise(args, at, state)`, and `emit(args, summary, at, values)` for each element.
-    """
-
-    fetch: Function
-    start: Function | None = None
-    fold: Fold | None = None
-    conclude: Function | None = None
-    summarise: Function | None = None
-    emit: Function | None = None
+from .steps import Steps, scanner, sweeper
+from .tensor import FLOAT64, DType
+from .tiling import Stage
 
 
 class Partials(NamedTuple):
@@ -65,7 +37,7 @@ class RowKernel:
 
 def over_rows(name: str, arguments: type, define: Callable[[Precision], Steps]) -> RowKernel:
     steps = cache(lambda dtype: define(precision(dtype)))
-    build = lambda dtype: _row_kernel(steps(dtype))  # noqa: E731
+    build = lambda dtype: _row_kernel(steps(dtype), dtype)  # noqa: E731
     return RowKernel(Kernel(name, (Stage, Partials, arguments), build), steps)
 
 
@@ -83,9 +55,10 @@ def over_items(
     return Kernel(name, (Count, arguments), lambda dtype: item_kernel, dtypes)
 
 
-def _row_kernel(steps: Steps) -> Function:
+def _row_kernel(steps: Steps, dtype: DType) -> Function:
+    batch = steps.batch or precision(dtype).batch
     start, conclude = steps.start or _whole_row, steps.conclude or _no_conclusion
-    sweep = _sweeper(steps) if steps.emit else _no_sweep
+    sweep = sweeper(steps, batch) if steps.emit else _no_sweep
     if steps.fold is None:
 
         def map_kernel(stage: Stage, partials: Partials, args: Value) -> None:
@@ -100,12 +73,13 @@ def _row_kernel(steps: Steps) -> Function:
         return map_kernel
 
     identity, merge = steps.fold.identity, steps.fold.merge
-    width, scan = len(identity), _scanner(steps.fetch, steps.fold)
+    width, scan = len(identity), scanner(steps.fetch, steps.fold, batch)
     get, put, load, store = _STATES[width]
-    size = width * MAX_THREADS
+    # The simulator's threads race to allocate a static array, so it gets a dynamic one, of size 0.
+    size = 0 if SIMULATED else width * MAX_THREADS
 
     def fold_kernel(stage: Stage, partials: Partials, args: Value) -> None:
-        shared = cuda.shared.array(size, np.float64)
+        shared = cuda.shared.array(size, FLOAT64)
         thread, item = np.int64(cuda.threadIdx.x), np.int64(cuda.blockIdx.x)
         # Each barrier depends on the stage and the block alone, so all of a block reach it.
         while item < stage.groups * stage.splits:
@@ -146,72 +120,21 @@ def _row_kernel(steps: Steps) -> Function:
 
 
 @device
+def _quotient(a: int, b: int) -> int:
+    """a // b. A GPU divides in software, and most launches need no division at all."""
+    return a if b == 1 else 0 if a < b else a // b
+
+
+@device
 def _locate(stage: Stage, item: int, thread: int) -> Value:
     """A thread's row, split and lane in a tile. Past the last row, `at` stays on the last."""
-    split = item // stage.groups
+    split = _quotient(item, stage.groups)
     number = (item - split * stage.groups) * stage.across
     number += (thread >> stage.row_shift) & (stage.across - 1)
     valid = min(number, stage.rows - 1)
-    outer = valid // stage.inner
+    outer = _quotient(valid, stage.inner)
     lane = (thread >> stage.lane_shift) & (stage.lanes - 1)
     return number, split, lane, (outer, valid - outer * stage.inner, np.int64(0))
-
-
-def _scanner(fetch: Function, fold: Fold) -> Function:
-    identity, term, merge = fold.identity, fold.term, fold.merge
-
-    @device
-    def scan(stage: Stage, args: Value, row: Value, at: Value, k: int, length: int) -> Value:
-        """A thread's share of a row. Short runs join the total, so that no sum drifts."""
-        outer, inner, step = at[0], at[1], stage.lanes * stage.splits
-        total = identity
-        while k < length:
-            state, stop = identity, min(length, k + stage.run * BATCH * step)
-            while k < stop:
-                k1, k2, k3 = k + step, k + 2 * step, k + 3 * step
-                # Past the end a thread loads its first element again, so no load waits on a branch.
-                a = fetch(args, row, (outer, inner, k))
-                b = fetch(args, row, (outer, inner, k1 if k1 < length else k))
-                c = fetch(args, row, (outer, inner, k2 if k2 < length else k))
-                d = fetch(args, row, (outer, inner, k3 if k3 < length else k))
-                p, q = term(args, row, a), term(args, row, b)
-                r, s = term(args, row, c), term(args, row, d)
-                p = merge(args, p, q if k1 < length else identity)
-                r = merge(args, r if k2 < length else identity, s if k3 < length else identity)
-                state = merge(args, state, merge(args, p, r))
-                k += BATCH * step
-            total = merge(args, total, state)
-        return total
-
-    return scan
-
-
-def _sweeper(steps: Steps) -> Function:
-    fetch, summarise, emit = steps.fetch, steps.summarise or _no_summary, steps.emit
-    assert emit is not None
-
-    @device
-    def sweep(
-        stage: Stage, args: Value, row: Value, at: Value, k: int, length: int, state: Value
-    ) -> None:
-        outer, inner, step = at[0], at[1], stage.lanes * stage.splits
-        summary = summarise(args, at, state)
-        while k < length:
-            k1, k2, k3 = k + step, k + 2 * step, k + 3 * step
-            a = fetch(args, row, (outer, inner, k))
-            b = fetch(args, row, (outer, inner, k1 if k1 < length else k))
-            c = fetch(args, row, (outer, inner, k2 if k2 < length else k))
-            d = fetch(args, row, (outer, inner, k3 if k3 < length else k))
-            emit(args, summary, (outer, inner, k), a)
-            if k1 < length:
-                emit(args, summary, (outer, inner, k1), b)
-            if k2 < length:
-                emit(args, summary, (outer, inner, k2), c)
-            if k3 < length:
-                emit(args, summary, (outer, inner, k3), d)
-            k += BATCH * step
-
-    return sweep
 
 
 @device
@@ -222,11 +145,6 @@ def _whole_row(args: Value, at: Value, length: int) -> Value:
 @device
 def _no_conclusion(args: Value, row: Value, at: Value, state: Value) -> None:
     pass
-
-
-@device
-def _no_summary(args: Value, at: Value, state: Value) -> Value:
-    return state
 
 
 @device

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .kernel import Geometry
 from .tensor import Ints
 
-BATCH = 4  # The loads that a thread issues before it uses any.
+BATCH = 4  # A thread should have at least this many loads to issue together.
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def schedule(frame: Frame, geometry: Geometry, goal: str) -> tuple[tuple[Stage, 
     """
     if goal == "map":
         # With no tree to pay for, small tiles are cheap, and leave the last wave short.
-        fine = replace(geometry, share=min(geometry.share, 2 * BATCH))
+        fine = replace(geometry, share=min(geometry.share, 4 * BATCH))
         return (tile(frame, fine, geometry.blocks),), 0
     data = tile(frame, geometry, geometry.resident)
     rows, parts = (1, data.rows * data.splits) if frame.whole else (data.rows, data.splits)

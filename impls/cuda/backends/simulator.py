@@ -11,7 +11,7 @@ from numba import cuda
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 from numpy.typing import NDArray
 
-from ..kernel import Geometry, Kernel, View, element_type
+from ..kernel import MAX_THREADS, Geometry, Kernel, View, element_type
 from ..tensor import DType, Ints, Tensor, from_interface
 
 # Every simulated thread is a Python thread. With so few, launches are cheap, and tensors of a few
@@ -20,6 +20,7 @@ GEOMETRY = Geometry(resident=3, blocks=2, threads=4, warp=2, share=4, run=1, fan
 
 # The simulator spins while it waits for its threads, so each barrier costs a switch interval.
 _SWITCH_SECONDS = 1e-6
+_SHARED_BYTES = 4 * MAX_THREADS * 8  # The widest state, for every thread of the largest block.
 
 
 def prepare() -> None:
@@ -75,7 +76,7 @@ class Queue:
         interval = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)
         try:
-            _simulated(kernel, dtype)[blocks, GEOMETRY.threads](*arguments)
+            _simulated(kernel, dtype)[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
         finally:
             sys.setswitchinterval(interval)
 
@@ -84,8 +85,14 @@ class Queue:
 def _simulated(kernel: Kernel, dtype: DType) -> Any:
     if dtype.name not in kernel.dtypes:
         raise TypeError(f"{kernel.name} is not declared for {dtype}")
-    # A GPU does not warn of overflow, and NumPy's error state belongs to each thread.
-    return cuda.jit(np.errstate(all="ignore")(cuda.jit(kernel.build(dtype), device=True)))
+    body = cuda.jit(kernel.build(dtype), device=True)
+
+    def quietly(*arguments: Any) -> None:
+        # A GPU does not warn of overflow, and NumPy's error state belongs to each thread.
+        with np.errstate(all="ignore"):
+            body(*arguments)
+
+    return cuda.jit(quietly)
 
 
 def _memory(tensor: Tensor) -> tuple[NDArray[Any], int]:

@@ -10,7 +10,8 @@ from ..call import Array, Call
 from ..kernel import Data, Value
 from ..launching import copy, fits, run
 from ..precision import Precision, nearest, rounded_down
-from ..skeletons import Steps, over_rows
+from ..skeletons import over_rows
+from ..steps import Steps
 from ..tensor import Tensor
 
 

@@ -8,7 +8,8 @@ from ....spec.ops.hsigmoid_loss import LOGIT_LIMIT
 from ..backends import device, exp, log1p, read, write
 from ..kernel import Data, Index, Scratch, Value
 from ..precision import NOTHING, ONE, ZERO, Precision
-from ..skeletons import Fold, Steps, over_items, over_rows
+from ..skeletons import over_items, over_rows
+from ..steps import Fold, Steps
 
 
 class TraceArgs(NamedTuple):
@@ -182,7 +183,8 @@ def _table_gradient(precision: Precision) -> Steps:
     def conclude(args: TableGradArgs, first: int, at: Value, total: Value) -> None:
         write(args.grad, at[:2], narrow(total))
 
-    return Steps(fetch, start, Fold(NOTHING, term, device(lambda args, a, b: add(a, b))), conclude)
+    fold = Fold(NOTHING, term, device(lambda args, a, b: add(a, b)))
+    return Steps(fetch, start, fold, conclude, batch=4)
 
 
 TRACE = over_items("hsigmoid_trace", TraceArgs, _trace, ("int64",))

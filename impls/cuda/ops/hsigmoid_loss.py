@@ -90,6 +90,7 @@ def hsigmoid_loss_grad(
     code: Array = None,
     num_classes: int = 2,
     is_sparse: bool = False,
+    *,
     wrt: Wanted = None,
 ) -> tuple[Array, Array, Array]:
     """The gradients of x, w and bias, with None for one that is absent or that `wrt` leaves out.

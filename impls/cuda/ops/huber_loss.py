@@ -9,7 +9,8 @@ from ..call import Array, Call, Wanted
 from ..kernel import Data, Value
 from ..launching import run
 from ..precision import Precision, rounded_down
-from ..skeletons import Steps, over_rows
+from ..skeletons import over_rows
+from ..steps import Steps
 from ..tensor import FLOAT32, FLOAT64, DType
 
 
@@ -68,7 +69,7 @@ def _gradient(precision: Precision) -> Steps:
         if args.both:
             write(args.opposite, at, -value)
 
-    return Steps(fetch, emit=emit)
+    return Steps(fetch, emit=emit, batch=4)
 
 
 FORWARD = over_rows("huber_loss", LossArgs, _forward)
@@ -101,7 +102,7 @@ def huber_loss(input: Array, label: Array, delta: float = 1.0) -> tuple[Array, A
 
 
 def huber_loss_grad(
-    input: Array, label: Array, out_grad: Array, delta: float = 1.0, wrt: Wanted = None
+    input: Array, label: Array, out_grad: Array, delta: float = 1.0, *, wrt: Wanted = None
 ) -> tuple[Array, Array]:
     """The gradients of input and label, with None for one that `wrt` leaves out."""
     call = Call(HUBER_LOSS, {"input": input, "label": label, "out_grad": out_grad}, delta=delta)

@@ -8,7 +8,8 @@ from ..call import Array, Call
 from ..kernel import Data, Value
 from ..launching import run
 from ..precision import NOTHING, ONE, ZERO, Precision
-from ..skeletons import Fold, Steps, over_rows
+from ..skeletons import over_rows
+from ..steps import Fold, Steps
 from ..tensor import Ints
 
 

@@ -15,7 +15,8 @@ from ..kernel import Data, Function, Scratch, Value
 from ..launching import run
 from ..orders import ORDERS, describe
 from ..precision import NOTHING, Precision
-from ..skeletons import Fold, Steps, over_rows
+from ..skeletons import over_rows
+from ..steps import Fold, Steps
 from ..tensor import Ints, Tensor
 
 # The slopes of these orders do not depend on the norm.
@@ -75,7 +76,7 @@ def _forward(kind: str, precision: Precision) -> Steps:
     def conclude(args: NormArgs, row: Value, at: Value, state: Value) -> None:
         write(args.out, at, norm(args, state))
 
-    return Steps(_fetcher(precision.real), fold=order.fold, conclude=conclude)
+    return Steps(_fetcher(precision.real), fold=order.fold, conclude=conclude, batch=order.batch)
 
 
 def _gradient(kind: str, precision: Precision) -> Steps:
@@ -94,7 +95,7 @@ def _gradient(kind: str, precision: Precision) -> Steps:
             write(args.opposite, at, -value)
 
     fold = None if kind in _LOCAL else order.fold
-    return Steps(_fetcher(real), fold=fold, summarise=summarise, emit=emit)
+    return Steps(_fetcher(real), fold=fold, summarise=summarise, emit=emit, batch=order.batch)
 
 
 def _summed(kind: str, precision: Precision) -> Steps:
@@ -117,7 +118,7 @@ def _summed(kind: str, precision: Precision) -> Steps:
         write(args.grad, at, narrow(state))
 
     fold = Fold(NOTHING, term, device(lambda args, a, b: add(a, b)))
-    return Steps(_fetcher(real), start, fold, conclude)
+    return Steps(_fetcher(real), start, fold, conclude, batch=order.batch)
 
 
 FORWARD = {kind: over_rows(f"p_norm_{kind}", NormArgs, partial(_forward, kind)) for kind in ORDERS}
@@ -258,7 +259,7 @@ def dist(x: Array, y: Array, p: float = 2.0) -> Array:
 
 
 def dist_grad(
-    x: Array, y: Array, out_grad: Array, p: float = 2.0, wrt: Wanted = None
+    x: Array, y: Array, out_grad: Array, p: float = 2.0, *, wrt: Wanted = None
 ) -> tuple[Array, Array]:
     """The gradients of dist with respect to x and y, with None for one that `wrt` leaves out."""
     call = Call(DIST, {"x": x, "y": y, "out_grad": out_grad}, p=p)
