@@ -1,0 +1,191 @@
+"""Loads and stores vectors of the four dtypes, converting in registers.
+
+A format is an ordinary argument. Where it is constant, LLVM keeps only its branch.
+"""
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from .compiling import features, inline, primitive
+from .pointers import WORD, pointer
+from .vectors import DOUBLES, LANES, SINGLES, lanes_of
+
+FLOAT32, FLOAT64, FLOAT16, BFLOAT16 = range(4)
+CODES = {"float32": FLOAT32, "float64": FLOAT64, "float16": FLOAT16, "bfloat16": BFLOAT16}
+
+_SHORTS, _INTS = lanes_of(ir.IntType(16)), lanes_of(ir.IntType(32))
+_SINGLES, _DOUBLES = lanes_of(ir.FloatType()), lanes_of(ir.DoubleType())
+_STORED = {FLOAT32: _SINGLES, FLOAT64: _DOUBLES, FLOAT16: _SHORTS, BFLOAT16: _SHORTS}
+
+
+class _Half(ir.Type):  # type: ignore[misc]
+    def _to_string(self) -> str:
+        return "half"
+
+
+@inline
+def itemsize(format: int) -> int:
+    return 4 if format == FLOAT32 else 8 if format == FLOAT64 else 2
+
+
+def _converts_float16() -> bool:
+    """Without an instruction for it, LLVM would call a library that Numba does not link."""
+    return platform.machine().lower() in ("aarch64", "arm64") or "+f16c" in features().split(",")
+
+
+def _all(vector: Any, value: float) -> Any:
+    return vector([value] * LANES)
+
+
+def _from_float16(builder: Any, shorts: Any) -> Any:
+    if _converts_float16():
+        return builder.fpext(builder.bitcast(shorts, lanes_of(_Half())), _SINGLES)
+    wide = builder.zext(shorts, _INTS)
+    size = builder.shl(builder.and_(wide, _all(_INTS, 0x7FFF)), _all(_INTS, 13))
+    finite = builder.fmul(builder.bitcast(size, _SINGLES), _all(_SINGLES, 2.0**112))
+    size = builder.select(
+        builder.icmp_unsigned("<", size, _all(_INTS, 0x7C00 << 13)),
+        builder.bitcast(finite, _INTS),
+        builder.or_(size, _all(_INTS, 0x7F800000)),
+    )
+    sign = builder.shl(builder.and_(wide, _all(_INTS, 0x8000)), _all(_INTS, 16))
+    return builder.bitcast(builder.or_(size, sign), _SINGLES)
+
+
+def _to_float16(builder: Any, singles: Any) -> Any:
+    if _converts_float16():
+        return builder.bitcast(builder.fptrunc(singles, lanes_of(_Half())), _SHORTS)
+    wide = builder.bitcast(singles, _INTS)
+    size = builder.and_(wide, _all(_INTS, 0x7FFFFFFF))
+    result = _rounded_shift(builder, builder.sub(size, _all(_INTS, 112 << 23)), 13)
+    # Adding 0.5 rounds to a multiple of 2^-24, which is a subnormal float16's last place.
+    aligned = builder.fadd(builder.bitcast(size, _SINGLES), _all(_SINGLES, 0.5))
+    subnormal = builder.sub(builder.bitcast(aligned, _INTS), _all(_INTS, 126 << 23))
+    for sign, limit, special in (
+        ("<", 113 << 23, subnormal),
+        (">=", 143 << 23, _all(_INTS, 0x7C00)),
+        (">", 255 << 23, _all(_INTS, 0x7E00)),
+    ):
+        applies = builder.icmp_unsigned(sign, size, _all(_INTS, limit))
+        result = builder.select(applies, special, result)
+    negative = builder.and_(builder.lshr(wide, _all(_INTS, 16)), _all(_INTS, 0x8000))
+    return builder.trunc(builder.or_(result, negative), _SHORTS)
+
+
+def _from_bfloat16(builder: Any, shorts: Any) -> Any:
+    return builder.bitcast(builder.shl(builder.zext(shorts, _INTS), _all(_INTS, 16)), _SINGLES)
+
+
+def _to_bfloat16(builder: Any, singles: Any) -> Any:
+    rounded = _rounded_shift(builder, builder.bitcast(singles, _INTS), 16)
+    is_nan = builder.fcmp_unordered("!=", singles, singles)
+    return builder.trunc(builder.select(is_nan, _all(_INTS, 0x7FC0), rounded), _SHORTS)
+
+
+def _rounded_shift(builder: Any, wide: Any, places: int) -> Any:
+    """Drop the low bits of integers, rounding to nearest and ties to even."""
+    odd = builder.and_(builder.lshr(wide, _all(_INTS, places)), _all(_INTS, 1))
+    half = builder.add(odd, _all(_INTS, (1 << (places - 1)) - 1))
+    return builder.lshr(builder.add(wide, half), _all(_INTS, places))
+
+
+def _resized(builder: Any, value: Any, vector: Any) -> Any:
+    if value.type == vector:
+        return value
+    return (builder.fpext if vector == _DOUBLES else builder.fptrunc)(value, vector)
+
+
+def _read(builder: Any, address: Any, format: int) -> Any:
+    stored = builder.load(pointer(builder, address, _STORED[format]), align=1)
+    if format in (FLOAT32, FLOAT64):
+        return stored
+    return (_from_float16 if format == FLOAT16 else _from_bfloat16)(builder, stored)
+
+
+def _switch(builder: Any, format: Any, emit: Callable[[int], Any]) -> Any:
+    """Emit one branch for each format, and merge their values if they have any."""
+    blocks = [builder.append_basic_block() for _ in _STORED]
+    end = builder.append_basic_block()
+    switch = builder.switch(format, blocks[0])
+    results = []
+    for code, block in enumerate(blocks):
+        if code:
+            switch.add_case(WORD(code), block)
+        builder.position_at_end(block)
+        results.append((emit(code), builder.block))
+        builder.branch(end)
+    builder.position_at_end(end)
+    if results[0][0] is None:
+        return None
+    merged = builder.phi(results[0][0].type)
+    for value, block in results:
+        merged.add_incoming(value, block)
+    return merged
+
+
+def _lanes_like(number: Any) -> tuple[Any, Any]:
+    return (SINGLES, _SINGLES) if number == types.float32 else (DOUBLES, _DOUBLES)
+
+
+@primitive
+def load(_: Any, address: Any, format: Any, like: Any) -> Any:
+    """The vector at an address, in the precision of the number `like`."""
+    result, vector = _lanes_like(like)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def emit(code: int) -> Any:
+            return _resized(builder, _read(builder, args[0], code), vector)
+
+        return _switch(builder, args[1], emit)
+
+    return result(types.int64, types.int64, like), generate
+
+
+@primitive
+def load_difference(_: Any, left: Any, right: Any, format: Any) -> Any:
+    """One vector minus another, as float64. Narrower formats subtract in float32."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def emit(code: int) -> Any:
+            difference = builder.fsub(_read(builder, args[0], code), _read(builder, args[1], code))
+            return _resized(builder, difference, _DOUBLES)
+
+        return _switch(builder, args[2], emit)
+
+    return DOUBLES(types.int64, types.int64, types.int64), generate
+
+
+@primitive
+def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
+    """Round and write a vector. Streaming bypasses the cache, at addresses that are aligned."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def emit(code: int) -> None:
+            stored = _resized(builder, args[1], _DOUBLES if code == FLOAT64 else _SINGLES)
+            if code in (FLOAT16, BFLOAT16):
+                stored = (_to_float16 if code == FLOAT16 else _to_bfloat16)(builder, stored)
+            target = pointer(builder, args[0], stored.type)
+            alignment = min(LANES * itemsize(code), 64)
+            mask = builder.select(args[3], WORD(alignment - 1), WORD(-1))
+            aligned = builder.icmp_unsigned("==", builder.and_(args[0], mask), WORD(0))
+            with builder.if_else(builder.and_(args[3], aligned)) as (streamed, cached):
+                with streamed:
+                    hint = builder.module.add_metadata([ir.IntType(32)(1)])
+                    builder.store(stored, target, align=alignment).set_metadata("nontemporal", hint)
+                    _keep_apart(builder)
+                with cached:
+                    builder.store(stored, target, align=1)
+
+        _switch(builder, args[2], emit)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, value, types.int64, types.boolean), generate
+
+
+def _keep_apart(builder: Any) -> None:
+    """Stop LLVM from merging two stores that differ only in a hint, and so dropping the hint."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)

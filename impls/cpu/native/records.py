@@ -1,0 +1,85 @@
+"""The structures that the planner and the kernels share.
+
+A call's elements divide into slices, each of which has one norm. A *panel* is a group of slices
+that one thread takes from start to finish, and a *sweep* visits a panel in two-dimensional *tiles*.
+"""
+
+import ctypes
+
+from .pointers import Real, Word, struct_view
+
+# Operands. The first five have an element for each of the tensor's, the next three one a slice.
+X, Y, OTHER, RESULT, OPPOSITE, OUT_GRAD, OUT, TOTAL, HANDOVER = range(9)
+TILED, STRIDED = 5, 8
+
+# A cursor holds an address for each strided operand, then the extents of the current tile.
+ROWS, COLUMNS, UNUSED = 8, 9, 10
+CURSOR_WORDS = 11
+
+# An axis is its size, block, number of blocks and extent in the cursor, then its strides.
+SIZE, BLOCK, BLOCKS, EXTENT, STRIDES = range(5)
+AXIS_WORDS = STRIDES + STRIDED
+
+# A panel's arrays of one float64 a slice. The loops read the first four; see terms.py.
+A, B, C, D, NORM, SAVED, PACKED = range(7)
+ARRAYS = 7
+
+# What a sweep does beside reading.
+SUMS, WRITES = 1, 2
+
+
+def fields(words: str, reals: str = "", **arrays: int) -> list[tuple[str, type]]:
+    fields: list[tuple[str, type]] = [(name, Word) for name in words.split()]
+    fields += [(name, Real) for name in reals.split()]
+    return fields + [(name, Word * length) for name, length in arrays.items()]
+
+
+class Plan(ctypes.Structure):
+    """All that follows from a call's shapes, strides, dtype and attributes."""
+
+    _fields_ = fields(
+        # The addresses of kernels.
+        "task program measure sweep part transfer copy reduce_loop map_loop any_loop pool "
+        # The arithmetic.
+        "reduce_kind map_kind format paired degree precise careful "
+        # The division of the work.
+        "axes kept_axes reduced_axes panels tasks tiles parts period by_column slice_step "
+        "streaming "
+        # One thread's scratch space, in bytes. `span` is the length of a panel's array.
+        "span seat_bytes totals sums buffer_pitch",
+        # An exponent is the sum of its two halves. A sum outside [least, most] is not trusted.
+        "order_high order_low root_high root_low slope_high slope_low least most "
+        "epsilon lower upper sign",
+        pitches=TILED,
+        steps=TILED,
+        buffers=TILED,
+        slice_strides=STRIDED,
+    )
+
+
+class Panel(ctypes.Structure):
+    """The panel that a thread is working on, at the start of its scratch space."""
+
+    _fields_ = fields(
+        "plan operands threads width arrays sums kind action",
+        cursor=CURSOR_WORDS,
+    )
+
+
+class Tile(ctypes.Structure):
+    """A loop's argument: rows that are contiguous, and at least one vector long in memory."""
+
+    _fields_ = fields(
+        "plan kind rows columns arrays sums",
+        data=TILED,
+        pitches=TILED,
+        cursor=CURSOR_WORDS,
+        staged_from=TILED,
+        staged_shape=TILED,
+    )
+
+
+TILE_OFFSET, ARRAYS_OFFSET = 192, 512
+assert ctypes.sizeof(Panel) <= TILE_OFFSET <= ARRAYS_OFFSET - ctypes.sizeof(Tile)
+
+as_plan, as_panel, as_tile = map(struct_view, (Plan, Panel, Tile))

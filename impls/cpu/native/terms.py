@@ -1,0 +1,132 @@
+"""What one vector of elements adds to its slice's two sums, and what it writes.
+
+All arithmetic is in float64. `a` to `d` are the slice's constants:
+
+    kind            first sum               second sum      writes
+    NONZERO         x != 0
+    ABSOLUTE        |x|
+    SQUARE          x²
+    WHOLE           |x|^degree
+    POWER           |x|^p
+    FAR_POWER       (|x| / 2^(a+b))^p
+    LARGEST         max |x|                 |x|, for NaNs
+    SMALLEST        min |x|                 |x|, for NaNs
+    MOMENTS         x²                      x·g·BOOST
+    PRODUCT_SPAN    max exponent of x·g, plus SPAN_BIAS
+    FAR_PRODUCT     x·g / 2^a
+    SIGN            what it writes                          c·sign(x)
+    LINEAR          what it writes                          c·x
+    WHOLE_SLOPE     what it writes                          c·x·|x|^(degree-2)
+    POWER_SLOPE     what it writes                          c·2^d·sign(x)·(|x| / 2^(a+b))^(p-1)
+    FAR_SLOPE       as POWER_SLOPE, in full precision whatever the dtype
+    TIED            what it writes          |x| == a        c·sign(x) where |x| == a
+    SCALED          (a·x)²                                  c·(a·x)
+    PROJECTION                                              a·g - c·x
+    FAR_PROJECTION                                          a·2^b·g - c·2^d·x
+"""
+
+from .compiling import inline
+from .formats import FLOAT64
+from .powers import exp2, log2, scale, split, two_to, with_limits
+from .vectors import Vector, at_least, at_most, copysign, fma, magnitude, negated, where
+
+NONZERO, ABSOLUTE, SQUARE, WHOLE, POWER, FAR_POWER, LARGEST, SMALLEST = range(8)
+MOMENTS, PRODUCT_SPAN, FAR_PRODUCT = range(8, 11)
+SIGN, LINEAR, WHOLE_SLOPE, POWER_SLOPE, FAR_SLOPE, TIED, SCALED = range(11, 18)
+PROJECTION, FAR_PROJECTION = range(18, 20)
+
+BOOST = 2.0**300  # Lifts float64 products so that those which still underflow cannot matter.
+SPAN_BIAS = 2200.0
+
+
+@inline
+def is_maximum(kind: int) -> bool:
+    return (kind == LARGEST) | (kind == PRODUCT_SPAN)
+
+
+@inline
+def has_second_sum(kind: int) -> bool:
+    return (kind == LARGEST) | (kind == SMALLEST) | (kind == MOMENTS) | (kind == TIED)
+
+
+@inline
+def reads_other(kind: int) -> bool:
+    return ((kind >= MOMENTS) & (kind < SIGN)) | (kind >= PROJECTION)
+
+
+@inline
+def merge(kind: int, left: Vector, right: Vector) -> Vector:
+    """Two partial results for the first sum, as one."""
+    if is_maximum(kind):
+        return at_least(left, right)
+    return at_most(left, right) if kind == SMALLEST else left + right
+
+
+@inline
+def term(
+    kind: int,
+    format: int,
+    x: Vector,
+    g: Vector,
+    first: Vector,
+    second: Vector,
+    constants: tuple[Vector, Vector, Vector, Vector],
+    exponent: tuple[float, float, int],
+) -> tuple[Vector, Vector, Vector]:
+    """The value to write, and the two sums with this vector in them."""
+    a, b, c, d = constants
+    high, low, degree = exponent
+    size = magnitude(x)
+    value = size
+    if kind == NONZERO:
+        value = where(x != 0.0, 1.0, 0.0)
+    elif kind == SQUARE:
+        return x, fma(x, x, first), second
+    elif kind == WHOLE:
+        value = size * size
+        while degree > 3:
+            value, degree = value * size, degree - 1
+        return x, fma(value, size, first), second
+    elif kind == LARGEST:
+        return x, at_least(first, size), second + size
+    elif kind == SMALLEST:
+        return x, at_most(first, size), second + size
+    elif kind == MOMENTS:
+        return x, fma(x, x, first), fma(x * BOOST if format == FLOAT64 else x, g, second)
+    elif kind == SIGN:
+        value = where(x > 0.0, c, where(x < 0.0, negated(c), x))
+    elif kind == LINEAR:
+        value = x * c
+    elif kind == WHOLE_SLOPE:
+        # Each factor moves the same way, so no partial product leaves the range before the last.
+        value = x * c * size
+        while degree > 3:
+            value, degree = value * size, degree - 1
+    elif kind == TIED:
+        tied = where(size == a, 1.0, 0.0)
+        value, second = copysign(tied, x) * c, second + tied
+    elif kind == SCALED:
+        return x * a * c, fma(x * a, x * a, first), second
+    elif kind == PROJECTION:
+        return fma(g, a, negated(x * c)), first, second
+    elif reads_other(kind):
+        (x, x_exponent), (g, g_exponent) = split(x), split(g)
+        if kind == PRODUCT_SPAN:
+            return x, at_least(first, x_exponent + g_exponent + SPAN_BIAS), second
+        if kind == FAR_PRODUCT:
+            return x, fma(x * g, two_to(x_exponent + g_exponent - a), first), second
+        top = at_least(g_exponent + b, x_exponent + d)
+        value = g * a * two_to(g_exponent + b - top) - x * c * two_to(x_exponent + d - top)
+        return scale(value, top), first, second
+    elif kind != ABSOLUTE:
+        precise = (format == FLOAT64) | (kind == FAR_POWER) | (kind == FAR_SLOPE)
+        whole, rest = log2(size, precise)
+        if kind != POWER:
+            whole, rest = whole - a, rest - b
+        value, power = exp2(with_limits(size, whole), rest, high, low, precise)
+        if kind < SIGN:
+            return x, fma(value, two_to(power), first), second
+        value = copysign(value, x) * c
+        value = scale(value, power + d) if precise else value * two_to(power + d)
+        value = where(x == 0.0, x, value)
+    return value, first + value, second

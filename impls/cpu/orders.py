@@ -1,0 +1,91 @@
+"""Chooses the arithmetic for a norm of order p."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from .native import loops, p_norms, terms
+from .native.compiling import address
+from .native.formats import CODES
+
+_LARGEST_DEGREE = 8
+_KINDS = {
+    0.0: (terms.NONZERO, terms.SIGN),
+    1.0: (terms.ABSOLUTE, terms.SIGN),
+    2.0: (terms.SQUARE, terms.LINEAR),
+    **{float(p): (terms.WHOLE, terms.WHOLE_SLOPE) for p in range(3, _LARGEST_DEGREE + 1)},
+    math.inf: (terms.LARGEST, terms.TIED),
+    -math.inf: (terms.SMALLEST, terms.TIED),
+}
+
+
+def loop(kind: int, dtype: np.dtype[Any], paired: bool = False) -> int:
+    return address(loops.specialised(kind, CODES[dtype.name], paired))
+
+
+def _halves(name: str, exact: Fraction) -> dict[str, float]:
+    """An exponent as its first 40 bits and the rest, together beyond float64's precision."""
+    mantissa, power = math.frexp(exact)
+    high = math.ldexp(round(mantissa * 2**40), power - 40)
+    return {f"{name}_high": high, f"{name}_low": float(exact - Fraction(high))}
+
+
+@dataclass(frozen=True)
+class Order:
+    """A norm of x or, if `paired`, of x - y."""
+
+    p: float
+    dtype: np.dtype[Any]
+    paired: bool = False
+
+    @classmethod
+    def of(cls, p: float, dtype: np.dtype[Any], size: int, paired: bool = False) -> "Order":
+        """Orders beyond 2^±60 give what those limits give. No elements give what order 1 does."""
+        p = float(p) if size else 1.0
+        if abs(p) > 2.0**60:
+            p = math.copysign(math.inf, p)
+        return cls(p and math.copysign(max(abs(p), 2.0**-60), p), dtype, paired)
+
+    @property
+    def kinds(self) -> tuple[int, int]:
+        return _KINDS.get(self.p, (terms.POWER, terms.POWER_SLOPE))
+
+    @property
+    def cost(self) -> int:
+        return 8 if self.kinds[0] == terms.POWER else 1 + self.paired
+
+    @property
+    def trusts_out(self) -> bool:
+        """Whether the gradient may start from the rounded result, whose error p - 1 multiplies."""
+        if math.isinf(self.p):
+            return self.dtype.itemsize >= 4 or not self.paired
+        return self.dtype.itemsize >= 4 and 0 < abs(self.p - 1) <= 4 and abs(self.p) >= 2.0**-4
+
+    def fields(self, gradient: bool) -> dict[str, Any]:
+        """The plan's fields for the arithmetic."""
+        p, (reduce_kind, map_kind) = self.p, self.kinds
+        wide = self.dtype.itemsize == 8
+        fields: dict[str, Any] = {"paired": self.paired, "reduce_kind": -1, "map_kind": -1}
+        if gradient:
+            fields |= {"map_kind": map_kind, "map_loop": loop(map_kind, self.dtype, self.paired)}
+        if gradient and map_kind == terms.SIGN:
+            return fields
+        fields["reduce_kind"] = reduce_kind
+        fields["reduce_loop"] = loop(reduce_kind, self.dtype, self.paired)
+        fields["measure"] = address(p_norms.measure)
+        if p in (0, 1) or math.isinf(p):
+            return fields
+        exact = Fraction(p)
+        fields |= _halves("order", exact) | _halves("root", 1 / exact) | _halves("slope", exact - 1)
+        fields["degree"] = int(p) if p in _KINDS else 0
+        fields["precise"] = wide or abs(p) < 1
+        fields["careful"] = not 2.0**-4 <= abs(p) <= 256
+        # The powers of float32 numbers fit float64 up to the sixth, and so do their roots.
+        if wide or not 1 <= abs(p) <= 6:
+            reach = 900 * min(abs(p), 1)
+            fields |= {"least": 2.0**-reach, "most": 2.0**reach}
+            fields["any_loop"] = address(loops.any_loop)
+        return fields

@@ -1,0 +1,212 @@
+"""Divides a call into panels, tiles and tasks, from its shapes and strides alone."""
+
+import ctypes
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .buffers import Array
+from .calls import Layout, Shape
+from .native import staging, sweeps
+from .native.compiling import address
+from .native.formats import CODES, FLOAT64
+from .native.launching import launcher
+from .native.pointers import Word
+from .native.records import (
+    ARRAYS,
+    ARRAYS_OFFSET,
+    COLUMNS,
+    RESULT,
+    ROWS,
+    STRIDED,
+    TILED,
+    UNUSED,
+    Plan,
+)
+from .native.threads import POOL
+from .native.vectors import LANES
+
+_TILE = 8192  # Elements that stay in the fastest caches from one sweep to the next.
+_WIDEST = 2048  # Slices side by side in a panel.
+_GRAIN = 16384  # Cheap elements that are worth a task.
+_MOST_TASKS = 256
+_STREAMED_BYTES = 1 << 24  # Results this large would only push the inputs out of the cache.
+
+
+@dataclass
+class _Axis:
+    size: int
+    reduced: bool
+    strides: Shape
+    block: int = 1
+    extent: int = UNUSED
+
+    @property
+    def blocks(self) -> int:
+        """Along a row, a remainder of less than one vector joins the block before it."""
+        least = LANES if self.extent == COLUMNS else 1
+        return max((self.size - least) // self.block + 1, min(self.size, 1))
+
+
+def memory_order(layout: Layout) -> list[int]:
+    """The axes from the fastest in memory to the slowest. Broadcast axes come last."""
+    axes = reversed(range(len(layout.shape)))
+    return sorted(axes, key=lambda axis: abs(layout.strides[axis]) or math.inf)
+
+
+def dense(shape: Shape, order: Sequence[int], itemsize: int) -> Shape:
+    """The strides of an array without gaps whose axes lie in this order."""
+    strides = [0] * len(shape)
+    for axis in order:
+        strides[axis], itemsize = itemsize, itemsize * max(shape[axis], 1)
+    return tuple(strides)
+
+
+def _merged_axes(
+    shape: Shape, order: Sequence[int], reduced: Collection[int], strides: Mapping[int, Shape]
+) -> list[_Axis]:
+    axes: list[_Axis] = []
+    for number in order:
+        if shape[number] == 1:
+            continue
+        steps = tuple(strides[slot][number] if slot in strides else 0 for slot in range(STRIDED))
+        axis = _Axis(shape[number], number in reduced, steps)
+        if axes and axes[-1].reduced == axis.reduced:
+            inner = axes[-1]
+            if steps == tuple(step * inner.size for step in inner.strides):
+                inner.size *= axis.size
+                continue
+        axes.append(axis)
+    return axes
+
+
+def _tile_axes(axes: list[_Axis], itemsize: int) -> tuple[_Axis, _Axis]:
+    """The axes down and along a tile. At most one is kept, so a slice is a row or a column."""
+    while len(axes) < 2 or not any(axis.reduced for axis in axes):
+        axes.append(_Axis(1, True, (0,) * STRIDED))
+    long = [axis for axis in axes if axis.size >= LANES]
+    along = long[0] if long else max(axes, key=lambda axis: axis.size)
+    others = [axis for axis in axes if axis is not along and (along.reduced or axis.reduced)]
+    crossing = [axis for axis in others if _crosses(axis, along, itemsize)]
+    down = (crossing or others)[0]
+    down.extent, along.extent = ROWS, COLUMNS
+    return down, along
+
+
+def _crosses(down: _Axis, along: _Axis, itemsize: int) -> bool:
+    """Whether some operand is contiguous down a tile, and so must be transposed."""
+    return any(
+        down.strides[slot] == itemsize and along.strides[slot] not in (0, itemsize)
+        for slot in range(TILED)
+    )
+
+
+def _choose_blocks(down: _Axis, along: _Axis, itemsize: int, staged: bool, size: int) -> None:
+    if _crosses(down, along, itemsize):
+        rows = min(down.size, 64)
+        columns = min(_TILE // max(rows, 1), 1024)
+    elif along.reduced:
+        rows, columns = 256, _TILE
+    else:
+        rows, columns = 64, _WIDEST
+        if down.size < 256:  # Too short to share out in parts, so there must be enough panels.
+            columns = min(max(size // max(down.size, 1) // 16, 256), _WIDEST)
+    count = max(-(-along.size // columns), 1)
+    along.block = max(-(-along.size // (count * LANES)), 1) * LANES
+    down.block = min(max(_TILE // along.block, 1), rows if rows < 64 else 256)
+    if not along.reduced:
+        down.block = min(down.block, 64)
+    elif down.block > LANES:
+        down.block -= down.block % LANES
+    down.block = max(min(down.block, down.size), 1)
+
+
+def _padded(size: int) -> int:
+    """A number of bytes as an odd number of cache lines, so that rows fall in different sets."""
+    return (-(-size // 64) | 1) * 64
+
+
+def planned(
+    program: Callable[[int], int],
+    dtype: np.dtype[Any],
+    shape: Shape,
+    order: Sequence[int],
+    reduced: Collection[int],
+    strides: Mapping[int, Shape],
+    cost: int = 1,
+    **fields: float,
+) -> Callable[..., object]:
+    """A function of the operands, in the order of their slots, that runs a program on each panel.
+
+    `strides` has those of each operand, by slot, for every axis of `shape`. `cost` is the work for
+    an element, in multiples of a plain sum's.
+    """
+    itemsize, size = dtype.itemsize, math.prod(shape)
+    axes = _merged_axes(shape, order, reduced, strides)
+    down, along = _tile_axes(axes, itemsize)
+    staged = [
+        slot
+        for slot in strides
+        if slot < TILED and (along.strides[slot] != itemsize or along.size < LANES)
+    ]
+    _choose_blocks(down, along, itemsize, bool(staged), size)
+    kept = [axis for axis in axes if not axis.reduced]
+    swept = [axis for axis in axes if axis.reduced]
+
+    plan = Plan(format=CODES[dtype.name], pool=POOL.address, **fields)
+    plan.program, plan.copy = address(program), address(staging.copier(itemsize))
+    for kernel in (sweeps.task, sweeps.sweep, sweeps.part, sweeps.transfer):
+        setattr(plan, kernel.__name__, address(kernel))
+    rows = [
+        (axis.size, axis.block, axis.blocks, axis.extent, *axis.strides) for axis in kept + swept
+    ]
+    table = (Word * sum(map(len, rows)))(*(word for row in rows for word in row))
+    plan.axes, plan.kept_axes, plan.reduced_axes = ctypes.addressof(table), len(kept), len(swept)
+    plan.by_column, plan.slice_step = not along.reduced, 0 if down.reduced else 8
+    plan.pitches[:], plan.steps[:] = down.strides[:TILED], along.strides[:TILED]
+    plan.slice_strides[:] = (along if plan.by_column else down).strides
+
+    plan.panels = math.prod(axis.blocks for axis in kept)
+    plan.tiles = math.prod(axis.blocks for axis in swept)
+    plan.period = max(64 // down.block, 1) if plan.format == FLOAT64 else 1 << 16
+    shares = min(size * cost // _GRAIN, _MOST_TASKS) if size * cost >= 4 * _GRAIN else 1
+    parts = min(plan.tiles, size * cost // _GRAIN // max(plan.panels, 1), shares)
+    if plan.by_column:  # Each part has a row of sums to clear and to merge.
+        parts = min(parts, math.prod(axis.size for axis in swept) // 64, 16)
+    plan.parts = parts if plan.panels < min(parts, 8) else 1
+    plan.tasks = 1 if plan.parts > 1 else max(min(shares, plan.panels), 1)
+    written = size if max(strides.keys() & {RESULT, RESULT + 1}, default=0) else 0
+    aligned = all(step % 64 == 0 for step in down.strides[RESULT:TILED])
+    plan.streaming = aligned and written * itemsize >= _STREAMED_BYTES
+
+    columns = along.block + LANES
+    plan.span = _padded(
+        8 * (columns if plan.by_column else 1 if down.reduced else down.block) + 128
+    )
+    plan.buffer_pitch = _padded(columns * itemsize)
+    plan.totals = ARRAYS_OFFSET + ARRAYS * plan.span
+    offset = plan.totals + 2 * plan.span
+    for slot in staged:
+        plan.buffers[slot], offset = offset, offset + down.block * plan.buffer_pitch
+    plan.sums, plan.seat_bytes = offset, offset + 2 * plan.span + 64
+    return runner(sweeps.run, plan, plan.parts > 1 or plan.tasks > 1, table)
+
+
+def runner(
+    kernel: Callable[..., int], plan: ctypes.Structure, parallel: bool, *tables: object
+) -> Callable[..., int]:
+    """A function of the operands that launches a kernel, and keeps its plan alive."""
+    launch, entry, where, threads = (
+        launcher(),
+        address(kernel),
+        ctypes.addressof(plan),
+        POOL.threads,
+    )
+
+    def run(*operands: Array | None, _alive: object = (plan, tables)) -> int:
+        return launch(entry, where, threads() if parallel else 1, operands)
+
+    return run
