@@ -1,10 +1,8 @@
 """The public function: judge implementations, and return the results."""
 
 import os
-import shlex
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
@@ -125,16 +123,7 @@ def prepare(directory: Path) -> None:
 def publish(results: Results, directory: Path) -> Results:
     from ..reports import publish as reports
 
-    failures = [
-        replace(
-            each,
-            replay=shlex.join(
-                ["opconform", "replay", str(directory / "failures" / f"{each.id}.json")]
-            ),
-        )
-        for each in results.failures
-    ]
     try:
-        return reports.publish(replace(results, failures=failures), directory)
+        return reports.publish(results, directory)
     except OSError as error:
         raise UsageError(f"Cannot write to {directory}: {error}. Choose another --out.") from error

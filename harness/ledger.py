@@ -140,7 +140,7 @@ def _why_not(subject: Subject, key: Key) -> tuple[Status, str]:
     """Why a row has no verdict at all."""
     check, clause = key
     role: Role = "forward"
-    if check == "gradients" or clause.startswith("out_grad_shape"):
+    if check == "gradients" or clause.startswith(("out_grad_shape", "grad_refusal")):
         role = "gradient"
     elif clause in _SHAPE_CLAUSES:
         role = "shape"

@@ -1,23 +1,20 @@
 """The trials for one operator and dtype. They depend on no check's selection and no verdict."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
-from itertools import chain, combinations, count, cycle, islice, zip_longest
+from itertools import chain, combinations, count, cycle, islice
 from random import Random
 from typing import Literal
 
 from ..reference.definition import Definition
-from ..spec.dtypes import FORMATS
 from .cases import attributes, corners, invalid, large, layouts, symbolic
-from .cases.case import OUT_GRAD, Case
+from .cases.case import OUT_GRAD
 from .cases.compose import Recipe, compose
 from .cases.extents import Form
 from .cases.structure import Scope
 from .checks import results
 from .checks.compare import is_telling
 from .checks.problem import Problem
-from .checks.refusals import judged_refusal
 from .checks.trial import Trial
 
 Effort = Literal["quick", "standard", "deep"]
@@ -51,6 +48,7 @@ BUDGETS: dict[Effort, Budget] = {
 
 # Kernels for 16-bit floats seldom have code of their own for each shape, so they get fewer cases.
 _NARROW_SHARE = 0.35
+FULL_WIDTH = ("float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Suite:
     @property
     def budget(self) -> Budget:
         budget = BUDGETS[self.effort]
-        if FORMATS[self.dtype].bits < 24 and self.effort == "standard":
+        if self.dtype not in FULL_WIDTH and self.effort == "standard":
             budget = budget.scaled(_NARROW_SHARE)
         total = sum(astuple(budget))
         return (
@@ -73,19 +71,33 @@ class Suite:
         )
 
     def trials(self) -> Iterator[Trial]:
-        """Small before large, and invalid calls last, as one that gets through may corrupt memory."""
+        """Invalid calls come last, as one that gets through may corrupt memory."""
+        return chain(self._small(), self.drawn_trials(), self._large(), self._invalid())
+
+    def fixed_trials(self) -> Iterator[Trial]:
+        """Those that no seed changes, short of deep effort, with the costly ones last."""
+        return chain(self._small(), self._invalid(), self._large())
+
+    def drawn_trials(self) -> Iterator[Trial]:
+        from .cases import drawn  # Importing Hypothesis is slow.
+
+        cases = drawn.cases(self.scope, self.dtype, self._label("drawn", True), self.budget.drawn)
+        yield from self._calls(Problem(self.definition, case) for case in cases)
+
+    def _small(self) -> Iterator[Trial]:
         budget = self.budget
         yield from self._calls(islice(self._corners(), budget.corners))
-        yield from self._calls(self._drawn(budget.drawn))
         yield from self._across_calls(budget.memory)
         yield from self._in_place(budget.in_place)
         yield from self._shapes(budget.shapes)
-        yield from self._calls(islice(self._tamed(large.large(self.scope), "large"), budget.large))
+
+    def _large(self) -> Iterator[Trial]:
+        problems = self._tamed(large.large(self.scope), "large")
+        yield from self._calls(islice(problems, self.budget.large))
         if self.effort != "quick" and not self.max_cases:
             yield from self._growth()
         if self.dtype == "float32" and self.effort != "quick":
             yield from self._calls(self._huge(), subsets=False)
-        yield from self._invalid(budget.invalid)
 
     def _label(self, group: str, seeded: bool = False) -> str:
         return f"{self.scope.op.name}/{self.dtype}/{group}" + f"/{self.seed}" * seeded
@@ -105,12 +117,6 @@ class Suite:
             for recipe, random in corners.recipes(self.scope, self._label(f"{turn}", turn > 0)):
                 if problem := self._problem(recipe, random):
                     yield problem
-
-    def _drawn(self, number: int) -> Iterator[Problem]:
-        from .cases import drawn  # Importing Hypothesis is slow.
-
-        for case in drawn.cases(self.scope, self.dtype, self._label("drawn", True), number):
-            yield Problem(self.definition, case)
 
     def _calls(self, problems: Iterable[Problem], subsets: bool = True) -> Iterator[Trial]:
         turns = count()
@@ -213,43 +219,33 @@ class Suite:
             for case in symbolic.variants(self.scope.op, problem.case, random):
                 yield Trial("shape", Problem(self.definition, case))
 
-    def _invalid(self, number: int) -> Iterator[Trial]:
-        """Mutants, dealt out so that each refusal, and each way of earning it, comes early."""
-        op = self.scope.op
+    def _invalid(self) -> Iterator[Trial]:
+        number = self.budget.invalid
         forms = [
             Form(2, least=2, most=4, broadcast=False),
             Form(1, least=3),
             Form(3, least=2, most=3),
         ]
         forms += [Form(2, (0,), least=2), Form(2, (1031,), 0, least=2, most=3), Form(2, most=1)]
-        recipes = [
-            replace(
-                recipe, optional=bool((at + at // len(forms)) % 2) if at < 2 * len(forms) else None
-            )
-            for at, recipe in enumerate(self._plain(islice(cycle(forms), max(number // 12, 2))))
+        plain = self._plain(islice(cycle(forms), max(number // 12, 2)))
+        # Each form comes once with every optional input and once with none.
+        recipes = (
+            replace(recipe, optional=bool((at + at // len(forms)) % 2) if at < 12 else None)
+            for at, recipe in enumerate(plain)
+        )
+        bases = [
+            problem.case if problem.differentiable else problem.case.forward_only()
+            for problem in self._problems(recipes, "invalid")
         ]
-        queues: dict[str, list[tuple[int, Case]]] = {}
-        seen: Counter[tuple[str, str]] = Counter()
-        for problem in self._problems(recipes, "invalid"):
-            taken = set()
-            for label, case in invalid.mutants(self.scope, problem.case):
-                if label in taken or (OUT_GRAD in case.tensors and not problem.differentiable):
-                    continue
-                if error := judged_refusal(op, case):
-                    taken.add(label)
-                    seen[key := (error.refusal.name, label)] += 1
-                    queues.setdefault(error.refusal.name, []).append((seen[key], case))
-        ordered = [sorted(queue, key=lambda entry: entry[0]) for queue in queues.values()]
-        # Refusing what has no answer matters more than conventions do, so those get fewer cases.
-        ordered = [
-            queue if op.refusals[name].level == "core" else queue[: max(number // 12, 2)]
-            for name, queue in zip(queues, ordered, strict=True)
-        ]
-        dealt = (entry[1] for entry in chain(*zip_longest(*ordered)) if entry)
-        for at, case in enumerate(islice(dealt, max(number, len(queues)))):
-            if OUT_GRAD not in case.tensors and at < max(number // 4, len(queues)):
-                yield Trial("shape", Problem(self.definition, symbolic.concrete(case)))
+        thorough = self.effort != "quick" and not self.max_cases and self.dtype in FULL_WIDTH
+        for at, (case, base) in enumerate(invalid.dealt(self.scope, bases, number, thorough)):
             yield Trial("invalid", Problem(self.definition, case))
+            if OUT_GRAD in case.tensors or at >= max(number // 3, 12):
+                continue
+            yield Trial("shape", Problem(self.definition, symbolic.concrete(case)))
+            if OUT_GRAD in base.tensors:
+                backward = case.with_tensors(out_grad=base.tensors[OUT_GRAD])
+                yield Trial("invalid", Problem(self.definition, backward))
 
 
 def _tells_at_core(problem: Problem) -> bool:

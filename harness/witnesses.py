@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..reports.results import Failure
+from ..reports.results import Failure, InferenceRecord
+from ..spec import Operator
+from ..spec.validation import infer
 from .cases.case import Case
 from .cases.large import LARGE
 from .cases.records import to_record
@@ -153,6 +155,15 @@ def failure_id(subject: Subject, key: Key, dtype: str) -> str:
     return f"{name}-{subject.op.name}.{key[1]}-{key[0]}-{dtype}"
 
 
+def _inference(op: Operator, case: Case) -> InferenceRecord:
+    found = infer(op, case.symbols or case.shapes, case.attributes)
+    return InferenceRecord(
+        outputs=[None if shape is None else list(shape) for shape in found.outputs],
+        required=list(found.required),
+        implied=list(found.implied.pairs),
+    )
+
+
 def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Failure:
     op, load = subject.op, subject.worker.load
     trial, evidence, case = shrunk.trial, shrunk.verdict.evidence, shrunk.trial.case
@@ -171,6 +182,7 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         arrays=subject.worker.description.implementation.arrays,
         device=load.device,
         specs=list(load.specs),
+        timeout=subject.worker.timeout,
         op=op.name,
         clause=f"{op.name}.{clause.name}",
         sentence=clause.sentence,
@@ -187,7 +199,9 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         forward=subject.functions["forward"] if starts_forward else None,
         outputs=[output.name for output in op.outputs],
         differentiable=list(op.differentiable),
+        aliases=[output.name for output in op.outputs if output.aliases],
         case=to_record(case),
+        inference=None if refusal_of(op, case) else _inference(op, case),
         elements=case.elements,
         before=to_record(trial.other().case) if needs_other else None,
         mismatch=evidence.mismatch() if evidence.mismatch else None,

@@ -80,6 +80,8 @@ class Arithmetic:
         low, high = self.accumulator.ordinary
         self.ordinary &= low <= abs(value) <= high or abs(value) in (0, INF)
         number, error = self.literal(value)
+        if error and "range" not in self.strict:
+            error = max(error, min(abs(self.format.round(value) - value), abs(value)))
         if self.format.bits > _SINGLE.bits and (single := _SINGLE.round(value)) != value:
             self.tighter.add("attribute_precision")
             if "attribute_precision" not in self.strict:

@@ -155,6 +155,18 @@ class Function:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InferenceRecord:
+    """What the shape rule gives for a valid call.
+
+    `required` are the equalities that a shape function must record, and `implied` all that hold.
+    """
+
+    outputs: list[list[int | str] | None]
+    required: list[tuple[int | str, int | str]]
+    implied: list[tuple[int | str, int | str]]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     """The smallest case found that breaks one clause. It is stored as failures/<id>.json too.
 
@@ -172,6 +184,7 @@ class Failure:
     arrays: str = "numpy"
     device: str | None = None  # The --device argument, if any.
     specs: list[str] = field(default_factory=list)  # The --spec files that declare the operator.
+    timeout: float = 30.0
     op: str
     clause: str
     sentence: str
@@ -187,8 +200,10 @@ class Failure:
     function: Function
     forward: Function | None = None  # Called first, if `function` names its outputs.
     outputs: list[str]  # The operator's outputs, in order.
+    aliases: list[str] = field(default_factory=list)  # Outputs that may be an input, or None.
     differentiable: list[str]  # The inputs that have gradients, in order.
     case: CaseRecord
+    inference: InferenceRecord | None = None  # Absent if the call is invalid.
     elements: int  # In the case's largest input.
     before: CaseRecord | None = None  # Another call that the failure needs, or may need.
     mismatch: Mismatch | None = None

@@ -107,6 +107,7 @@ class Operator:
             "broadcast": broadcasts,
             "axis_range": has_axis,
             "shape_refusal": constrained or broadcasts or has_axis,
+            "grad_refusal": self.differentiable and (constrained or broadcasts or has_axis),
             "index_range": any(isinstance(input.indices, str) for input in self.inputs),
             "index_dtype": len(self.floating) < len(self.inputs),
             "mixed_dtypes": len(self.floating) > 1,

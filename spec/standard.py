@@ -60,6 +60,9 @@ _TABLE: tuple[tuple[str, Level, tuple[Check, ...], str], ...] = (
      "Outputs after the first have the specified values, shapes and dtypes."),
     ("shape_refusal", "convention", ("shapes",),
      "The shape function refuses shapes that have no meaningful result."),
+    ("grad_refusal", "convention", ("errors",),
+     "A call with no meaningful result has no gradient either: the gradient function refuses it, "
+     "unless it starts from a forward call that does."),
     ("error_type", "convention", ("errors",),
      "A refused call raises ValueError."),
     ("range", "robust", _BOTH,

@@ -26,7 +26,7 @@ class Recipe:
     """`scale` is a share of the ordinary range's exponent: 0 leaves values near 1.
 
     `fill` is what lies along a long axis: "tiles", or filler around "needles" or a "window".
-    `plants` put a value "first", "inside" or "last" in one input.
+    `plants` put a value "first", "inside" or "last" in one input, or last in "all".
     """
 
     form: Form = field(default_factory=Form)
@@ -98,8 +98,9 @@ def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case:
         _fill(data, floating, min(filler, source.format.largest / 4), recipe.spot)
     target = random.choice(list(floating)) if recipe.plants else ""
     for value, place in recipe.plants:
-        if data[target].size:
-            data[target][_place(floating[target], place, random)] = value
+        for name in floating if place == "all" else [target]:
+            if data[name].size:
+                data[name][_place(floating[name], place, random)] = value
     tensors = {
         input.name: Array(cast(data[input.name], dtype), shapes.axes[input.name])
         if input.indices is None
@@ -187,7 +188,7 @@ def _place(axes: Axes, place: str, random: Random) -> tuple[int, ...]:
     for axis, size in zip(axes, stored(axes), strict=True):
         low, high = axis.period if isinstance(axis, Stretch) else 0, size - 1
         inside = random.randint(low + 1, high - 1) if high - low > 1 else random.randint(low, high)
-        index.append({"first": low, "inside": inside, "last": high}[place])
+        index.append({"first": low, "inside": inside}.get(place, high))
     return tuple(index)
 
 

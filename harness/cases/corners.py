@@ -71,14 +71,15 @@ def _long_along(random: Random) -> Form:
 def _infinite(random: Random) -> Recipe:
     plants = tuple((random.choice((math.inf, -math.inf)), at) for at in random.sample(_PLACES, 2))
     form = random.choice((_row, _row, _vector, _long_along))(random)
-    return _plain(
-        form, plants=plants[: random.randint(1, 2)], relation=random.choice(("equal", None))
-    )
+    return _plain(form, plants=plants[: random.randint(1, 2)])
 
 
-def _nan_beside(random: Random) -> Recipe:
-    a, b = random.sample(_PLACES, 2)
-    return _plain(_row(random), plants=((random.choice((math.inf, 0.0)), a), (math.nan, b)))
+def _nan_beside(value: float) -> Feature:
+    def feature(random: Random) -> Recipe:
+        a, b = random.sample(_PLACES, 2)
+        return _plain(_row(random), plants=((value, a), (math.nan, b)))
+
+    return feature
 
 
 FEATURES: tuple[Feature, ...] = (
@@ -107,7 +108,8 @@ FEATURES: tuple[Feature, ...] = (
     lambda random: _planted(_long_along, (math.nan, random.choice(_PLACES[::2])))(random),
     _planted(_long_along, (math.nan, "inside")),
     lambda random: _planted(_vector, (math.nan, random.choice(_PLACES)))(random),
-    _nan_beside,
+    _nan_beside(math.inf),
+    _family("band", scale=0.44),
     _family("band", scale=-0.44),
     _family("band", scale=0.3),
     _family("negative", "positive", "ascending"),
@@ -117,6 +119,8 @@ FEATURES: tuple[Feature, ...] = (
     _family("top", "extremes"),
     _family("bottom", "anything"),
     _family("traces"),
+    _nan_beside(0.0),
+    lambda random: _plain(_row(random), plants=((random.choice((1, -1)) * math.inf, "all"),)),
     lambda random: _plain(Form(rank=random.randint(2, 3), lengths=(0,), along=False)),
     lambda random: _plain(Form(rank=random.randint(1, 2), lengths=(1,), along=True)),
     lambda random: _plain(Form(rank=random.randint(3, 6), most=3, broadcast=True), "normal"),

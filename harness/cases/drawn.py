@@ -1,7 +1,8 @@
 """Random cases, drawn by Hypothesis."""
 
 import math
-import tempfile
+import os
+from pathlib import Path
 from random import Random
 
 import hypothesis
@@ -87,12 +88,12 @@ def cases(scope: Scope, dtype: str, seed: str, count: int) -> list[Case]:
         ):
             found.append(case)
 
-    # Hypothesis caches what it reads from source files; keep that out of the user's folder.
+    # Hypothesis caches what it reads from source files. That does not belong in the user's folder.
     home = configuration.storage_directory(intent_to_write=False)
-    with tempfile.TemporaryDirectory() as scratch:
-        configuration.set_hypothesis_home_dir(scratch)
-        try:
-            collect()
-        finally:
-            configuration.set_hypothesis_home_dir(getattr(home, "path", home))
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    configuration.set_hypothesis_home_dir(cache / "opconform" / "hypothesis")
+    try:
+        collect()
+    finally:
+        configuration.set_hypothesis_home_dir(getattr(home, "path", home))
     return found

@@ -1,20 +1,60 @@
 """Calls that miss validity by one step. The spec says which of these mutants it refuses, and why."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from ...reference.axes import Stretch
-from ...spec import Axis, Integer, Size
+from ...spec import Axis, Integer, InvalidCallError, Operator, Refusal, Size
 from .case import OUT_GRAD, Array, Case, cast
-from .structure import Scope, slots
+from .structure import Scope, refusal_of, slots
 
 Mutant = tuple[str, Case]
 
 
-def mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
+def judged_refusal(op: Operator, case: Case) -> InvalidCallError | None:
+    """The error that a kernel is asked for. Which axes a 0-d tensor has is itself a convention."""
+    error = refusal_of(op, case)
+    if error is None or error.refusal.name not in op.all_clauses:
+        return None
+    return error if any(case.shapes.values()) or error.refusal.name == "out_grad_shape" else None
+
+
+def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[tuple[Case, Case]]:
+    """Refused mutants, each with its base, so ordered that every refusal and step comes early.
+
+    There are about `number`; if `thorough`, also enough for each step that earns a core refusal.
+    """
+    queues: dict[Refusal, list[tuple[int, Case, Case]]] = {}
+    seen: Counter[tuple[Refusal, str]] = Counter()
+    for base in bases:
+        taken = set()
+        for label, case in _mutants(scope, base):
+            if label not in taken and (error := judged_refusal(scope.op, case)):
+                taken.add(label)
+                seen[error.refusal, label] += 1
+                queues.setdefault(error.refusal, []).append(
+                    (seen[error.refusal, label], case, base)
+                )
+    ordered = [
+        sorted(queue, key=lambda entry: entry[0])[
+            : None if refusal.level == "core" else max(number // 12, 2)
+        ]
+        for refusal, queue in queues.items()
+    ]
+    entries = (entry for entry in chain(*zip_longest(*ordered)) if entry)
+    return [
+        (case, base)
+        for at, (turn, case, base) in enumerate(entries)
+        if at < max(number, len(queues)) or (thorough and turn == 1)
+    ]
+
+
+def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
     """Each mutant of a valid case, with a label for the kind of step."""
     forward = case.forward_only()
     yield from _attributes(scope, forward)

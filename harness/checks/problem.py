@@ -103,7 +103,7 @@ class Problem:
         arithmetic = evaluation.arithmetic
         own = [t for t, o in zip(evaluation.outputs, self.op.outputs, strict=True) if not o.aliases]
         numbers = [number for tensor in own if tensor is not None for number in tensor.grid.data]
-        if not arithmetic.ordinary and not (
+        if (arithmetic.narrow or not arithmetic.ordinary) and not (
             arithmetic.representable and all(map(arithmetic.holds, numbers))
         ):
             return None
@@ -172,7 +172,10 @@ class Problem:
         grid = tensor.grid
         pairs = np.array(grid.data, np.float64).reshape(-1, 2)
         value, bound = pairs[:, 0], pairs[:, 1] * SLACK
-        if not arithmetic.ordinary:
+        if "range" in arithmetic.strict:  # Constants were not rounded to storage, but results are.
+            own = np.abs(value) * SLACK * arithmetic.format.roundoff
+            bound = np.where(bound > 0, np.maximum(bound, own), bound)
+        if arithmetic.narrow or not arithmetic.ordinary:
             bound[[not arithmetic.holds(number) for number in grid.data]] = math.inf
         if self.finite:  # A division by zero, say, has no right answer.
             bound[~np.isfinite(value)] = math.inf

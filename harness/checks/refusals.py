@@ -1,19 +1,11 @@
 """The errors check: an invalid call is refused, with the right type and message."""
 
-from ...spec import InvalidCallError, Operator
+from ...spec import InvalidCallError
 from ..cases.case import OUT_GRAD, Case
-from ..cases.structure import refusal_of
+from ..cases.invalid import judged_refusal
 from ..worker.protocol import Reply, Request, Role
 from .subject import Subject
 from .verdict import Claim, Evidence, Verdict, decided, interrupted
-
-
-def judged_refusal(op: Operator, case: Case) -> InvalidCallError | None:
-    """The error that a kernel is asked for. Which axes a 0-d tensor has is itself a convention."""
-    error = refusal_of(op, case)
-    if error is None or error.refusal.name not in op.all_clauses:
-        return None
-    return error if any(case.shapes.values()) or OUT_GRAD in case.tensors else None
 
 
 def invalid_call(subject: Subject, case: Case) -> list[Verdict]:
@@ -22,15 +14,22 @@ def invalid_call(subject: Subject, case: Case) -> list[Verdict]:
     if error is None or role not in subject.functions:
         return []
     name = error.refusal.name
-    if role == "gradient" and name != "out_grad_shape":
+    backward = role == "gradient" and name != "out_grad_shape"
+    if backward and (error.refusal.level != "core" or "grad_refusal" not in subject.op.all_clauses):
         return []
-    refused = Claim("errors", name)
-    reply = subject.call(Request(subject.op.name, role, case), name)
+    if backward and subject.gradient_needs_forward:
+        forward = subject.call(Request(subject.op.name, "forward", case.forward_only()), name)
+        subject.tainted |= forward.outcome == "returned"
+        return [Verdict(Claim("errors", "grad_refusal"), "pass")] * (forward.outcome == "raised")
+    refused = Claim("errors", "grad_refusal" if backward else name)
+    reply = subject.call(Request(subject.op.name, role, case), refused.clause)
     if reply.outcome == "returned":
         subject.tainted |= error.refusal.level == "core" or role == "gradient"
         return [decided(refused, accepted(error, reply, role))]
     if reply.outcome != "raised":
         return [interrupted(refused, reply, role, f"ValueError: {error.sentence}")]
+    if backward:
+        return [decided(refused, None)]
     kind, wrong_type = reply.error_types[0], None
     if "ValueError" not in reply.error_types:
         summary = f"It raised {kind}, not ValueError."

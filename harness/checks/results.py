@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from ...reports import text
 from ...spec.clauses import Check
 from ...spec.dtypes import FORMATS
 from ..worker.protocol import Reply, Request, Result, Role
@@ -163,7 +164,7 @@ def _secondary(
         wanted = f"a tensor {shown(expected.shape)}" if expected else "None"
         summary = f"{output.name} is {got}, but should be {wanted}."
         yield decided(
-            found, result and Evidence("malformed", summary, wanted, got, "forward") or None
+            found, (result and Evidence("malformed", summary, wanted, got, "forward")) or None
         )
     else:
         wrong_shape, wrong_dtype = _structure(problem, "forward", expected, result)
@@ -225,11 +226,11 @@ def _within(
     if share > 1:
         worst = comparison.element(int(shares.argmax()), bound, share)
         where = shown(worst.index) if worst.index else ""
-        summary = (
-            f"{_label(comparison.expected, role)}{where} is {worst.got}, not {worst.expected}."
+        wanted, got = (
+            text.value(each, comparison.format.name) for each in (worst.expected, worst.got)
         )
+        summary = f"{_label(comparison.expected, role)}{where} is {got}, not {wanted}."
         mismatch = partial(comparison.mismatch, bound, part, position)
-        wanted, got = str(worst.expected), str(worst.got)
         evidence = Evidence("values", summary, wanted, got, role, "", mismatch, worst)
         return Verdict(found, "fail", evidence, share=share, error=error)
     if not comparison.result.complete:

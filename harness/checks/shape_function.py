@@ -3,10 +3,11 @@
 from ...spec.shapes import UNKNOWN, Equalities, Shape
 from ...spec.validation import Inference, infer
 from ..cases.case import Case
+from ..cases.invalid import judged_refusal
 from ..cases.structure import refusal_of
 from ..worker.protocol import Reply, Request
 from .problem import Problem
-from .refusals import accepted, judged_refusal, misworded
+from .refusals import accepted, misworded
 from .subject import Subject
 from .verdict import Claim, Evidence, Verdict, case_clauses, claim, decided, interrupted, shown
 

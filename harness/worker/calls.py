@@ -99,6 +99,8 @@ class Caller:
                 self.arrays.refill(self.inputs[name].placed, buffer)
             else:
                 self.inputs[name] = Watched(self.arrays.place(buffer, geometry), geometry)
+            if array.layout and self.inputs[name].placed.storage is None:
+                raise Inexpressible("its tensors have no memory layout")
             self.inputs[name].remember(self.arrays)
         for earlier in self.earlier:  # One that aliases an input has just changed with it.
             earlier.remember(self.arrays)

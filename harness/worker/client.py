@@ -81,6 +81,12 @@ class Worker:
             self.stop()
         return replace(reply, log=self._log() + reply.log) if self._printed else reply
 
+    def switch(self, load: Load) -> None:
+        """Load another plug-in in the same process. Only for those that leave no trace in it."""
+        self.load, self._description = load, None
+        if self._process:
+            self._loaded()
+
     def abandon(self) -> None:
         """From a signal handler: cut short the call under way, and make no more."""
         self._abandoned = True
@@ -115,6 +121,9 @@ class Worker:
                 env=environment,
             )
         self.starts += 1
+        return self._loaded()
+
+    def _loaded(self) -> Description:
         timeout = max(self.timeout, _LEAST_LOAD_SECONDS)
         try:
             answer = self._exchange(self.load, timeout)

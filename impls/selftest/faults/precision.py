@@ -118,7 +118,7 @@ class BlendedBranches(HuberLoss):
         return np.where(overflows, np.nan, super().loss(sizes, delta))
 
 
-@fault("flushed-subnormals", "range", "robust", "l1_norm l1_norm_grad p_norm norm hardtanh")
+@fault("flushed-subnormals", "range", "robust", "l1_norm l1_norm_grad p_norm norm")
 class FlushedSubnormals(Kernel):
     """Subnormal inputs are read as zero."""
 

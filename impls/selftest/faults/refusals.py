@@ -25,7 +25,8 @@ class Lenient(Kernel):
         return function(**given | changes)
 
 
-@fault("axis-equal-to-rank", "refusal", "core", "p_norm norm_grad")
+@fault("axis-equal-to-rank", "refusal", "core", "p_norm")
+@fault("axis-equal-to-rank", "refusal", "convention", "norm_grad")
 class AxisEqualToRank(Lenient):
     """The axis check has <= for <, and an axis equal to the rank wraps to 0."""
 
@@ -132,7 +133,8 @@ class LabelOnePast(Lenient):
         return {"label": np.where(label == given["num_classes"], 0, label)}
 
 
-@fault("negative-label", "refusal", "core", "hsigmoid_loss hsigmoid_loss_grad")
+@fault("negative-label", "refusal", "core", "hsigmoid_loss")
+@fault("negative-label", "refusal", "convention", "hsigmoid_loss_grad")
 class NegativeLabel(Lenient):
     """A negative label counts from the end."""
 
