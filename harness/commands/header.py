@@ -19,5 +19,5 @@ def header(
     """Print the C header that a native plug-in includes. Save it as opconform.h."""
     from ..scaffold import sources
 
-    operators = sources.choose(sources.known_operators(spec_files or []), ops or [])
+    operators = sources.operators(spec_files or [], ops or [])
     typer.echo(sources.header(operators).encode(), nl=False)

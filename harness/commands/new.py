@@ -67,15 +67,15 @@ def _path(name: str, language: Language | None, in_c: bool) -> Path:
 def _write_plugin(path: Path, names: list[str], spec_files: list[Path]) -> None:
     from ..scaffold import sources
 
-    known = sources.known_operators(spec_files)
-    operators = sources.choose(known, names)
+    operators = sources.operators(spec_files, names)
     specs = [word for file in spec_files for word in ("--spec", file)]
     if path.suffix == ".py":
         _create({path: sources.python_plugin(operators)})
         steps = [_command("opconform", "run", path, *specs)]
     else:
         texts = {path: sources.c_plugin(operators)}
-        header, declarations = path.with_name("opconform.h"), sources.header(list(known.values()))
+        header = path.with_name("opconform.h")
+        declarations = sources.header(sources.operators(spec_files))
         if not _holds(header, declarations):
             texts[header] = declarations
         _create(texts)
@@ -97,7 +97,7 @@ def _write_operator(path: Path) -> None:
     name = path.stem
     if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name):
         raise UsageError(f"{name!r} cannot name a function. Use letters, digits and underscores.")
-    if name in sources.known_operators([]):
+    if any(op.name == name for op in sources.operators([])):
         raise UsageError(f"{name} is a built-in operator. Choose another name.")
     _create({path: sources.operator_file(name)})
     show = _command("opconform", "spec", name, "--spec", path)

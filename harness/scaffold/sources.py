@@ -9,23 +9,16 @@ import jinja2
 
 from ...spec import Operator
 from .. import catalog
-from ..errors import UsageError, nearest
 
 # What is particular to an operator or to the C interface lives in impls, which is reached by name.
 _HEADER = "opconform.impls.native.header"
 _STARTERS = "opconform.impls.starters.excerpts"
 
 
-def known_operators(spec_files: Sequence[Path]) -> dict[str, Operator]:
-    return {name: found.operator for name, found in catalog.load(spec_files).items()}
-
-
-def choose(known: dict[str, Operator], names: Sequence[str]) -> list[Operator]:
-    """The named operators, or all of them."""
-    for name in names:
-        if name not in known:
-            raise UsageError(f"There is no operator called {name!r}. {nearest(name, known)}")
-    return [op for name, op in known.items() if name in names or not names]
+def operators(spec_files: Sequence[Path], names: Sequence[str] = ()) -> list[Operator]:
+    """The named operators, or all that are known."""
+    known = catalog.load(spec_files)
+    return [known[name].operator for name in catalog.select(known, names) or known]
 
 
 def header(operators: Sequence[Operator]) -> str:

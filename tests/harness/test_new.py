@@ -1,0 +1,135 @@
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from opconform.harness import api
+from opconform.harness.cli import app
+from opconform.harness.errors import UsageError
+from opconform.spec.ops import OPERATORS
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def opconform(*arguments):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def next_steps(*arguments):
+    return [
+        shlex.split(line) for line in opconform(*arguments).partition("Next:\n")[2].splitlines()
+    ]
+
+
+def written():
+    return sorted(str(path) for path in Path().rglob("*.*") if "__pycache__" not in path.parts)
+
+
+def passing(results):
+    return {(row.op, row.check) for row in results.results if row.status == "pass"}
+
+
+@pytest.mark.parametrize("name", ["mine", "my kernels/mine.c"])
+def test_the_printed_commands_judge_a_plug_in_that_passes_core_for_every_operator(name):
+    *builds, run = next_steps("new", name)
+    for build in builds:
+        subprocess.run([*build, "-Wall", "-Werror"], check=True)
+    assert run[:2] == ["opconform", "run"]
+    results = api.check(run[2], effort="quick", dtypes=["float32"])
+    assert [failure.id for failure in results.failures if failure.level == "core"] == []
+    assert passing(results) >= {(op, c) for op in OPERATORS for c in ("values", "gradients")}
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_one_operator_comes_with_just_the_helpers_that_it_uses(op):
+    build, _ = next_steps("new", "mine", "--c", "--op", op)
+    subprocess.run([*build, "-O0", "-std=c99", "-Wall", "-Werror"], check=True)
+    assert Path("mine.c").read_text().count("\nint opconform_") == 2
+
+    opconform("new", "mine", "--op", op)
+    defined = {}
+    exec(source := Path("mine.py").read_text(), defined)
+    functions = {name: value for name, value in defined.items() if hasattr(value, "__code__")}
+    used = {name for value in functions.values() for name in value.__code__.co_names}
+    assert set(functions) == {op, f"{op}_grad", *(name for name in used if name.startswith("_"))}
+    assert "import opconform" not in source
+
+
+@pytest.mark.parametrize(
+    ("arguments", "files"),
+    [
+        (["mine"], ["mine.py"]),
+        (["mine.py"], ["mine.py"]),
+        (["mine.c"], ["mine.c", "opconform.h"]),
+        (["mine", "--language", "c"], ["mine.c", "opconform.h"]),
+        (["gate", "--operator"], ["gate.py"]),
+    ],
+)
+def test_the_suffix_or_an_option_decides_what_is_written(arguments, files):
+    opconform("new", *arguments)
+    assert written() == files
+
+
+@pytest.mark.parametrize(
+    ("existing", "arguments"),
+    [("a.py", ["a"]), ("a.py", ["a", "--operator"]), ("a.c", ["a.c"]), ("opconform.h", ["a.c"])],
+)
+def test_an_existing_file_is_kept_and_nothing_else_is_written(existing, arguments):
+    Path(existing).write_text("precious")
+    with pytest.raises(UsageError, match=f"{existing} already exists"):
+        opconform("new", *arguments)
+    assert written() == [existing] and Path(existing).read_text() == "precious"
+
+
+def test_a_second_c_plug_in_shares_the_header():
+    opconform("new", "first.c", "--op", "dist")
+    opconform("new", "second.c", "--op", "norm")
+    assert Path("opconform.h").read_text(encoding="utf-8") == opconform("header")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["mine", "--op", "pnorm"], "Did you mean 'p_norm'"),
+        (["mine.py", "--c"], "both Python and C"),
+        (["mine.rs"], r"Use \.py, \.c"),
+        ([""], "does not name a file"),
+        (["x" * 300], "Cannot write"),
+        (["numpy"], "would hide the module numpy"),
+        (["my-op", "--operator"], "cannot name a function"),
+        (["dist", "--operator"], "built-in operator"),
+        (["gate.c", "--operator"], "one Python file"),
+    ],
+)
+def test_a_wrong_call_says_why_and_writes_nothing(arguments, message):
+    with pytest.raises(UsageError, match=message):
+        opconform("new", *arguments)
+    assert written() == []
+
+
+def test_a_new_operator_can_be_shown_started_and_judged():
+    show, start = next_steps("new", "gate", "--operator")
+    assert "sigmoid" in opconform(*show[1:])
+    assert "Fill in gate" in opconform(*start[1:])
+    plugin = Path("my_gate.py")
+    blank = 'raise NotImplementedError("gate is not written yet")'
+    plugin.write_text(plugin.read_text().replace(blank, "return x / (1 + np.exp(-beta * x))"))
+    results = api.check(plugin, ops=["gate"], specs=["gate.py"], dtypes=["float64"], effort="quick")
+    assert api.passed(results) and ("gate", "values") in passing(results)
+
+
+def test_the_header_and_a_c_plug_in_cover_a_users_own_operator():
+    opconform("new", "gate", "--operator")
+    header = opconform("header", "--spec", "gate.py", "--op", "gate")
+    assert "int opconform_gate(const OpconformTensor *x, double beta," in header
+    assert "p_norm" not in header
+    build, run = next_steps("new", "mine.c", "--spec", "gate.py", "--op", "gate")
+    subprocess.run(build, check=True)
+    assert run[-2:] == ["--spec", "./gate.py"]
