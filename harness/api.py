@@ -1,8 +1,9 @@
 """The public function: judge implementations, and return the results."""
 
+import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import cast, get_args
 
@@ -120,10 +121,16 @@ def prepare(directory: Path) -> None:
         ) from error
 
 
+@contextlib.contextmanager
+def writing(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write to {directory}: {error}. Choose another --out.") from error
+
+
 def publish(results: Results, directory: Path) -> Results:
     from ..reports import publish as reports
 
-    try:
+    with writing(directory):
         return reports.publish(results, directory)
-    except OSError as error:
-        raise UsageError(f"Cannot write to {directory}: {error}. Choose another --out.") from error

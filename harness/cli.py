@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..spec import SpecError
-from .commands import diff, header, listing, new, replay, report, run, selftest, spec
+from .commands import bench, diff, header, listing, new, replay, report, run, selftest, spec
 from .errors import UsageError
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for command in (
     header.header,
     report.report,
     diff.diff,
+    bench.bench,
     selftest.selftest,
 ):
     app.command(command.__name__.rstrip("_"))(command)

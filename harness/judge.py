@@ -63,8 +63,7 @@ def judge(
     ledger, judgement = Ledger(), Judgement()
     points: list[tuple[int, Number, Number]] = []
     enormous: list[Verdict] = []
-    if subject.tainted:
-        subject.refresh()
+    subject.crashes.clear()
     for trial in suite.trials():
         if stopping():
             break

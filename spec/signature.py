@@ -158,10 +158,10 @@ def call_by_name(function: Callable[..., Result], offered: Mapping[str, Any]) ->
 
 def draw_index(random: Random, limit: int) -> int:
     """An index below `limit`, often at either end or beside a power of two."""
-    style = random.randrange(4)
-    if style == 0:
+    style = random.random()
+    if style < 0.25:
         return random.choice((0, limit - 1, limit - 1))
-    if style == 1:
+    if style < 0.5:
         power = 1 << max(limit.bit_length() - random.randint(1, 3), 0)
         return min(max(power + random.randint(-1, 1), 0), limit - 1)
     return random.randrange(max(limit, 1))

@@ -104,7 +104,7 @@ def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case:
     tensors = {
         input.name: Array(cast(data[input.name], dtype), shapes.axes[input.name])
         if input.indices is None
-        else _indices(op.name, input, shapes.axes[input.name], known, Random(seed + at))
+        else drawn_indices(op.name, input, shapes.axes[input.name], known, Random(seed + at))
         for at, input in enumerate(present)
     }
     return Case(dtype, tensors, chosen)
@@ -192,7 +192,7 @@ def _place(axes: Axes, place: str, random: Random) -> tuple[int, ...]:
     return tuple(index)
 
 
-def _indices(op: str, input: Input, axes: Axes, known: dict[str, Any], random: Random) -> Array:
+def drawn_indices(op: str, input: Input, axes: Axes, known: dict[str, Any], random: Random) -> Array:
     shape = stored(axes)
     try:
         if callable(input.indices):

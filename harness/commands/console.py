@@ -32,6 +32,9 @@ Timeout = Annotated[
 Device = Annotated[
     str | None, typer.Option(metavar="NAME", help="The device for framework tensors, such as cuda.")
 ]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the reports go.")]
+
+INTERRUPTED = 130
 
 
 def seed_of(text: str) -> int:

@@ -8,8 +8,6 @@ import typer
 from ..errors import UsageError
 from . import console
 
-INTERRUPTED = 130
-
 
 def run(
     implementations: Annotated[
@@ -43,9 +41,7 @@ def run(
     write_known: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write this run's failures as known ones.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the reports go.")] = Path(
-        "conformance"
-    ),
+    out: console.Out = Path("conformance"),
 ) -> None:
     """Judge implementations against the spec, and write the reports."""
     from ...reports import storage, terminal, verdict
@@ -69,7 +65,7 @@ def run(
     print(terminal.summary(results, console.in_color()))
     print(f"Reports: {terminal.plain(str(out / 'report.html'))}")
     if not results.runs[0].complete:
-        raise typer.Exit(INTERRUPTED)
+        raise typer.Exit(console.INTERRUPTED)
     if write_known:
         write_known.parent.mkdir(parents=True, exist_ok=True)
         storage.write_atomically(write_known, known_failures.rendered(results, earlier))

@@ -25,7 +25,7 @@ def selftest(
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help="Only kernels with this in their name. Repeatable."),
+        typer.Option(metavar="TEXT", help="Only kernels of this name or kind; or blind, or right."),
     ] = None,
     jobs: console.Jobs = None,
 ) -> None:
@@ -45,8 +45,10 @@ def selftest(
     wrong = [Kernel(name, each.op, each.level) for name, each in faults.items() if each.op in ops]
     right = [Kernel(name, each) for name in correct for each in ops]
     if only:
+        labels = {name: f"{name} {f.kind} {'blind' * f.blind}" for name, f in faults.items()}
         wrong, right = (
-            [k for k in group if any(t in k.name for t in only)] for group in (wrong, right)
+            [k for k in group if any(t in labels.get(k.name, f"{k.name} right") for t in only)]
+            for group in (wrong, right)
         )
     if sample and sample < len(wrong):
         random, share = Random(seeds[0]), sample / len(wrong)
@@ -66,7 +68,7 @@ def selftest(
 
         pool.run(sorted(groups, key=len, reverse=True), receive)
     clean = _print(outcomes, faults, len(seeds))
-    raise typer.Exit(130 if pool.interrupted else 0 if clean else 1)
+    raise typer.Exit(console.INTERRUPTED if pool.interrupted else 0 if clean else 1)
 
 
 def _print(outcomes: list["Outcome"], faults: dict[str, Any], seeds: int) -> bool:

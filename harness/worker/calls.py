@@ -56,7 +56,7 @@ class Caller:
         self.allocations = allocations
         self.inputs: dict[str, Watched] = {}
         self.earlier: list[Watched] = []
-        self.again: Callable[[], object] | None = None
+        self.again: tuple[Callable[[], object], Request] | None = None
 
     def serve(self, request: Request) -> Reply:
         try:
@@ -130,21 +130,13 @@ class Caller:
         arrays.wait(returned)
         seconds = time.perf_counter() - started
 
-        slots = op.differentiable if request.role == "gradient" else [o.name for o in op.outputs]
-        items, malformed = self._items(returned, len(slots))
-        expected = [*request.axes, *[None] * len(items)]
-        results = tuple(
-            self._result(self._densified(op, name, item, request), axes)
-            for name, item, axes in zip(slots, items, expected, strict=False)
-        )
+        slots, items, reply = self.unpacked(request, returned)
         changes = {name: change for name, w in watched.items() if (change := w.change(arrays))}
         for made in self.allocations.made:
             if (change := made.change(_NUMPY)) and change.outside:
                 changes["a result"] = replace(change, inside=0)
-        reply = Reply(
-            "returned",
-            results=results,
-            malformed=malformed,
+        reply = replace(
+            reply,
             changes=changes,
             spans={name: span for name, w in watched.items() if (span := w.span(arrays))},
             after=self._written(op, request) if request.role == "in_place" else None,
@@ -153,11 +145,11 @@ class Caller:
             seconds=seconds,
         )
         if request.keep:
-            self.again = run
+            self.again = run, request
             aliases = {output.name for output in op.outputs if output.aliases}
             self.earlier += [
                 Watched(Placed(item, None)).remember(arrays)
-                for name, item, result in zip(slots, items, results, strict=False)
+                for name, item, result in zip(slots, items, reply.results, strict=False)
                 if arrays.is_tensor(item)
                 and name not in aliases
                 and isinstance(result, Result)
@@ -167,6 +159,18 @@ class Caller:
                 )
             ]
         return reply
+
+    def unpacked(self, request: Request, returned: Any) -> tuple[Sequence[str], Sequence[Any], Reply]:
+        """The names of a function's results, what it returned for each, and the reply with them."""
+        op = self.plugin.operators[request.op]
+        slots = op.differentiable if request.role == "gradient" else [o.name for o in op.outputs]
+        items, malformed = self._items(returned, len(slots))
+        expected = [*request.axes, *[None] * len(items)]
+        results = tuple(
+            self._result(self._densified(op, name, item, request), axes)
+            for name, item, axes in zip(slots, items, expected, strict=False)
+        )
+        return slots, items, Reply("returned", results=results, malformed=malformed)
 
     def _gradient(
         self,

@@ -62,7 +62,7 @@ class Worker:
 
     @property
     def pid(self) -> int | None:
-        return self._process and self._process.pid
+        return self._process.pid if self._process else None
 
     def call(self, message: Request | Timing, timeout: float | None = None) -> Reply:
         if self._abandoned:

@@ -62,10 +62,15 @@ class Request:
 
 @dataclass(frozen=True)
 class Timing:
-    """Time `repeats` runs of the call that the last request kept, or with `copy`, of a memcpy."""
+    """Time `repeats` runs of the call that the last request kept.
+
+    With `axes`, run it once more and return its results. With `traffic`, time instead the reading
+    or copying of that many bytes.
+    """
 
     repeats: int
-    copy: int = 0
+    axes: tuple[Axes | None, ...] = ()
+    traffic: tuple[Literal["read", "copy"], int] | None = None
 
 
 @dataclass(frozen=True)

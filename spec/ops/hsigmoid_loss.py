@@ -111,7 +111,7 @@ def draw_labels(
     step = (1 << (num_classes - 1).bit_length()) - num_classes
     return [
         draw_index(random, num_classes)
-        if random.random() < 0.7
+        if random.random() > 0.3
         else max(step - random.randint(0, 1), 0)
         for _ in range(shape[0])
     ]

@@ -82,5 +82,9 @@ class Arrays(ABC):
             self.wait(call())
         return time.perf_counter() - start
 
+    def copy(self, target: Any, source: Any) -> None:
+        """Copy one flat buffer over another, on the device."""
+        target[...] = source
+
     def versions(self) -> dict[str, str]:
         return {}

@@ -83,6 +83,9 @@ class NumbaArrays(Arrays):
         stop.synchronize()
         return float(start.elapsed_time(stop)) / 1000
 
+    def copy(self, target: Any, source: Any) -> None:
+        target.copy_to_device(source)
+
     def versions(self) -> dict[str, str]:
         device = cuda.get_current_device()
         name = device.name.decode() if isinstance(device.name, bytes) else str(device.name)
@@ -109,6 +112,9 @@ class SimulatedArrays(Arrays):
     def extent(self, tensor: Any) -> tuple[int, int] | None:
         address = tensor.__array_interface__["data"][0]
         return span(address, tuple(tensor.shape), tensor.strides, tensor.dtype.itemsize)
+
+    def copy(self, target: Any, source: Any) -> None:
+        target.copy_to_device(source)
 
     def versions(self) -> dict[str, str]:
         return _versions()

@@ -1,0 +1,70 @@
+"""The case for one row of the benchmark.
+
+Its values are random, but repeat with a prime period along each long axis. That lets the reference
+check every element of the timed result.
+"""
+
+import math
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from ...reference.axes import Extent, Stretch, stored
+from ...spec import Operator
+from ...spec.workloads import Workload
+from ..cases.case import Array, Case, Layout, cast
+from ..cases.compose import drawn_indices
+from ..cases.structure import output_axes, slot_names
+
+_PERIODS = {1: (1021,), 2: (31, 37), 3: (11, 13, 7)}
+_SHORT = 40
+
+
+def case_for(op: Operator, workload: Workload, dtype: str) -> Case:
+    labels = {name: slot_names(op, name, len(shape)) for name, shape in workload.shapes.items()}
+    sizes = {
+        label: size
+        for name, shape in workload.shapes.items()
+        for label, size in zip(labels[name], shape, strict=True)
+    }
+    # Indices must not repeat, or a table that they look up would seem to fit in the cache.
+    whole = {label for name in labels if name not in op.floating for label in labels[name]}
+    long = [label for label, size in sizes.items() if size > _SHORT and label not in whole]
+    periods = (3,) * len(long) if whole else _PERIODS.get(len(long), (3,) * len(long))
+    extents: dict[str, Extent] = dict(sizes)
+    for label, period in zip(long, periods, strict=True):
+        if period < sizes[label]:
+            extents[label] = Stretch(sizes[label], period)
+    attributes = op.defaults | dict(workload.attributes)
+    known: dict[str, Any] = dict.fromkeys(input.name for input in op.inputs)
+    known |= {**workload.shapes, **attributes, **sizes}
+    rng = np.random.default_rng(0)
+    tensors = {}
+    for input in (input for input in op.inputs if input.name in labels):
+        axes = tuple(extents[label] for label in labels[input.name])
+        if input.indices is not None:
+            tensors[input.name] = drawn_indices(op.name, input, axes, known, _Uniform(0))
+            continue
+        scale = workload.scales.get(input.name, 1.0)
+        if dtype == "float16":  # So that a sum over the whole tensor stays in range.
+            scale *= min(8e3 / math.prod(workload.shapes[input.name]), 1.0) ** 0.8
+        plain = Layout.plain(len(axes))
+        layout = Layout(plain.order[::-1], plain.steps) if workload.transposed else None
+        tensors[input.name] = Array(
+            cast(rng.normal(size=stored(axes)) * scale, dtype), axes, layout
+        )
+    case = Case(dtype, tensors, attributes)
+    axes = output_axes(op, case)
+    return case.with_tensors(out_grad=Array(cast(rng.normal(size=stored(axes)), dtype), axes))
+
+
+class _Uniform(Random):
+    """Turns down every special case that a function drawing indices offers."""
+
+    def random(self) -> float:
+        return 0.99
+
+    def getrandbits(self, bits: int, /) -> int:
+        """Named here so that randrange goes on using it, and not `random`."""
+        return super().getrandbits(bits)

@@ -1,0 +1,195 @@
+"""Timing rivals in turn on each row of the table."""
+
+import contextlib
+import math
+import os
+import signal
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...reference.definition import Definition
+from ...reports.benchmark import Measurement, TimedRow
+from ...spec.clauses import LEVELS
+from ...spec.workloads import Workload
+from ..cases.case import numpy_dtype
+from ..checks import results
+from ..checks.problem import Problem
+from ..checks.subject import Subject
+from ..worker.client import Worker
+from ..worker.protocol import Reply, Request, Role, Timing
+from .inputs import case_for
+
+ROUNDS = 9
+
+_SAMPLE_SECONDS = 0.01
+_TRAFFIC_BYTES = 256 << 20
+# A rival this many times slower than the runner-up changes no ratio but its own.
+_OUTPACED, _OUTPACED_ROUNDS = 2.0, 2
+
+
+def thread_environment(threads: int) -> dict[str, str]:
+    names = ("OMP", "MKL", "OPENBLAS", "NUMBA")
+    return {f"{name}_NUM_THREADS": str(threads) for name in names}
+
+
+@contextlib.contextmanager
+def _awake(worker: Worker) -> Iterator[None]:
+    """Idle workers are suspended, so that their spinning threads take nothing from a rival."""
+    _signal(worker, signal.SIGCONT)
+    try:
+        yield
+    finally:
+        _signal(worker, signal.SIGSTOP)
+
+
+def _signal(worker: Worker, number: signal.Signals) -> None:
+    if worker.pid:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(worker.pid, number)
+
+
+def _ask(worker: Worker, message: Request | Timing) -> Reply:
+    with _awake(worker):
+        return worker.call(message)
+
+
+@dataclass
+class _Rival:
+    worker: Worker
+    repeats: int = 1
+    samples: list[float] = field(default_factory=list)
+    trouble: str = ""
+
+    def sample(self) -> float | None:
+        reply = _ask(self.worker, Timing(self.repeats))
+        if reply.outcome != "returned":
+            self.trouble = _trouble(reply)
+            return None
+        return reply.seconds / self.repeats
+
+
+def _trouble(reply: Reply) -> str:
+    kind = reply.error_types[0] if reply.error_types else reply.outcome.replace("_", " ")
+    return f"{kind}: {reply.message.strip().partition(chr(10))[0][:120]}".rstrip(": ")
+
+
+def bandwidth(workers: Sequence[Worker]) -> dict[str, dict[str, float]]:
+    """Bytes a second, by device. A copy counts what it reads and what it writes."""
+    found: dict[str, dict[str, float]] = {}
+    for worker in workers:
+        device = worker.description.implementation.device
+        if device in found or worker.description.implementation.simulated:
+            continue
+        for kind, passes in (("copy", 2), ("read", 1))[: 2 if device == "cpu" else 1]:
+            reply = _ask(worker, Timing(7, traffic=(kind, _TRAFFIC_BYTES)))  # type: ignore[arg-type]
+            if reply.outcome == "returned":
+                found.setdefault(device, {})[kind] = passes * _TRAFFIC_BYTES / reply.seconds
+    return found
+
+
+def rows(
+    workers: Sequence[Worker],
+    definition: Definition,
+    workload: Workload,
+    dtype: str,
+) -> Iterator[TimedRow]:
+    problem = Problem(definition, case_for(definition.operator, workload, dtype))
+    roles: tuple[Role, ...] = ("forward", "gradient") if workload.forward else ("gradient",)
+    for role in roles:
+        expectation = results.expectation_of(problem, role)
+        request = results.request(problem, role)
+        rivals = {
+            worker.load.source.name: _Rival(worker)
+            for worker in workers
+            if _takes(Subject(definition, worker), problem, role)
+        }
+        if not rivals or (role == "gradient" and not problem.differentiable):
+            continue
+        _time(list(rivals.values()), replace(request, axes=(), keep=True))
+        width = numpy_dtype(dtype).itemsize
+        given = sum(array.size for array in request.case.tensors.values()) * width
+        outputs = definition.operator.outputs
+        made = width * sum(
+            math.prod(expected.shape)
+            for at, expected in enumerate(expectation.results if expectation else ())
+            if expected and (role == "gradient" or not outputs[at].aliases)
+        )
+        yield TimedRow(
+            op=definition.operator.name,
+            direction="backward" if role == "gradient" else "forward",
+            dtype=dtype,
+            size=workload.size,
+            variant=workload.variant,
+            shapes={name: list(shape) for name, shape in workload.shapes.items()},
+            # Lookups touch an unknown part of a table, so such rows have no figure for traffic.
+            bytes=None if problem.looks_up or not expectation else given + made,
+            traffic="copy" if made > given / 8 else "read",
+            measurements=_measurements(rivals, problem, request),
+        )
+
+
+def _takes(subject: Subject, problem: Problem, role: Role) -> bool:
+    description, case, op = subject.worker.description, problem.case, subject.op
+    needed = {name for name, value in case.attributes.items() if value != op.defaults[name]}
+    needed |= {input.name for input in op.inputs if input.optional and input.name in case.tensors}
+    # A flag that only permits a sparse gradient asks nothing of a kernel that has none.
+    needed -= {input.sparse_when for input in op.inputs}
+    return (
+        role in subject.functions
+        and case.dtype in description.implementation.dtypes
+        and needed <= subject.scope.free
+        and case.elements <= (description.max_elements or case.elements)
+    )
+
+
+def _time(rivals: list[_Rival], request: Request) -> None:
+    first: dict[int, float] = {}
+    for at, rival in enumerate(rivals):
+        reply = _ask(rival.worker, request)  # It compiles, and warms the caches.
+        if reply.outcome != "returned":
+            rival.trouble = _trouble(reply)
+        elif seconds := rival.sample():
+            first[at] = seconds
+            if seconds < _SAMPLE_SECONDS:
+                rival.repeats = 8
+                rival.repeats = math.ceil(_SAMPLE_SECONDS / (rival.sample() or seconds))
+            else:
+                rival.samples.append(seconds)
+    runner_up = sorted(first.values())[:2][-1] if first else 0.0
+    for turn in range(ROUNDS):
+        for at in sorted(first, reverse=bool(turn % 2)):
+            rival = rivals[at]
+            outpaced = first[at] > max(_OUTPACED * runner_up, 5 * _SAMPLE_SECONDS)
+            wanted = _OUTPACED_ROUNDS if outpaced else ROUNDS
+            if not rival.trouble and len(rival.samples) < wanted and (seconds := rival.sample()):
+                rival.samples.append(seconds)
+
+
+def _measurements(
+    rivals: Mapping[str, _Rival], problem: Problem, request: Request
+) -> list[Measurement]:
+    found = []
+    for name, rival in rivals.items():
+        if rival.trouble:
+            found.append(Measurement(impl=name, result="not_run", note=rival.trouble))
+            continue
+        reply = _ask(rival.worker, Timing(0, request.axes or (None,)))
+        verdicts = results.judge(problem, request.role, reply)
+        clauses = problem.op.all_clauses
+        failed = [clauses[verdict.claim.clause] for verdict in verdicts if verdict.failed]
+        worst = min(failed, key=lambda clause: LEVELS.index(clause.level), default=None)
+        check = results.check_of(request.role)
+        checked = any(v.share is not None and v.claim.check == check for v in verdicts)
+        low, median, high = statistics.quantiles(rival.samples * 2, n=4, method="inclusive")
+        found.append(
+            Measurement(
+                impl=name,
+                seconds=median,
+                spread=(high - low) / median,
+                samples=len(rival.samples),
+                result=worst.level if worst else "right" if checked else "unchecked",
+                note=f"{problem.op.name}.{worst.name}" if worst else "",
+            )
+        )
+    return found

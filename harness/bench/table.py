@@ -1,0 +1,95 @@
+"""A whole benchmark: every row for every rival, set against each other and the memory bandwidth."""
+
+import contextlib
+import os
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from ...reports.benchmark import Benchmark, TimedRow
+from ...spec.workloads import workloads
+from .. import machine, runner
+from ..errors import UsageError
+from ..sources import Source
+from ..worker.client import Worker
+from . import session
+
+Rates = dict[str, dict[str, float]]
+
+
+def run(
+    sources: Sequence[Source],
+    options: runner.Options,
+    sizes: Sequence[str],
+    variant: str | None,
+    threads: int,
+    progress: runner.Progress,
+) -> Benchmark:
+    started, chosen = datetime.now(UTC), runner.operators(options)
+    hardware = machine.hardware()
+    if hasattr(os, "sched_setaffinity"):  # Workers inherit it, and JAX sizes its pool by it.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    rows: list[TimedRow] = []
+    rates: list[Rates] = []
+    complete = True
+    with contextlib.ExitStack() as stack:
+        workers = []
+        for source in sources:
+            environment = {**session.thread_environment(threads), **source.environment}
+            load = options.load(replace(source, environment=environment))
+            workers.append(stack.enter_context(Worker(load, options.timeout, {})))
+        descriptions = [worker.description for worker in workers]
+        table = [
+            (chosen[op], workload, dtype)
+            for op in runner.scheduled(options, chosen, descriptions)
+            if any(op in each.functions for each in descriptions)
+            for workload in workloads(chosen[op].operator)
+            if workload.size in (sizes or [workload.size]) and (variant or "") in workload.variant
+            for dtype in options.dtypes or ("float32", "float64")
+        ]
+        try:
+            for at, (definition, workload, dtype) in enumerate(table):
+                if at % 20 == 0:
+                    rates.append(session.bandwidth(workers))
+                step = f"{definition.operator.name} {workload.size} {workload.variant} {dtype}"
+                progress(at + 1, len(table), step)
+                rows += session.rows(workers, definition, workload, dtype)
+        except KeyboardInterrupt:
+            complete = False
+    if complete and not rows:
+        raise UsageError("No row of the table fits. Loosen --op, --dtype, --size or --variant.")
+    bandwidth = {
+        device: {
+            kind: statistics.median(r[device][kind] for r in rates if kind in r.get(device, ()))
+            for kind in kinds
+        }
+        for device, kinds in (rates[0] if rates else {}).items()
+    }
+    implementations = [each.implementation for each in descriptions]
+    devices = {each.name: each.device for each in implementations if not each.simulated}
+    return Benchmark(
+        started=started.isoformat(timespec="seconds"),
+        complete=complete,
+        threads=threads,
+        versions=machine.versions(),
+        hardware=hardware,
+        bandwidth=bandwidth,
+        implementations=implementations,
+        rows=[_compared(row, bandwidth, devices) for row in rows],
+    )
+
+
+def _compared(row: TimedRow, bandwidth: Rates, devices: Mapping[str, str]) -> TimedRow:
+    measurements = []
+    for own in row.measurements:
+        others = [each.seconds for each in row.measurements if each is not own and each.seconds]
+        rates = bandwidth.get(devices.get(own.impl, ""), {})
+        rate = rates.get(row.traffic) or rates.get("copy")
+        if own.seconds and others:
+            own = replace(own, speedup=min(others) / own.seconds)
+        # Anything smaller lives in the cache, and owes nothing to the memory's bandwidth.
+        if own.seconds and rate and row.bytes and row.size == "large":
+            own = replace(own, bandwidth_share=row.bytes / own.seconds / rate)
+        measurements.append(own)
+    return replace(row, measurements=measurements)

@@ -1,0 +1,61 @@
+"""The pytest hooks that merge conformance tests' results into one report.
+
+Every pytest run loads this, so it imports nothing more until a conformance test has reported.
+"""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+# A test leaves its results, as JSON, under this key; its report then carries them to the
+# controller, which under pytest-xdist is another process or another machine.
+RESULTS = pytest.StashKey[str]()
+_GATHERER = "opconform-gatherer"
+
+
+class Courier:
+    """Registered by the first conformance test that runs in a process."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        report = yield
+        if report.when == "call" and RESULTS in item.stash:
+            report.opconform_results = item.stash[RESULTS]
+        return report
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self.parts: dict[str, str] = {}
+        self.line = ""
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if part := getattr(report, "opconform_results", None):
+            self.parts[report.nodeid] = part
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self.parts:
+            from .pytest_report import write
+
+            whole = exitstatus != pytest.ExitCode.INTERRUPTED and not session.shouldfail
+            out = session.config.invocation_params.dir / session.config.getoption("opconform_out")
+            self.line = write(list(self.parts.values()), out, whole)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.line:
+            terminalreporter.write_line(self.line)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("opconform").addoption(
+        "--opconform-out",
+        default="conformance",
+        metavar="DIR",
+        help="Where the merged report of conformance tests goes (default: conformance).",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Gatherer(), _GATHERER)

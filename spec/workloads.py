@@ -1,0 +1,120 @@
+"""The benchmark's fixed table of calls."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from .declaration import Operator
+from .signature import Axis, Scalar, Size
+
+SIZES = {"small": 16, "medium": 512, "large": 4096}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Inputs are standard normal, times any `scales`. `transposed` puts them in Fortran order."""
+
+    size: str
+    variant: str
+    shapes: Mapping[str, tuple[int, ...]]
+    attributes: Mapping[str, Scalar] = field(default_factory=dict)
+    transposed: bool = False
+    scales: Mapping[str, float] = field(default_factory=dict)
+    forward: bool = True
+
+
+_SQUARE = {size: (side, side) for size, side in SIZES.items()}
+_ORDERS = (1.0, 2.0, 3.0, 2.5, math.inf)
+_ARRANGEMENTS = {
+    "first axis": ((4096, 4096), 0),
+    "middle axis": ((256, 256, 256), 1),
+    "short rows": ((1 << 22, 4), -1),
+    "one long row": ((1 << 24,), -1),
+}
+
+
+def _plain(*names: str, **attributes: Scalar) -> Iterator[Workload]:
+    for size, shape in _SQUARE.items():
+        yield Workload(size, "", dict.fromkeys(names, shape), attributes)
+    yield Workload("large", "transposed", dict.fromkeys(names, _SQUARE["large"]), attributes, True)
+
+
+def _along_axes() -> Iterator[Workload]:
+    yield from _plain("x")
+    yield Workload("medium", "first axis", {"x": _SQUARE["medium"]}, {"axis": 0})
+    for variant, (shape, axis) in _ARRANGEMENTS.items():
+        yield Workload("large", variant, {"x": shape}, {"axis": axis})
+
+
+def _p_norm() -> Iterator[Workload]:
+    yield from _along_axes()
+    for size in ("medium", "large"):
+        for p in _ORDERS:
+            if p != 2:
+                yield Workload(size, f"p={p:g}", {"x": _SQUARE[size]}, {"porder": p})
+    yield Workload(
+        "large", "p=2.5, first axis", {"x": _SQUARE["large"]}, {"porder": 2.5, "axis": 0}
+    )
+
+
+def _dist() -> Iterator[Workload]:
+    yield from _plain("x", "y")
+    for size in ("medium", "large"):
+        shape = _SQUARE[size]
+        yield Workload(size, "broadcast", {"x": shape, "y": shape[1:]})
+    for size, p in (("large", 1.0), ("medium", 3.0), ("large", 2.5), ("large", math.inf)):
+        yield Workload(size, f"p={p:g}", dict.fromkeys("xy", _SQUARE[size]), {"p": p})
+
+
+def _hsigmoid_loss() -> Iterator[Workload]:
+    for size, samples, features, classes, sparse in (
+        ("small", 16, 16, 16, False),
+        ("medium", 256, 256, 1000, False),
+        ("large", 1024, 256, 100_000, False),
+        ("large", 1024, 256, 100_000, True),
+    ):
+        shapes = {
+            "x": (samples, features),
+            "label": (samples,),
+            "w": (classes - 1, features),
+            "bias": (classes - 1, 1),
+        }
+        attributes = {"num_classes": classes, "is_sparse": sparse}
+        variant = "sparse" if sparse else "dense"
+        yield Workload(size, variant, shapes, attributes, scales={"w": 0.02}, forward=not sparse)
+
+
+_TABLE = {
+    "l1_norm": lambda: _plain("x"),
+    "p_norm": _p_norm,
+    "norm": _along_axes,
+    "dist": _dist,
+    "huber_loss": lambda: _plain("input", "label"),
+    "hardtanh": lambda: _plain("x"),
+    "hsigmoid_loss": _hsigmoid_loss,
+}
+
+
+def _derived(op: Operator) -> Iterator[Workload]:
+    """For a user's operator: every dimension alike, and the formula's work near each size."""
+    patterns = {input.name: input.patterns[0] for input in op.inputs if not input.optional}
+    named = {dim for p in patterns.values() for dim in p.before + p.after if isinstance(dim, str)}
+    run = max(2 - len(named), 1) if any(pattern.run for pattern in patterns.values()) else 0
+    for size, side in SIZES.items():
+        side = 2 ** round(2 * math.log2(side) / max(len(named) + run, 1))
+        shapes = {
+            name: tuple(
+                dim if isinstance(dim, int) else side
+                for dim in (*pattern.before, *[side] * run * bool(pattern.run), *pattern.after)
+            )
+            for name, pattern in patterns.items()
+        }
+        sizes = {each.name: side + each.plus for each in op.attributes if isinstance(each, Size)}
+        yield Workload(size, "", shapes, sizes)
+        for axis in (each for each in op.attributes if isinstance(each, Axis)):
+            yield Workload(size, "first axis", shapes, {**sizes, axis.name: 0})
+
+
+def workloads(op: Operator) -> list[Workload]:
+    found = _TABLE[op.name]() if op.name in _TABLE else _derived(op)
+    return sorted(found, key=lambda workload: list(SIZES).index(workload.size))
