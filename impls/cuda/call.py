@@ -15,7 +15,7 @@ from .tensor import DType, Ints, Tensor, from_interface
 Array = Any  # A device array of any library, or anything that NumPy can convert.
 Wanted = Iterable[str] | None
 
-_PLAIN_TYPES = (bool, int, float)
+_PLAIN_TYPES = frozenset((bool, int, float))
 
 
 class Call:
@@ -35,12 +35,10 @@ class Call:
                 self._arrays[name] = np.asarray(array, next(iter(self._arrays.values())).dtype)
             else:
                 self._arrays[name] = np.asarray(array)
-        tensors = tuple((name, a.shape, a.dtype) for name, a in self._arrays.items())
-        named: Any = tuple((name, type(value), value) for name, value in attributes.items())
-        plain = all(kind in _PLAIN_TYPES for _, kind, _ in named)
-        self.outputs: tuple[Any, ...] = (_check if plain else _check.__wrapped__)(
-            op, tensors, named
-        )
+        tensors = tuple([(name, a.shape, a.dtype) for name, a in self._arrays.items()])
+        types: Any = tuple(map(type, attributes.values()))
+        check = _check if _PLAIN_TYPES.issuperset(types) else _check.__wrapped__
+        self.outputs: tuple[Any, ...] = check(op, tensors, tuple(attributes.items()), types)
         if "out_grad" in arrays and arrays["out_grad"] is None:
             raise op.refusals["missing_input"](op=f"{op.name}_grad", name="out_grad")
         self.dtype: DType = tensors[0][2].newbyteorder("=")
@@ -112,11 +110,12 @@ class Call:
 def _check(
     op: Operator,
     tensors: tuple[tuple[str, Ints, DType], ...],
-    attributes: tuple[tuple[str, type, Any], ...],
+    attributes: tuple[tuple[str, Any], ...],
+    types: tuple[type, ...],
 ) -> tuple[Any, ...]:
-    """The output shapes. An attribute's type is in the key, since 1.0 equals 1 but is no axis."""
+    """The output shapes. `types` is for the cache, since 1.0 equals 1 but is no axis."""
     shapes = {name: shape for name, shape, _ in tensors}
-    inference = validation.infer(op, shapes, {name: value for name, _, value in attributes})
+    inference = validation.infer(op, shapes, dict(attributes))
     validation.check_dtypes(op, {name: dtype.name for name, _, dtype in tensors})
     if (name := tensors[0][2].name) not in FLOATS:
         raise NotImplementedError(f"The CUDA kernels have no {name}. Use {', '.join(FLOATS)}.")

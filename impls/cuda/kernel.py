@@ -35,8 +35,7 @@ class View(NamedTuple):
     step: int
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     """The shape of launches.
 
     `threads` make a block and `warp` of them load together; both are powers of two. `resident`

@@ -1,6 +1,7 @@
 """From tensors of any layout to launches."""
 
 import itertools
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .backends import Queue, device, read, write
@@ -8,6 +9,8 @@ from .kernel import COPY_RANK, FLOATS, Data, Dims, Kernel
 from .skeletons import Count, Partials, RowKernel, over_items
 from .tensor import FLOAT64, DType, Ints, Tensor
 from .tiling import Frame, arrange, collapse, schedule, tile
+
+Layout = tuple[Ints, Ints]  # A shape and its strides.
 
 
 class CopyArgs(NamedTuple):
@@ -123,18 +126,30 @@ def run(
     dtype = tensors[0].dtype
     threads = queue.geometry(kernel.kernel, dtype).threads
 
-    def arranged() -> tuple[Frame, tuple[Ints, ...]] | None:
-        return arrange(shape, tuple(t.broadcast(shape).strides for t in tensors), axes, threads)
-
-    if (found := arranged()) is None:
+    found = _arrange(shape, tuple([(t.shape, t.strides) for t in tensors]), axes, threads)
+    if found is None:
         tensors = [_regular(queue, tensor, shape, axes) for tensor in tensors]
-        found = arranged()
+        found = _arrange(shape, tuple([(t.shape, t.strides) for t in tensors]), axes, threads)
         assert found is not None
-    frame, strides = found
-    for place, tensor, own in zip(places, tensors, strides, strict=True):
-        length = frame.length if own[2] else 1  # A result for each row outlives an empty row.
-        values[place] = tensor.view((frame.outer, frame.inner, length), own)
+    frame, layouts = found
+    for place, tensor, layout in zip(places, tensors, layouts, strict=True):
+        values[place] = tensor.view(*layout)
     return run_frame(queue, kernel, dtype, frame, args._make(values), keep=keep, state=state)
+
+
+@lru_cache(maxsize=4096)
+def _arrange(
+    shape: Ints, layouts: tuple[Layout, ...], axes: Ints | None, threads: int
+) -> tuple[Frame, list[Layout]] | None:
+    """The frame for tensors of these layouts, and each one's layout in it."""
+    spread = tuple(Tensor(0, *layout, FLOAT64).broadcast(shape).strides for layout in layouts)
+    if (found := arrange(shape, spread, axes, threads)) is None:
+        return None
+    frame, strides = found
+    # A tensor with one element for each row has it even where the row is empty.
+    lengths = [frame.length if own[2] else 1 for own in strides]
+    shapes = [(frame.outer, frame.inner, length) for length in lengths]
+    return frame, list(zip(shapes, strides, strict=True))
 
 
 def fits(tensor: Tensor) -> bool:

@@ -10,7 +10,7 @@ from ...spec.validation import output_shapes
 Equal = Callable[[Dim, Dim], object] | None
 
 
-def l1_norm_shape(x: Shape, equal: Equal = None) -> Any:
+def l1_norm_shape(x: Shape, *, equal: Equal = None) -> Any:
     return output_shapes(OPERATORS["l1_norm"], {"x": x}, {}, equal)
 
 
@@ -21,6 +21,7 @@ def p_norm_shape(
     epsilon: float = 1e-12,
     keepdim: bool = False,
     asvector: bool = False,
+    *,
     equal: Equal = None,
 ) -> Any:
     attributes = {"porder": porder, "axis": axis, "epsilon": epsilon}
@@ -29,23 +30,25 @@ def p_norm_shape(
 
 
 def norm_shape(
-    x: Shape, axis: int = -1, epsilon: float = 1e-10, is_test: bool = False, equal: Equal = None
+    x: Shape, axis: int = -1, epsilon: float = 1e-10, is_test: bool = False, *, equal: Equal = None
 ) -> Any:
     attributes = {"axis": axis, "epsilon": epsilon, "is_test": is_test}
     return output_shapes(OPERATORS["norm"], {"x": x}, attributes, equal)
 
 
-def dist_shape(x: Shape, y: Shape, p: float = 2.0, equal: Equal = None) -> Any:
+def dist_shape(x: Shape, y: Shape, p: float = 2.0, *, equal: Equal = None) -> Any:
     return output_shapes(OPERATORS["dist"], {"x": x, "y": y}, {"p": p}, equal)
 
 
-def huber_loss_shape(input: Shape, label: Shape, delta: float = 1.0, equal: Equal = None) -> Any:
+def huber_loss_shape(input: Shape, label: Shape, delta: float = 1.0, *, equal: Equal = None) -> Any:
     return output_shapes(
         OPERATORS["huber_loss"], {"input": input, "label": label}, {"delta": delta}, equal
     )
 
 
-def hardtanh_shape(x: Shape, t_min: float = -1.0, t_max: float = 1.0, equal: Equal = None) -> Any:
+def hardtanh_shape(
+    x: Shape, t_min: float = -1.0, t_max: float = 1.0, *, equal: Equal = None
+) -> Any:
     return output_shapes(OPERATORS["hardtanh"], {"x": x}, {"t_min": t_min, "t_max": t_max}, equal)
 
 
@@ -58,6 +61,7 @@ def hsigmoid_loss_shape(
     code: Shape | None = None,
     num_classes: int = 2,
     is_sparse: bool = False,
+    *,
     equal: Equal = None,
 ) -> Any:
     shapes = {"x": x, "label": label, "w": w, "bias": bias, "path": path, "code": code}

@@ -6,7 +6,6 @@ threads on each, and a long row is dealt to `splits` blocks.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,8 +15,7 @@ from .tensor import Ints
 BATCH = 4  # A thread should have at least this many loads to issue together.
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(NamedTuple):
     """Rows, and what decides their tiles.
 
     `leading`: neighbouring rows lie closer in memory than a row's neighbouring elements.
@@ -72,7 +70,6 @@ def collapse(axes: Iterable[int], shape: Ints, strides: Sequence[Ints]) -> list[
     return merged
 
 
-@lru_cache(maxsize=4096)
 def arrange(
     shape: Ints, strides: tuple[Ints, ...], axes: Ints | None, threads: int
 ) -> tuple[Frame, tuple[Ints, ...]] | None:
@@ -144,7 +141,7 @@ def schedule(frame: Frame, geometry: Geometry, goal: str) -> tuple[tuple[Stage, 
     """
     if goal == "map":
         # With no tree to pay for, small tiles are cheap, and leave the last wave short.
-        fine = replace(geometry, share=min(geometry.share, 4 * BATCH))
+        fine = geometry._replace(share=min(geometry.share, 4 * BATCH))
         return (tile(frame, fine, geometry.blocks),), 0
     data = tile(frame, geometry, geometry.resident)
     rows, parts = (1, data.rows * data.splits) if frame.whole else (data.rows, data.splits)

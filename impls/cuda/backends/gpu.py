@@ -11,7 +11,7 @@ from cuda import core  # type: ignore[import-untyped, import-not-found, unused-i
 from numba import cuda
 from numba.cuda import types
 from numba.cuda.cudadrv import nvvm
-from numba.cuda.cudadrv.driver import binding, driver
+from numba.cuda.cudadrv.driver import MemoryPointer, binding, driver
 from numba.cuda.np.numpy_support import from_dtype
 from numpy.typing import NDArray
 
@@ -21,6 +21,7 @@ from ..tensor import DType, Ints, Tensor, dense_strides
 _LEGACY_STREAM = 1  # How the CUDA array interface spells stream 0.
 _WAVES = 16  # A grid is at most this many times what the device holds at once.
 _NO_TENSOR = (0, 0, 0, 0)
+_CONTEXTS: dict[int, Any] = {}
 
 
 def prepare() -> None:
@@ -65,28 +66,32 @@ def first_element(array: Any, tensor: Tensor) -> Any:
     if _library(array):
         return array[(0,) * len(tensor.shape) + (...,)]
     stream = int(array.__cuda_array_interface__.get("stream") or 0)
-    return _numba_array(tensor.view(()), array, stream)
+    return _numba_array(tensor.view(()), array, _context(), _numba_stream(array, stream))
 
 
-def _numba_array(tensor: Tensor, owner: Any, stream: int) -> Any:
-    description = {
-        "shape": tensor.shape,
-        "typestr": tensor.dtype.str,
-        "data": (tensor.address, False),
-        "stream": stream or None,
-        "version": 3,
-    }
-    return cuda.from_cuda_array_interface(description, owner=owner, sync=False)
+def _numba_array(tensor: Tensor, owner: Any, context: Any, stream: Any) -> Any:
+    """A C-contiguous Numba array over memory that `owner` keeps alive."""
+    size = tensor.dtype.itemsize
+    memory = MemoryPointer(context, binding.CUdeviceptr(tensor.address), tensor.size * size, owner)
+    strides = tuple(stride * size for stride in tensor.strides)
+    return cuda.devicearray.DeviceNDArray(tensor.shape, strides, tensor.dtype, stream, memory)
+
+
+def _numba_stream(array: Any, handle: int) -> Any:
+    if not handle:
+        return 0
+    return array.stream if cuda.devicearray.is_cuda_ndarray(array) else cuda.external_stream(handle)
 
 
 class Queue:
     """The memory and the launches of one call, all on the stream of its first device array."""
 
     def __init__(self, arrays: Sequence[tuple[Any, dict[str, Any]]]) -> None:
-        self.device = _current_device()
+        self.context = _context()
+        self.device = int(self.context.device.id)
         streams = [int(found.get("stream") or 0) for _, found in arrays] or [0]
         self.handle, *others = (0 if stream == _LEGACY_STREAM else stream for stream in streams)
-        for _, found in arrays:
+        for _, found in arrays if _several_devices() else ():
             _check_device(found, self.device)
         for other in set(others) - {self.handle}:
             driver.cuStreamSynchronize(other)
@@ -107,7 +112,7 @@ class Queue:
             address = owner.data.ptr
         elif self.handle or not size:
             # A pool frees on the stream, and a result may outlive a stream that is not ours.
-            owner = cuda.device_array(shape, dtype, stream=self._numba_stream())
+            owner = cuda.device_array(shape, dtype, stream=_numba_stream(self.first, self.handle))
             address = owner.__cuda_array_interface__["data"][0]
         else:
             owner = _pool(self.device).allocate(size, stream=self.stream)
@@ -133,7 +138,7 @@ class Queue:
     def export(self, tensor: Tensor) -> Any:
         """The device array for a tensor that `empty` gave."""
         if isinstance(tensor.owner, core.Buffer):
-            return _numba_array(tensor, tensor.owner, 0)
+            return _numba_array(tensor, tensor.owner, self.context, 0)
         return tensor.owner
 
     def geometry(self, kernel: Kernel, dtype: DType) -> Geometry:
@@ -144,13 +149,6 @@ class Queue:
         # than most of these kernels run. It ends in this same call.
         function = _loaded(kernel, dtype, self.device)[0]
         core.launch(self.stream, _configuration(blocks), function, *flatten(kernel, parameters))
-
-    def _numba_stream(self) -> Any:
-        if not self.handle:
-            return 0
-        if cuda.devicearray.is_cuda_ndarray(self.first):
-            return self.first.stream
-        return cuda.external_stream(self.handle)
 
 
 def signature(kernel: Kernel, dtype: DType) -> tuple[Any, ...]:
@@ -177,6 +175,9 @@ def flatten(kernel: Kernel, parameters: Sequence[Any]) -> list[int | float]:
     """The scalars that `signature` describes, in order. An int goes as 64 bits, as a float does."""
     flat: list[int | float] = []
     for kinds, parameter in zip(kernel.kinds, parameters, strict=True):
+        if kinds.count("int") == len(kinds):
+            flat += parameter
+            continue
         for kind, value in zip(kinds, parameter, strict=True):
             if kind == "int":
                 flat.append(value)
@@ -217,12 +218,22 @@ def _pool(device: int) -> Any:
     return core.Device(device).memory_resource
 
 
-def _current_device() -> int:
+def _context() -> Any:
+    """Numba's current context. Numba's own look-up costs more than a launch."""
+    if _CONTEXTS and (known := _CONTEXTS.get(int(binding.cuCtxGetCurrent()[1]))):
+        return known
     try:
-        return int(cuda.current_context().device.id)
+        context = cuda.current_context()
     except Exception:
         prepare()
         raise
+    _CONTEXTS[int(context.handle)] = context
+    return context
+
+
+@cache
+def _several_devices() -> bool:
+    return len(cuda.gpus) > 1
 
 
 def _check_device(found: dict[str, Any], device: int) -> None:

@@ -1,0 +1,80 @@
+"""The functions as a library: what they take, return and refuse."""
+
+import inspect
+
+import numpy as np
+import pytest
+from numba import cuda
+from numpy.testing import assert_array_equal
+
+from opconform.impls import cuda_sim as ops
+from opconform.spec import InvalidCallError
+from opconform.spec.ops import OPERATORS
+
+
+@pytest.mark.parametrize("name", ops.__all__)
+def test_defaults_are_the_specs(name):
+    op = OPERATORS[name.removesuffix("_").removesuffix("_grad").removesuffix("_shape")]
+    parameters = inspect.signature(getattr(ops, name)).parameters
+    assert {name: parameters[name].default for name in op.defaults} == op.defaults
+
+
+def test_results_are_on_the_device_if_any_input_is():
+    x = np.array([3.0, -4.0])
+    assert type(ops.dist(x, 0 * x)) is np.ndarray
+    assert ops.dist(x, cuda.to_device(0 * x)).copy_to_host() == 5
+
+
+def test_numpy_arrays_of_any_order_and_lists_are_copied_in():
+    x = np.arange(6, dtype=">f4").reshape(2, 3)[::-1].T
+    assert_array_equal(ops.p_norm(x, 1.0), np.float32([3, 5, 7]), strict=True)
+    assert ops.l1_norm([1.0, -2.0]) == 3
+
+
+def test_in_place_functions_write_back_to_numpy_arrays():
+    x = np.array([-3.0, 9.0, 0.5, 9.0, 2.0])
+    view = x[::-2]
+    assert ops.hardtanh_(view) is view
+    assert_array_equal(x, [-1, 9, 0.5, 9, 1])
+    total = ops.l1_norm_(view)
+    assert_array_equal(x, [-1, 9, 0.5, 9, 2.5])
+    assert total.shape == ()
+    assert np.shares_memory(total, x[4:])
+
+
+@pytest.mark.parametrize("function", [ops.hardtanh_, ops.l1_norm_])
+@pytest.mark.parametrize("x", [np.broadcast_to(2.0, (3,)), [2.0]])
+def test_in_place_functions_refuse_what_they_cannot_change(function, x):
+    with pytest.raises(ValueError, match="cannot write to x"):
+        function(x)
+
+
+def test_a_misaligned_device_array_is_refused():
+    x = np.zeros(17, np.uint8)[1:].view(np.float32)
+    with pytest.raises(ValueError, match="not aligned"):
+        ops.l1_norm(cuda.devicearray.FakeCUDAArray(x))
+
+
+def test_a_remembered_call_does_not_excuse_an_equal_attribute_of_another_type():
+    ops.p_norm(np.ones((2, 2)), axis=1)
+    with pytest.raises(InvalidCallError, match="must be an integer"):
+        ops.p_norm(np.ones((2, 2)), axis=1.0)
+
+
+def test_wrt_names_the_gradients_to_compute():
+    x = np.ones(2)
+    input_grad, label_grad = ops.huber_loss_grad(x, 3 * x, x, wrt=["label"])
+    assert input_grad is None
+    assert_array_equal(label_grad, x)
+    with pytest.raises(ValueError, match="only input, label"):
+        ops.huber_loss_grad(x, x, x, wrt=["x"])
+
+
+def test_bad_indices_are_refused_before_a_bad_out_grad():
+    x, w, g = np.ones((2, 1)), np.ones((1, 1)), np.ones(5)
+    with pytest.raises(InvalidCallError, match="label holds 2"):
+        ops.hsigmoid_loss_grad(x, [0, 2], w, g)
+    with pytest.raises(InvalidCallError, match="path holds 7"):
+        ops.hsigmoid_loss_grad(x, [0, 0], w, g, path=[[-1, 9], [0, 7]], code=[[0, 0], [0, 0]])
+    with pytest.raises(InvalidCallError, match="out_grad has shape"):
+        ops.hsigmoid_loss_grad(x, [0, 1], w, g)
