@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from . import text
 from .results import CaseRecord, Element, Failure, LayoutRecord, Mismatch, TensorRecord
@@ -79,13 +80,22 @@ def layout(record: LayoutRecord | None) -> list[str]:
 def inputs(case: CaseRecord) -> Iterator[str]:
     for name, shape in (case.symbols or {}).items():
         yield f"{text.name(name)} has shape {text.line(text.shape(shape))}"
-    for name, tensor in case.tensors.items():
-        if name in (case.symbols or {}):
-            continue
+    for name, tensor in () if case.symbols else case.tensors.items():
         values = nested(entries(tensor, _ENTRIES), stored_shape(tensor))
         stored = "from " * any(tensor.stretches or ())
         yield f"{text.name(name)} = {kind(tensor)} {stored}{values}"
         yield from (f"  {remark}" for remark in recipe(tensor) + layout(tensor.layout))
+
+
+def is_gradient(failure: Failure) -> bool:
+    return failure.probe != "shape" and "out_grad" in failure.case.tensors
+
+
+def mismatch_of(failure: Failure) -> Mismatch | None:
+    """The wrong values, under a name that tells a gradient from the input that it belongs to."""
+    if failure.mismatch and is_gradient(failure):
+        return replace(failure.mismatch, output=f"{failure.mismatch.output}_grad")
+    return failure.mismatch
 
 
 def place(mismatch: Mismatch, element: Element) -> str:
@@ -155,7 +165,7 @@ def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
     if failure.before:
         other = "\n".join([*list(inputs(failure.before))[:40], attributes_before(failure)])
         found.append(("refill" if failure.probe == "memory" else "after", other.rstrip()))
-    if mismatch := failure.mismatch:
+    if mismatch := mismatch_of(failure):
         element = mismatch.worst
         expected, got = pair(element, failure.dtype)
         found += [

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from . import junit, markdown, page, text
+from . import junit, markdown, page, script, text
 from .results import Failure, Results
 from .storage import FormatError, dumps, is_safe_id, load_failure, load_results, write_atomically
 from .verdict import Overview
@@ -18,16 +18,17 @@ def publish(results: Results, directory: Path) -> Results:
     A failure with no replay command gets one for this folder. Raises OSError if it cannot write.
     """
     folder = directory / "failures"
+    python = {each.name for each in results.implementations if each.kind == "python"}
     results = replace(
         results,
         results=[
             replace(row, note=text.clip(row.note, 1000)) if len(row.note) > 1000 else row
             for row in results.results
         ],
-        failures=[_as_stored(failure, folder) for failure in results.failures],
+        failures=[_as_stored(each, folder, each.impl in python) for each in results.failures],
     )
     overview = Overview.of(results)
-    files = {folder / f"{failure.id}.json": dumps(failure) for failure in results.failures}
+    files = _failure_files(results, folder)
     files[directory / "report.html"] = page.render(results, overview)
     files[directory / "report.md"] = markdown.render(results, overview)
     files[directory / "junit.xml"] = junit.render(results, overview)
@@ -42,7 +43,7 @@ def publish(results: Results, directory: Path) -> Results:
     return results
 
 
-def _as_stored(failure: Failure, folder: Path) -> Failure:
+def _as_stored(failure: Failure, folder: Path, is_python: bool) -> Failure:
     if not is_safe_id(failure.id):
         raise FormatError(f'The failure id "{text.name(failure.id)}" is not a plain file name.')
     path = str(folder / f"{failure.id}.json")
@@ -53,7 +54,17 @@ def _as_stored(failure: Failure, folder: Path) -> Failure:
         got=text.clip(failure.got, _TEXT_LIMIT),
         log=text.clip(failure.log, _TEXT_LIMIT),
         replay=failure.replay or f"opconform replay {shlex.quote(path)}",
+        script=f"failures/{failure.id}.py" if is_python and script.can_render(failure) else None,
     )
+
+
+def _failure_files(results: Results, folder: Path) -> dict[Path, str]:
+    files = {}
+    for failure in results.failures:
+        files[folder / f"{failure.id}.json"] = dumps(failure)
+        if failure.script:
+            files[folder / f"{failure.id}.py"] = script.render(failure)
+    return files
 
 
 def _stale(directory: Path, current: set[Path]) -> list[Path]:
@@ -70,11 +81,18 @@ def _stale(directory: Path, current: set[Path]) -> list[Path]:
         path = directory / "failures" / f"{failure.id}.json"
         if path in others and _holds(path, failure):
             stale.append(path)
+        path = directory / "failures" / f"{failure.id}.py"
+        if path in others and _is_own(path) and script.is_untouched(path.read_bytes(), failure.id):
+            stale.append(path)
     return stale
+
+
+def _is_own(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
 
 
 def _holds(path: Path, failure: Failure) -> bool:
     try:
-        return path.is_file() and not path.is_symlink() and load_failure(path) == failure
+        return _is_own(path) and load_failure(path) == failure
     except FormatError:
         return False

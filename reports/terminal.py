@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from ..spec.clauses import LEVELS
 from . import diagnostic, text
@@ -13,8 +14,9 @@ from .verdict import Finding, Overview, Standing, by_level, grouped, notes, spok
 __all__ = ["failure", "plain", "summary"]
 
 WIDTH = 100
-IN_FULL = 10  # Findings past these get one line each.
-_GAPS = 4  # Reasons for not judging, for each implementation.
+_IN_FULL = 10  # Findings past these get one line each.
+_MILD_IN_FULL = 3  # Of those that do not fail the run.
+_GAPS = 3
 _NOTES = 40
 
 _STYLES = {
@@ -58,7 +60,7 @@ def failure(failure: Failure, color: bool, others: Sequence[Failure] = ()) -> st
 def summary(results: Results, color: bool) -> str:
     """The findings, the table, what was not judged, and last of all the verdict."""
     pen, overview = Pen(color), Overview.of(results)
-    shown = in_full(overview.findings, IN_FULL)
+    shown = _in_full(overview)
     ids = {finding.first.id for finding in shown}
     blocks = [failure(finding.first, color, finding.others) for finding in shown]
     blocks += [
@@ -74,31 +76,37 @@ def summary(results: Results, color: bool) -> str:
     return "\n\n".join(block for block in blocks if block)
 
 
-def in_full(findings: Sequence[Finding], most: int) -> list[Finding]:
+def _in_full(overview: Overview) -> list[Finding]:
     """The gravest findings, taken in turn from each implementation and operator."""
-    new = [finding for finding in findings if not finding.known]
-    turn: dict[str, int] = {}
-    for own in grouped(new, lambda f: (f.level, f.first.impl)).values():
-        groups = grouped(own, lambda f: f.first.op).values()
-        rounds = sorted((at, n, f.first.id) for n, g in enumerate(groups) for at, f in enumerate(g))
-        turn |= {id: at for at, (_, _, id) in enumerate(rounds)}
-    ranked = sorted(new, key=lambda f: (LEVELS.index(f.level), turn[f.first.id]))
-    chosen = {finding.first.id for finding in ranked[:most]}
-    return [finding for finding in new if finding.first.id in chosen]
+    ranks: dict[str, tuple[bool, int, int]] = {}
+    for standing in overview.standings:
+        new = (finding for finding in standing.findings if not finding.known)
+        for level, own in grouped(new, lambda finding: finding.level).items():
+            rounds = zip_longest(*grouped(own, lambda finding: finding.first.op).values())
+            for turn, finding in enumerate(filter(None, chain.from_iterable(rounds))):
+                ranks[finding.first.id] = not standing.counts(level), LEVELS.index(level), turn
+    ranked = sorted(ranks, key=ranks.__getitem__)
+    counting = sum(not is_mild for is_mild, _, _ in ranks.values())
+    chosen = set(ranked[: min(counting + _MILD_IN_FULL, _IN_FULL)])
+    return [finding for finding in overview.findings if finding.first.id in chosen]
 
 
 def unjudged(standings: Sequence[Standing], most: int) -> Iterator[str]:
-    """What each implementation was not judged on, in at most `most` reasons."""
+    """What each implementation was not judged on, with at most `most` reasons for a status."""
     for standing in standings:
         if absent := standing.absent:
             yield f"{standing.name}: unsupported: {text.listing(map(text.name, absent))}"
-        gaps = standing.gaps
-        for gap in gaps[:most]:
-            why = f": {text.line(gap.note, 160)}" if gap.note else ""
-            rows = text.count(len(gap.rows), "row")
-            yield f"{standing.name}: {rows} {spoken(gap.status)} ({gap.subject}){why}"
-        if rest := sum(len(gap.rows) for gap in gaps[most:]):
-            yield f"{standing.name}: {text.count(rest, 'more row')}, listed in report.html"
+        for status, gaps in grouped(standing.gaps, lambda gap: gap.status).items():
+            rows = text.count(sum(len(gap.rows) for gap in gaps), "row")
+            reasons = [text.line(gap.note, 160) or "no reason given" for gap in gaps[:most]]
+            if len(gaps) == 1:
+                said = f" ({gaps[0].subject}): {reasons[0]}"
+            else:
+                counted = [
+                    f"{why} ({len(gap.rows)})" for why, gap in zip(reasons, gaps, strict=False)
+                ]
+                said = ": " + "; ".join(counted + ["others in report.html"] * (len(gaps) > most))
+            yield f"{standing.name}: {rows} {spoken(status)}{said}"
         if skipped := standing.skipped:
             cases = text.count(skipped, "case")
             yield f"{standing.name}: {cases} skipped, in rows that other cases decided"

@@ -283,7 +283,8 @@ class Overview:
             return f"{len(failing)} of {total} {verb}{' core' * at_core}: {names}."
         passing = sum(standing.outcome == "pass" for standing in self.standings)
         known = any(standing.levels["core"].counts["known"] for standing in self.standings)
-        extent = f"All {total}" if self.outcome == "pass" else f"{passing} of {total}"
+        every = "Both implementations" if passing == 2 else f"All {total}"
+        extent = every if self.outcome == "pass" else f"{passing} of {total}"
         verb = "passes" if passing == 1 else "pass"
         return f"{extent} {verb} core{', apart from known failures' * known}."
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from ..errors import UsageError
-from .report import read, wants_color
+from .console import in_color
+from .report import read
 
 
 def diff(
@@ -27,6 +28,6 @@ def diff(
             f"The old results ({names[0]}) and the new ({names[1]}) have no row in common. "
             "Compare runs of the same implementation, operators, dtypes and checks."
         )
-    typer.echo(changes.render(comparison, after, wants_color()))
+    typer.echo(changes.render(comparison, after, in_color()))
     if comparison.regressions:
         raise typer.Exit(1)

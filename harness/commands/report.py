@@ -1,13 +1,13 @@
 """opconform report: merge stored results and render them again."""
 
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..errors import UsageError
+from .console import in_color
 
 if TYPE_CHECKING:
     from ...reports.results import Results
@@ -34,7 +34,7 @@ def report(
             f"Cannot write to {terminal.plain(str(out))}: {error.strerror}. "
             "Give --out a folder that you can write to."
         ) from None
-    typer.echo(terminal.summary(published, wants_color()))
+    typer.echo(terminal.summary(published, in_color()))
     typer.echo(f"Report: {terminal.plain(str(out / 'report.html'))}")
 
 
@@ -46,10 +46,6 @@ def read(path: Path) -> "Results":
         return load_results(path / "results.json" if os.path.isdir(path) else path)
     except FormatError as error:
         raise UsageError(str(error)) from None
-
-
-def wants_color() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def _label(path: Path) -> str:

@@ -194,7 +194,7 @@ def test_hostile_text_is_shown_as_text_and_breaks_no_layout(visit, make):
 
 
 def test_fifty_implementations_can_still_be_filtered_and_opened(visit, make):
-    results = make.wide(50, failing=0.05)
+    results = make.wide(50, failing=0.02)
     results = replace(results, failures=[replace(f, mismatch=None) for f in results.failures])
     page = visit(results)
     page.locator("select[name=implementation]").select_option("impl49")

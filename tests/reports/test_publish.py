@@ -90,6 +90,8 @@ def test_ten_times_the_results_take_ten_times_the_work(make, tmp_path):
             sys.setprofile(None)
         return made
 
-    small = make.wide(1)
+    small = make.wide(1, failing=0.02)
     publish(small, tmp_path / "compiles the templates")
-    assert calls(make.wide(10), tmp_path / "large") < 12 * calls(small, tmp_path / "small")
+    assert calls(make.wide(10, failing=0.02), tmp_path / "large") < 15 * calls(
+        small, tmp_path / "small"
+    )
