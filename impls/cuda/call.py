@@ -85,6 +85,18 @@ class Call:
     def empty(self, shape: Ints, dtype: DType | None = None) -> Tensor:
         return self.queue.empty(shape, self.dtype if dtype is None else dtype)
 
+    def empty_like(self, name: str) -> Tensor:
+        """A result shaped like an input, and transposed if it is, so that both coalesce.
+
+        Matrices alone get this: `run` never has to copy one, and it cannot copy a result.
+        """
+        like = self.tensor(name)
+        return (
+            self.empty(like.shape[::-1]).permute((1, 0))
+            if like.transposed
+            else self.empty(like.shape)
+        )
+
     def result(self, tensor: Tensor | None) -> Array:
         """A tensor from `empty` as a device array, or as NumPy's if no input was on the device."""
         if tensor is None:

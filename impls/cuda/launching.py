@@ -118,7 +118,7 @@ def run(
 
     With no `axes`, a fold takes in every element. The first tensor's memory order guides the
     threads. Layouts that three strides cannot describe are copied first, so a tensor that the
-    kernel writes must be C-contiguous, or pass `fits`.
+    kernel writes must be C-contiguous, a matrix, or pass `fits`.
     """
     values, kinds = list(args), kernel.kernel.kinds[-1]
     places = [i for i, kind in enumerate(kinds) if kind == "data" and values[i] is not None]

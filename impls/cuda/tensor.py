@@ -36,6 +36,12 @@ class Tensor:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def transposed(self) -> bool:
+        """Whether this is a matrix in Fortran's order and not in C's."""
+        shape = self.shape
+        return len(shape) == 2 and self.strides == (1, shape[0]) and min(shape) > 1
+
     def view(self, shape: Ints, strides: Ints | None = None, offset: int = 0) -> "Tensor":
         """The same memory in another shape, which is C-contiguous unless strides are given."""
         address = self.address + offset * self.dtype.itemsize

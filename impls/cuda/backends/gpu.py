@@ -70,7 +70,7 @@ def first_element(array: Any, tensor: Tensor) -> Any:
 
 
 def _numba_array(tensor: Tensor, owner: Any, context: Any, stream: Any) -> Any:
-    """A C-contiguous Numba array over memory that `owner` keeps alive."""
+    """A Numba array for a tensor without gaps, in memory that `owner` keeps alive."""
     size = tensor.dtype.itemsize
     memory = MemoryPointer(context, binding.CUdeviceptr(tensor.address), tensor.size * size, owner)
     strides = tuple(stride * size for stride in tensor.strides)
@@ -112,7 +112,7 @@ class Queue:
             address = owner.data.ptr
         elif self.handle or not size:
             # A pool frees on the stream, and a result may outlive a stream that is not ours.
-            owner = cuda.device_array(shape, dtype, stream=_numba_stream(self.first, self.handle))
+            owner = cuda.device_array(shape, dtype)
             address = owner.__cuda_array_interface__["data"][0]
         else:
             owner = _pool(self.device).allocate(size, stream=self.stream)
@@ -136,10 +136,11 @@ class Queue:
         return array
 
     def export(self, tensor: Tensor) -> Any:
-        """The device array for a tensor that `empty` gave."""
-        if isinstance(tensor.owner, core.Buffer):
-            return _numba_array(tensor, tensor.owner, self.context, 0)
-        return tensor.owner
+        """The device array for a tensor that `empty` gave, or for its transpose."""
+        if self.library:
+            return tensor.owner.T if tensor.transposed else tensor.owner
+        stream = _numba_stream(self.first, self.handle)
+        return _numba_array(tensor, tensor.owner, self.context, stream)
 
     def geometry(self, kernel: Kernel, dtype: DType) -> Geometry:
         return _loaded(kernel, dtype, self.device)[1]

@@ -60,8 +60,8 @@ class Queue:
         return _memory(tensor)[0].reshape(tensor.shape).copy()
 
     def export(self, tensor: Tensor) -> Any:
-        """The device array for a tensor that `empty` gave."""
-        return FakeCUDAArray(tensor.owner)
+        """The device array for a tensor that `empty` gave, or for its transpose."""
+        return FakeCUDAArray(tensor.owner.T if tensor.transposed else tensor.owner)
 
     def geometry(self, kernel: Kernel, dtype: DType) -> Geometry:
         return GEOMETRY

@@ -69,7 +69,7 @@ def _clip(call: Call, out: Tensor, t_min: float, t_max: float) -> Tensor:
 def hardtanh(x: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
     """Each element clipped to [t_min, t_max]."""
     call = Call(HARDTANH, {"x": x}, t_min=t_min, t_max=t_max)
-    return call.result(_clip(call, call.empty(call.outputs[0]), t_min, t_max))
+    return call.result(_clip(call, call.empty_like("x"), t_min, t_max))
 
 
 def hardtanh_(x: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
@@ -89,7 +89,7 @@ def hardtanh_grad(x: Array, out_grad: Array, t_min: float = -1.0, t_max: float =
     """out_grad where x is strictly between the bounds, and 0 elsewhere."""
     call = Call(HARDTANH, {"x": x, "out_grad": out_grad}, t_min=t_min, t_max=t_max)
     g = call.out_grad()
-    grad = call.empty(g.shape)
+    grad = call.empty_like("x")
     if grad.size:
         # Rounded outwards, the bounds compare with every x just as the exact ones do.
         low, high = rounded_down(float(t_min), call.dtype), -rounded_down(-float(t_max), call.dtype)

@@ -92,7 +92,7 @@ def _delta(delta: float, dtype: DType) -> tuple[float, float, float]:
 def huber_loss(input: Array, label: Array, delta: float = 1.0) -> tuple[Array, Array]:
     """The Huber loss of each element, and the residual, label - input."""
     call = Call(HUBER_LOSS, {"input": input, "label": label}, delta=delta)
-    out, residual = call.empty(call.outputs[0]), call.empty(call.outputs[1])
+    out, residual = call.empty_like("input"), call.empty_like("input")
     if out.size:
         threshold, head, tail = _delta(float(delta), call.dtype)
         half = min(float(delta) / 2, threshold)  # Finite, so that an infinite residual stays so.
@@ -107,7 +107,7 @@ def huber_loss_grad(
     """The gradients of input and label, with None for one that `wrt` leaves out."""
     call = Call(HUBER_LOSS, {"input": input, "label": label, "out_grad": out_grad}, delta=delta)
     wanted, g = call.wanted(wrt), call.out_grad()
-    input_grad, label_grad = (call.empty(g.shape) if want else None for want in wanted)
+    input_grad, label_grad = (call.empty_like("input") if want else None for want in wanted)
     if g.size and any(wanted):
         grads = (input_grad, label_grad) if wanted[0] else (label_grad, None)
         tensors = call.tensor("input"), call.tensor("label"), g

@@ -96,7 +96,7 @@ def norm(
 ) -> tuple[Array, Array]:
     """x divided by sqrt(Σx² + epsilon) along `axis`, and that divisor, or None with `is_test`."""
     call = Call(NORM, {"x": x}, axis=axis, epsilon=epsilon, is_test=is_test)
-    out, lengths = call.empty(call.outputs[0]), None if is_test else call.empty(call.outputs[1])
+    out, lengths = call.empty_like("x"), None if is_test else call.empty(call.outputs[1])
     if out.size or (lengths is not None and lengths.size):
         args = NormArgs(out, call.tensor("x"), lengths, int(not is_test), float(epsilon))
         run(call.queue, FORWARD, out.shape, _axes(out.shape, axis), args)
@@ -109,7 +109,7 @@ def norm_grad(
     """The gradient of norm's first output with respect to x."""
     call = Call(NORM, {"x": x, "out_grad": out_grad}, axis=axis, epsilon=epsilon, is_test=is_test)
     g = call.out_grad()
-    grad = call.empty(g.shape)
+    grad = call.empty_like("x")
     if grad.size:
         args = GradArgs(grad, call.tensor("x"), g, float(epsilon))
         run(call.queue, GRADIENT, grad.shape, _axes(grad.shape, axis), args)

@@ -188,7 +188,7 @@ def l1_norm_grad(x: Array, out_grad: Array) -> Array:
     """out_grad · sign(x)."""
     call = Call(L1_NORM, {"x": x, "out_grad": out_grad})
     g = call.out_grad()
-    grad = call.empty(call.tensor("x").shape)
+    grad = call.empty_like("x")
     _slopes(call, None, 1.0, g, grad)
     return call.result(grad)
 
@@ -239,7 +239,7 @@ def p_norm_grad(
         porder=porder, axis=axis, epsilon=epsilon, keepdim=keepdim, asvector=asvector,
     )  # fmt: skip
     g = call.out_grad()
-    grad = call.empty(call.tensor("x").shape)
+    grad = call.empty_like("x")
     axes = _axes(grad.shape, axis, asvector)
     _slopes(call, axes, float(porder), _by_row(g, axes, keepdim), grad)
     return call.result(grad)
@@ -265,12 +265,17 @@ def dist_grad(
     call = Call(DIST, {"x": x, "y": y, "out_grad": out_grad}, p=p)
     wanted, g, p = call.wanted(wrt), call.out_grad(), float(p)
     shape, operands = _common_shape(call), (call.tensor("x"), call.tensor("y"))
-    grads = [call.empty(t.shape) if w else None for t, w in zip(operands, wanted, strict=True)]
+    grads = [
+        None if not want else call.empty_like(name) if t.shape == shape else call.empty(t.shape)
+        for name, t, want in zip(("x", "y"), operands, wanted, strict=True)
+    ]
     spread = [t.size != t.broadcast(shape).size for t in operands]
     state = None
     if any(spread) and describe(p)[0] not in _LOCAL:
         state = _norm(call, shape, None, p, None)
-    direct = [None if s or t is None else t.view(shape) for t, s in zip(grads, spread, strict=True)]
+    direct = [
+        None if s or t is None else t.broadcast(shape) for t, s in zip(grads, spread, strict=True)
+    ]
     _slopes(call, None, p, g, direct[0], direct[1], state)
     for grad, was_spread, sign in zip(grads, spread, (1.0, -1.0), strict=True):
         if was_spread and grad is not None and grad.size:

@@ -78,3 +78,12 @@ def test_bad_indices_are_refused_before_a_bad_out_grad():
         ops.hsigmoid_loss_grad(x, [0, 0], w, g, path=[[-1, 9], [0, 7]], code=[[0, 0], [0, 0]])
     with pytest.raises(InvalidCallError, match="out_grad has shape"):
         ops.hsigmoid_loss_grad(x, [0, 1], w, g)
+
+
+def test_a_transposed_matrix_gives_transposed_results():
+    x = np.arange(-6.0, 6.0).reshape(3, 4).T
+    on_device = cuda.devicearray.FakeCUDAArray(x)
+    clipped, grad = ops.hardtanh(on_device), ops.dist_grad(on_device, np.zeros(3), 1.0, p=1.0)[0]
+    assert clipped.strides == grad.strides == x.strides
+    assert_array_equal(clipped.copy_to_host(), np.clip(x, -1, 1))
+    assert_array_equal(grad.copy_to_host(), np.sign(x))
