@@ -71,10 +71,10 @@ def recipe(tensor: TensorRecord) -> list[str]:
 def layout(record: LayoutRecord | None) -> list[str]:
     if record is None:
         return []
-    offset = f", offset {record.offset}" if record.offset else ""
-    return [
-        f"element strides {text.shape(record.strides)}{offset}{', read-only' * record.readonly}"
-    ]
+    remarks = [f"element strides {text.shape(record.strides)}"]
+    remarks += [f"offset {record.offset}"] * bool(record.offset) + ["read-only"] * record.readonly
+    remarks += [f"in the memory of {text.name(record.shares)}"] if record.shares else []
+    return [", ".join(remarks)]
 
 
 def inputs(case: CaseRecord) -> Iterator[str]:

@@ -32,6 +32,15 @@ MARKS: dict[str, str] = {
     "not_exercised": "○",
     "open": "?",
 }
+_KEY = {
+    "pass": ("pass", "all pass"),
+    "partial": ("pass", "pass, but some were not judged"),
+    "fail": ("fail", "fail, crash or time out"),
+    "fail mild": ("fail", "fail outside core, which needs --strict to count"),
+    "known": ("known", "known failures"),
+    "unsupported": ("unsupported", "unsupported"),
+    "not_exercised": ("not_exercised", "not exercised"),
+}
 MEANINGS = {
     "core": "the mathematics, which every correct kernel gets right",
     "convention": "the choices that mathematics leaves open, as a drop-in kernel makes them",
@@ -41,12 +50,18 @@ MEANINGS = {
 
 def render(results: Results, overview: Overview) -> str:
     style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    ops = verdict.operators(results)
+    supported = {row.op for row in results.results if row.status != "unsupported"}
+    ops = [op for op in verdict.operators(results) if op in supported]
+    columns = [_column(at, standing, ops) for at, standing in enumerate(overview.standings)]
+    cells = (cell for c in columns for levels in c.cells.values() for cell in levels.values())
+    styles = {cell.style for cell in cells}
     return _template().render(
         results=results,
         overview=overview,
         ops=ops,
-        columns=[_column(at, standing, ops) for at, standing in enumerate(overview.standings)],
+        absent=[op for op in verdict.operators(results) if op not in supported],
+        columns=columns,
+        key=[(style, *said) for style, said in _KEY.items() if style in styles],
         filters=_filters(overview.findings),
         charts=list(pictures.growth(results)),
         notes=verdict.notes(results),
@@ -101,9 +116,12 @@ class _Cell:
     anchor: str
     tally: Tally
     clauses: dict[str, list[Row]]  # The worst first.
+    counts: bool  # Whether a failure here fails the run.
 
     @property
     def style(self) -> str:
+        if self.tally.among(FAILING):
+            return "fail" if self.counts else "fail mild"
         is_partial = self.tally.status == "pass" and self.tally.among(UNJUDGED)
         return "partial" if is_partial else str(self.tally.status)
 
@@ -132,7 +150,9 @@ def _column(number: int, standing: Standing, ops: Sequence[str]) -> _Column:
                 clauses = grouped(rows, lambda row: row.clause).items()
                 ranked = sorted(clauses, key=lambda c: min(_ORDER[row.status] for row in c[1]))
                 # A colon is in no failure's id, so the two kinds of anchor cannot collide.
-                cells[op][level] = _Cell(f"{level}:{number}:{at}", Tally.of(rows), dict(ranked))
+                cells[op][level] = _Cell(
+                    f"{level}:{number}:{at}", Tally.of(rows), dict(ranked), standing.counts(level)
+                )
     return _Column(standing, cells)
 
 

@@ -128,10 +128,7 @@ def _start(bin: int, bins: int, size: int) -> int:
 
 def _span(noun: str, used: Sequence[int], bins: int, size: int) -> str:
     first, last = _start(min(used), bins, size), _start(max(used) + 1, bins, size) - 1
-    if (first, last) == (0, size - 1):
-        return f"the whole range of {size:,} {noun}s"
-    where = f"{noun} {first:,}" if first == last else f"{noun}s {first:,} to {last:,}"
-    return f"{where} of {size:,}"
+    return f"{noun} {first:,}" if first == last else f"{noun}s {first:,} to {last:,}"
 
 
 def wrong_elements(mismatch: Mismatch) -> Picture | None:
@@ -172,7 +169,7 @@ def wrong_elements(mismatch: Mismatch) -> Picture | None:
     spans = [_span("row", [r for r, _ in hits], down, rows)] * (rows > 1)
     noun = "column" if rows > 1 else "position"
     spans += [_span(noun, [c for _, c in hits], across, columns)] * (columns > 1)
-    caption = f"The wrong elements lie within {', and '.join(spans)}."
+    caption = f"The wrong elements lie within {' and '.join(spans)}, counting from 0."
     caption += " Rows are the leading axes, flattened." * (len(mismatch.shape) > 2)
     caption += " Darker cells hold more of them." * (len(paths) > 1)
     title = f"Where {text.name(mismatch.output)}{text.shape(mismatch.shape)} is wrong"

@@ -46,6 +46,7 @@ _FOR_NO_RESULT = {
     "in_place": "check_returns",
 }
 _ATTEMPTS = 200  # Of a small case that fails only sometimes.
+_LAPS = 34  # Later calls through which a small result is held.
 _SMALL = 2**20
 _LONGEST_WAIT = 1e6  # Seconds. A timer refuses much more.
 
@@ -109,7 +110,9 @@ def _case(case: CaseRecord) -> dict[str, Any]:
     plain["tensors"] = {} if case.symbols else plain["tensors"]
     for name, tensor in plain["tensors"].items():
         if layout := tensor["layout"]:
-            tensor["layout"] = {key: layout[key] for key in ("strides", "offset", "readonly")}
+            tensor["layout"] = {
+                key: layout[key] for key in ("strides", "offset", "readonly", "shares")
+            }
         plain["tensors"][name] = {
             k: v for k, v in tensor.items() if v is not None and k != "preview"
         }
@@ -163,6 +166,8 @@ def _facts(failure: Failure) -> dict[str, Any]:
                 if float(e.bound) < math.inf
             ],
         }
+    elif failure.symptom == "result_changed":
+        facts["laps"] = _LAPS if failure.elements <= _SMALL else 1
     elif failure.symptom == "error_message":
         facts["expected"] = failure.expected
     else:

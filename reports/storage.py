@@ -210,7 +210,11 @@ def _is_shape(shape: list[int]) -> bool:
 
 
 def _case_problems(case: CaseRecord) -> Iterator[str]:
+    earlier: set[str | None] = {None}
     for name, tensor in case.tensors.items():
+        if tensor.layout and tensor.layout.shares not in earlier:
+            yield f'the tensor "{text.name(name)}" shares the memory of no earlier tensor'
+        earlier.add(name)
         for problem in _tensor_problems(tensor):
             yield f'the tensor "{text.name(name)}" {problem}'
 

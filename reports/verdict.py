@@ -302,7 +302,8 @@ class Overview:
     def totals(self) -> str:
         levels = Counter(finding.level for finding in self.findings if not finding.known)
         split = ", ".join(f"{levels[level]} {level}" for level in LEVELS if levels[level])
-        found = f"{text.count(levels.total(), 'finding')} ({split}). " if levels else ""
+        split = f"({split})" if len(levels) > 1 else f"at {''.join(levels)}"
+        found = f"{text.count(levels.total(), 'finding')} {split}. " if levels else ""
         rows = f"{text.count(self.tally.total, 'row')}: {self.tally.breakdown or 'none'}"
         return f"{found}{rows}. {text.count(self.cases, 'case')} judged."
 

@@ -53,7 +53,8 @@ class Call:
         self.places: Record = {}
         for name, record in case["tensors"].items():
             buffer, self.places[name] = rebuild(record)
-            self.flats[name] = tensors.upload(buffer)
+            host = record.get("layout", {}).get("shares")
+            self.flats[name] = self.flats[host] if host else tensors.upload(buffer)
             self.arguments[name] = tensor = tensors.view(self.flats[name], *self.places[name])
             if isinstance(tensor, np.ndarray):
                 tensor.flags.writeable = not record.get("layout", {}).get("readonly")
@@ -71,7 +72,8 @@ class Call:
             vars(self).update(vars(self.on(case)))  # Immutable tensors can only be replaced.
             return
         for name, record in case["tensors"].items():
-            self.tensors.refill(self.flats[name], rebuild(record)[0])
+            if not record.get("layout", {}).get("shares"):
+                self.tensors.refill(self.flats[name], rebuild(record)[0])
 
     def invoke(self, function: Record, **changes: Any) -> Any:
         """One call, which ends the process with a traceback if it takes too long."""

@@ -18,7 +18,7 @@ def compare(failure: Record, values: Any) -> None:
     for index, *numbers in failure["elements"]:
         got, (expected, bound) = float(values.reshape(shape)[tuple(index)]), map(float, numbers)
         if not (repr(got) == repr(expected) or abs(got - expected) <= bound):
-            raise Remains(f"{name}{index or ''} is {got}, not {expected} ± {bound:.3g}")
+            raise Remains(f"{name}{index or ''} is {got}, not within {bound:.3g} of {expected}")
 
 
 def check_values(call: Call) -> None:
@@ -133,6 +133,9 @@ def check_memory_intact(call: Call) -> None:
     call.prepare()
     outputs = {name: call.arguments.get(name) for name in call.failure["outputs"]}
     watched = {name: each for name, each in outputs.items() if hasattr(each, "shape")} | call.flats
+    for name, record in call.case["tensors"].items():
+        if record.get("layout", {}).get("shares"):
+            del watched[name]  # The input that it is a view of accounts for the whole buffer.
     before = {name: call.tensors.read(each).copy() for name, each in watched.items()}
     call.run()
     for name, old in before.items():
@@ -170,15 +173,19 @@ def check_no_alias(call: Call) -> None:
 
 
 def check_results_intact(call: Call) -> None:
-    earlier = {n: each for n, each in own_results(call.prepare()).items() if hasattr(each, "shape")}
+    """Every result is held through enough calls to come round a ring of output buffers."""
+    held = list(own_results(call.prepare()).items())
     call.refill(call.failure["before"])
-    before = {name: call.tensors.read(each).tobytes() for name, each in earlier.items()}
-    later = own_results(call.prepare())
-    for name, result in earlier.items():
-        if any(overlap(call, result, each) for each in later.values()):
-            raise Remains(f"a later call reused the memory of {name}")
-        if call.tensors.read(result).tobytes() != before[name]:
-            raise Remains(f"a later call changed {name}")
+    for _ in range(call.failure["laps"]):
+        held = [(name, each) for name, each in held if hasattr(each, "shape")]
+        before = [call.tensors.read(each).tobytes() for _, each in held]
+        later = own_results(call.prepare())
+        for (name, result), bits in zip(held, before, strict=True):
+            if any(overlap(call, result, each) for each in later.values()):
+                raise Remains(f"a later call reused the memory of {name}")
+            if call.tensors.read(result).tobytes() != bits:
+                raise Remains(f"a later call changed {name}")
+        held += later.items()
 
 
 def across_calls(call: Call) -> Iterator[list[Any]]:

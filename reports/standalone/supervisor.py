@@ -47,23 +47,23 @@ def attempt(failure: Record, check: Callable[[Call], None], kind: Any, path: str
         plugin = load(failure, path)
         getattr(plugin, failure["function"]["name"])
         tensors = kind(failure.get("device") or str(getattr(plugin, "DEVICE", "") or "") or None)
-    except Exception:
+    except (Exception, SystemExit):
         traceback.print_exc()
         print("The plug-in cannot be loaded. Name its file as this script's argument.")
         return 2
     try:
         for turn in range(failure["attempts"]):
-            call = Call(failure, plugin, tensors, failure["case"])
-            if "before" in failure and failure["probe"] != "memory" and turn % 2:
+            # Some turns go without the earlier call, in case the fault keeps to a rhythm.
+            if "before" in failure and failure["probe"] != "memory" and turn % 3 < 2:
                 with contextlib.suppress(Exception):
-                    call.on(failure["before"]).prepare().run()
-            check(call)
+                    Call(failure, plugin, tensors, failure["before"]).prepare().run()
+            check(Call(failure, plugin, tensors, failure["case"]))
     except Remains as remains:
         print(f"The fault remains: {remains}.")
     except NotImplementedError as error:
         print(f"The case cannot be judged: the plug-in raised {error!r:.200}.")
         return 2
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         traceback.print_exc(limit=-4)
         print(f"The fault remains: it raised {type(error).__name__}.")
     else:

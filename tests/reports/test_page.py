@@ -155,7 +155,7 @@ def test_no_status_is_told_by_colour_alone(visit, make):
     statuses = ["pass", "fail", "known", "unsupported", "not_exercised"]
     rows = [make.row(s, impl, f"{s}.value") for s in statuses for impl in "ab"]
     rows += [make.row("pass", "a", "partial.value"), make.row("unsupported", "a", "partial.nan")]
-    page = visit(make.results(rows))
+    page = visit(make.results([*rows, make.row("pass", "b", "unsupported.nan")]))
     marks = page.locator("a.cell[id^='cell:core:0']").all_inner_texts()
     assert [mark.strip() for mark in marks] == ["✓ 1", "✕ 1", "! 1", "⊘", "○", "✓ 1/2"]
 

@@ -54,10 +54,10 @@ def test_implementations_in_one_chart_have_different_markers(make):
 @pytest.mark.parametrize(
     ("shape", "wrong", "where"),
     [
-        ((33,), np.s_[32:], "position 32 of 33."),
-        ((640,), np.s_[630:], "positions 630 to 639 of 640."),
-        ((8, 64), np.s_[:, 32], "the whole range of 8 rows, and column 32 of 64."),
-        ((4, 16, 3), np.s_[3, 14:, :1], "rows 62 to 63 of 64, and column 0 of 3."),
+        ((33,), np.s_[32:], "position 32"),
+        ((640,), np.s_[630:], "positions 630 to 639"),
+        ((8, 64), np.s_[:, 32], "rows 0 to 7 and column 32"),
+        ((4, 16, 3), np.s_[3, 14:, :1], "rows 62 to 63 and column 0"),
     ],
 )
 def test_the_map_gives_away_a_tail_or_a_seam(make, shape, wrong, where):
@@ -65,7 +65,7 @@ def test_the_map_gives_away_a_tail_or_a_seam(make, shape, wrong, where):
     got[wrong] = 1
     mismatch = make.mismatch(np.zeros(shape), got)
     picture = pictures.wrong_elements(mismatch)
-    assert f"lie within {where}" in picture.caption
+    assert f"lie within {where}," in picture.caption
     runs = re.findall(r"M(\d+) (\d+)h(\d+)", picture.svg)
     drawn = {(int(y), int(x) + step) for x, y, length in runs for step in range(int(length))}
     assert drawn == set(map(tuple, np.argwhere(mismatch.grid)))

@@ -199,10 +199,9 @@ def test_a_script_fails_while_the_fault_remains_and_passes_once_it_is_mended(nam
         options = [] if key[2] in ("crash", "timeout") else ["--here"]
         done = run(path, *options)
         assert (done.returncode, "The fault remains" in done.stdout) == (1, True), (key, done)
+        raises = key[2] in ("raised", "error_type") or "sys.exit" in found[key].got
         # A slip in the script itself would raise, and must not be mistaken for the fault.
-        assert ("it raised" in done.stdout.split("\n")[-2]) == (
-            key[2] in ("raised", "error_type")
-        ), done
+        assert ("it raised" in done.stdout.split("\n")[-2]) == raises, done
         done = run(path, mended, *options)
         assert (done.returncode, "The fault is gone" in done.stdout) == (0, True), (key, done)
 
@@ -236,7 +235,7 @@ def stored(make, tmp_path):
         ("def l1_norm(x): return abs(x).sum()", 0),
         ("def l1_norm(x): return None", 1),
         ("def l1_norm(x): return float('nan')", 1),
-        ("raise SystemExit(0)", 1),
+        ("raise SystemExit(0)", 2),
         ("def l1_norm(x): raise NotImplementedError", 2),
         ("def another(x): pass", 2),
         ("def l1_norm(x:", 2),
@@ -275,10 +274,46 @@ def test_a_framework_s_autograd_is_followed(stored, make, arrays):
         intermittent="It is right the first time.",
     )
     lines = run(path, "--here").stdout.splitlines()
-    assert lines[-2:] == ["call 1 None", "The fault remains: x_grad[0] is 3.0, not -3.0 ± 1e-06."]
+    assert lines[-2:] == [
+        "call 1 None",
+        "The fault remains: x_grad[0] is 3.0, not within 1e-06 of -3.0.",
+    ]
 
 
 def test_numba_s_simulated_arrays_are_rebuilt(stored):
     source = "def l1_norm(x): return abs(x.copy_to_host()).sum()"
     path = stored(source, arrays="numba", environment={"NUMBA_ENABLE_CUDASIM": "1"})
     assert run(path, "--here").returncode == 0
+
+
+def test_two_views_of_one_buffer_share_it_again(stored, make):
+    layout = LayoutRecord(
+        strides=[-1], offset=1, readonly=False, order=[0], steps=[-1], gap=0, shift=0, shares="x"
+    )
+    tensors = {"x": make.tensor([1, 2]), "y": make.tensor([2, 1], layout=layout)}
+    path = stored(
+        "import numpy as np\ndef f(x, y): return (y[0] - x[0]) * np.shares_memory(x, y)",
+        function=Function(name="f", parameters={"x": "x", "y": "y"}),
+        case=CaseRecord(tensors=tensors, attributes={}),
+    )
+    assert run(path, "--here").returncode == 0
+
+
+def test_the_call_before_is_made_first_even_if_it_is_refused(stored, make):
+    source = (
+        "seen = []\ndef l1_norm(x):\n    seen.append(x)\n    assert x.size\n    return len(seen)"
+    )
+    refused = CaseRecord(tensors={"x": make.tensor([])}, attributes={})
+    assert run(stored(source), "--here").returncode == 0
+    assert "out is 2.0" in run(stored(source, before=refused), "--here").stdout
+
+
+def test_a_result_is_held_until_a_ring_of_buffers_comes_round(stored, make):
+    source = (
+        "import itertools, numpy as np\n"
+        "ring = itertools.cycle([np.empty((), np.float32) for _ in range(32)])\n"
+        "def l1_norm(x): return np.sum(abs(x), out=next(ring))"
+    )
+    other = CaseRecord(tensors={"x": make.tensor([5])}, attributes={})
+    path = stored(source, probe="memory", symptom="result_changed", mismatch=None, before=other)
+    assert "a later call reused the memory" in run(path, "--here").stdout
