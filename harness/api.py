@@ -11,6 +11,7 @@ from ..reports.results import Results
 from ..spec.clauses import CHECKS, Check
 from ..spec.dtypes import FORMATS
 from . import catalog, known, runner, sources
+from .checks.verdict import TOO_WIDE
 from .errors import UsageError, nearest
 from .judge import Plan
 from .suite import Effort
@@ -35,7 +36,7 @@ def check(
 ) -> Results:
     """Do what `opconform run` does. Reports are written only if `out` is given.
 
-    Raises UsageError where the command would exit 2 before judging.
+    Raises UsageError where the command would exit 2 for a wrong call, plug-in or spec.
     """
     chosen = options(ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known)
     resolved = sources.resolve_all([os.fspath(each) for each in implementations or ["cpu"]])
@@ -46,6 +47,8 @@ def check(
         results = publish(results, Path(out))
     if not results.runs[0].complete:
         raise KeyboardInterrupt
+    if vague := unbounded(results, chosen):
+        raise UsageError(vague)
     return results
 
 
@@ -54,6 +57,18 @@ def passed(results: Results) -> bool:
     from ..reports.verdict import exit_status
 
     return exit_status(results, any(run.strict for run in results.runs)) == 0
+
+
+def unbounded(results: Results, chosen: runner.Options) -> str | None:
+    """The complaint about a formula whose bounds were too wide to judge any value."""
+    for op, definition in catalog.load(chosen.specs).items():
+        rows = [row for row in results.results if row.clause == f"{op}.value"]
+        if any(row.note == TOO_WIDE for row in rows) and not any(row.cases for row in rows):
+            return (
+                f"{definition.file}: no value of {op} could be judged, since {TOO_WIDE}. "
+                "Write the formula in a form that cancels less."
+            )
+    return None
 
 
 def options(

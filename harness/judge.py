@@ -69,6 +69,10 @@ def judge(
             break
         if not YIELDS[trial.probe].isdisjoint(plan.checks):
             verdicts = examine(subject, trial)
+            valid = trial.probe != "invalid" and not trial.primed
+            if valid and subject.worker.tainted and any(map(ledger.is_news, verdicts)):
+                subject.worker.stop()
+                verdicts = examine(subject, trial)
             # A time-out ends its function's run, so it is reported whatever was selected.
             ledger.enter(
                 trial,
@@ -96,8 +100,6 @@ def _failures(
         if leave(key[1]):
             shrunk[key] = witnesses.Shrunk(witness.trial, witness.verdict)
             continue
-        if subject.tainted and witness.trial.probe != "invalid":
-            subject.refresh()
         shrunk[key] = best = witnesses.minimise(subject, witness, allowance(plan.effort))
         plain = key[1] in ("value", "gradient") and best.verdict.status == "fail"
         if plain and not confirmed and not best.intermittent:

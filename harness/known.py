@@ -4,21 +4,19 @@ import json
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ..reference.definition import Definition
 from ..reports.results import (
     FAILING,
     CaseRecord,
     Failure,
-    LayoutRecord,
     Probe,
     Results,
-    StretchRecord,
-    TensorRecord,
 )
+from ..reports.schema import Misfit, decode, encode
 from ..spec.dtypes import FORMATS
 from .checks.subject import Subject
 from .errors import UsageError, nearest
@@ -37,6 +35,7 @@ class StoredWitness:
     dtype: str
     case: CaseRecord
     intermittent: bool = False
+    before: CaseRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,9 @@ def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Any]) -> bo
     if entry.witness.dtype != dtype:
         return False
     try:
-        trial = restore(subject, entry.witness.case, dtype, entry.witness.probe)
+        trial = restore(
+            subject, entry.witness.case, dtype, entry.witness.probe, entry.witness.before
+        )
     except UsageError as error:
         raise UsageError(f"{entry.place}: {error}") from error
     clause = entry.clause.partition(".")[2]
@@ -124,7 +125,9 @@ def read(path: Path, definitions: Mapping[str, Definition]) -> Known:
         raise reader.error(0, "format", problem)
     # [[known]] and [[Known]] are two lists to TOML, and one to us.
     lists = [value for key, value in tomllib.loads(_folded(text)).items() if key.lower() == "known"]
-    tables = [table for value in lists for table in (value if isinstance(value, list) else [None])]
+    tables: list[Any] = [
+        table for value in lists for table in (value if isinstance(value, list) else [None])
+    ]
     if not all(isinstance(table, dict) for table in tables):
         raise reader.error(0, "known", "start each entry with [[known]], in double brackets.")
     starts = [at for at, line in enumerate(reader.lines) if _HEADER.match(line)]
@@ -190,25 +193,13 @@ class _Reader:
 
     def _witness(self, start: int, text: str) -> StoredWitness:
         try:
-            stored = json.loads(text.lower() if text.isupper() else text)
-            case = dict(stored.pop("case"))
-            tensors = {name: _tensor(tensor) for name, tensor in case.pop("tensors").items()}
-            witness = StoredWitness(case=CaseRecord(tensors=tensors, **case), **stored)
-            if witness.probe not in get_args(Probe) or witness.dtype not in FORMATS:
-                raise ValueError("its probe or dtype is unknown")
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            witness = decode(StoredWitness, json.loads(text))
+            if witness.dtype not in FORMATS:
+                raise ValueError(f"no dtype is called {witness.dtype!r}")
+        except (ValueError, Misfit) as error:
             problem = f"the witness is damaged ({error}). Delete it, or use --write-known again."
             raise self.error(start, "witness", problem) from error
         return witness
-
-
-def _tensor(fields: dict[str, Any]) -> TensorRecord:
-    stretches, layout = fields.pop("stretches", None), fields.pop("layout", None)
-    return TensorRecord(
-        stretches=stretches and [each and StretchRecord(**each) for each in stretches],
-        layout=layout and LayoutRecord(**layout),
-        **fields,
-    )
 
 
 def rendered(results: Results, earlier: Known) -> str:
@@ -229,16 +220,16 @@ def rendered(results: Results, earlier: Known) -> str:
         fields = {key: getattr(entry, key) for key in _KEYS[:-1] if getattr(entry, key)}
         lines = [f"{key} = {_quoted(value)}" for key, value in fields.items()]
         if entry.witness:
-            present = asdict(
-                entry.witness, dict_factory=lambda items: {k: v for k, v in items if v is not None}
-            )
-            lines.append(f"witness = '{json.dumps(present, separators=(',', ':'))}'")
+            stored = json.dumps(encode(entry.witness), separators=(",", ":"))
+            lines.append(f"witness = '{stored}'")
         blocks.append("\n".join(["[[known]]", *lines, ""]))
     return "\n".join(blocks)
 
 
 def _entry(failure: Failure, impl: str | None, old: Entry | None) -> Entry:
-    witness = StoredWitness(failure.probe, failure.dtype, failure.case, bool(failure.intermittent))
+    witness = StoredWitness(
+        failure.probe, failure.dtype, failure.case, bool(failure.intermittent), failure.before
+    )
     reason = old.reason if old else failure.summary[:200]
     return Entry(failure.clause, reason, failure.dtype, impl, witness)
 

@@ -36,9 +36,14 @@ class Tally:
     skipped: Counter[tuple[Status, str]] = field(default_factory=Counter)
 
 
-def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, int]:
+def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, bool, int]:
     """A time-out must be reported, a crash is dear to shrink, and an empty case reads badly."""
-    return verdict.status != "timeout", verdict.status == "crash", trial.case.elements or 50
+    return (
+        verdict.status != "timeout",
+        verdict.status == "crash",
+        trial.primed,
+        trial.case.elements or 50,
+    )
 
 
 class Ledger:
@@ -63,6 +68,9 @@ class Ledger:
                     tally.share = max(tally.share or 0.0, verdict.share)
             else:
                 tally.skipped[verdict.status, verdict.note[:200]] += 1
+
+    def is_news(self, verdict: Verdict) -> bool:
+        return verdict.status == "fail" and verdict.claim not in self._witnesses
 
     def _fail(self, trial: Trial, verdict: Verdict) -> None:
         witness = self._witnesses.setdefault(verdict.claim, Witness(trial, verdict))

@@ -84,7 +84,7 @@ class Pool:
                 process.wait()
 
     def run(self, jobs: Sequence[Job], receive: Callable[[Any], None]) -> None:
-        waiting, busy = list(reversed(jobs)), set()
+        waiting, busy = list(reversed(jobs)), set[Connection]()
         with self._deferring_interrupts():
             idle = list(self._processes)
             while busy or (waiting and not self.interrupted):

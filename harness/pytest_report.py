@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from ..reports.results import Results, Row
+from ..reports.results import Results, Row, Run
 from ..reports.schema import decode
 from ..reports.terminal import plain
 from ..reports.verdict import key
@@ -20,7 +20,7 @@ def merged(parts: list[Results], complete: bool) -> Results:
             rows[key(row)] = row
     failures = {failure.id: failure for part in parts for failure in part.failures}
     runs = [run for part in parts for run in part.runs]
-    by_machine = {}
+    by_machine: dict[object, Run] = {}
     for run in runs:
         alike = (run.seed, run.effort, run.strict, str(run.hardware), str(run.versions))
         first = by_machine.setdefault(alike, replace(run, seconds=0.0, complete=complete))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..reports.results import CaseRecord, Probe
 from .cases.case import OUT_GRAD
+from .cases.compose import retyped
 from .cases.large import LARGE
 from .cases.records import from_record
 from .cases.structure import refusal_of
@@ -25,7 +26,9 @@ class Replayed:
     verdict: Verdict | None
 
 
-def restore(subject: Subject, record: CaseRecord, dtype: str, probe: Probe) -> Trial:
+def restore(
+    subject: Subject, record: CaseRecord, dtype: str, probe: Probe, before: CaseRecord | None
+) -> Trial:
     op = subject.op
     try:
         case = from_record(record, dtype)
@@ -38,7 +41,11 @@ def restore(subject: Subject, record: CaseRecord, dtype: str, probe: Probe) -> T
         case = case.with_attributes(**(op.defaults | dict(case.attributes)))
         if probe == "survival":
             probe = "gradient" if OUT_GRAD in case.tensors else "forward"
-        trial = Trial(probe, Problem(subject.definition, case))
+        primed = before is not None and (
+            probe == "invalid" or bool(refusal_of(op, from_record(before, dtype)))
+        )
+        patient = case.elements <= LARGE
+        trial = Trial(probe, Problem(subject.definition, case), primed=primed, patient=patient)
         if has_values(trial) and (error := refusal_of(op, case)):
             raise error
     except (TypeError, ValueError, KeyError) as error:
@@ -47,10 +54,14 @@ def restore(subject: Subject, record: CaseRecord, dtype: str, probe: Probe) -> T
 
 
 def replay(subject: Subject, trial: Trial, clause: str, intermittent: bool = False) -> Replayed:
-    """A failure remains if the case still fails its clause, or now breaks off before reaching it."""
+    """A failure remains if the case still fails its clause, or breaks off before reaching it."""
     level = subject.op.all_clauses[clause].level
     runs = 1 if trial.case.elements > 16 * LARGE else _INTERMITTENT_RUNS if intermittent else 2
     passed = skipped = None
+    if intermittent and has_values(trial):  # What it keeps may have come from another dtype.
+        for dtype in subject.worker.description.implementation.dtypes[:2]:
+            if dtype != trial.case.dtype:
+                attempt(subject, trial.on(retyped(trial.case, subject.op.floating, dtype)))
     for run in range(runs):
         other = [trial.other(run)] if intermittent and has_values(trial) and run % 2 else []
         for each in (*other, trial):

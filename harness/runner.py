@@ -68,9 +68,6 @@ class Judge:
 
     def subject(self, source: Source, op: str) -> Subject:
         worker = self.worker_for(source)
-        if any(each.tainted for each in self.subjects.values()):
-            for each in self.subjects.values():
-                each.refresh()
         if op not in self.subjects:
             self.subjects[op] = Subject(catalog.load(self.options.specs)[op], worker)
         return self.subjects[op]
@@ -119,7 +116,7 @@ def operators(options: Options) -> dict[str, Definition]:
 def scheduled(
     options: Options, chosen: Mapping[str, Definition], descriptions: Sequence[Description]
 ) -> list[str]:
-    """The operators that get rows. Beside a user's own, built-in ones that nobody defines do not."""
+    """The operators that get rows. Beside a user's own, undefined built-in ones do not."""
     defined = {op for description in descriptions for op in description.functions}
     if not defined & chosen.keys():
         names = ", ".join(each.implementation.source for each in descriptions)

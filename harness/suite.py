@@ -1,5 +1,6 @@
 """The trials for one operator and dtype. They depend on no check's selection and no verdict."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
 from itertools import chain, combinations, count, cycle, islice
@@ -7,6 +8,7 @@ from random import Random
 from typing import Literal
 
 from ..reference.definition import Definition
+from ..spec.dtypes import FORMATS
 from .cases import attributes, corners, invalid, large, layouts, symbolic
 from .cases.case import OUT_GRAD
 from .cases.compose import Recipe, compose
@@ -65,10 +67,8 @@ class Suite:
         budget = BUDGETS[self.effort]
         if self.dtype not in FULL_WIDTH and self.effort == "standard":
             budget = budget.scaled(_NARROW_SHARE)
-        total = sum(astuple(budget))
-        return (
-            budget.scaled(self.max_cases / total) if (self.max_cases or total) < total else budget
-        )
+        share = (self.max_cases or math.inf) / sum(astuple(budget))
+        return budget.scaled(share) if share < 1 else budget
 
     def trials(self) -> Iterator[Trial]:
         """Invalid calls come last, as one that gets through may corrupt memory."""
@@ -104,7 +104,7 @@ class Suite:
 
     def _problem(self, recipe: Recipe, random: Random) -> Problem | None:
         case = compose(self.scope, self.dtype, recipe, random)
-        return case and Problem(self.definition, case)
+        return Problem(self.definition, case) if case else None
 
     def _problems(self, recipes: Iterable[Recipe], group: str) -> Iterator[Problem]:
         for at, recipe in enumerate(recipes):
@@ -145,8 +145,10 @@ class Suite:
 
     def _tame(self, recipe: Recipe, random: Random) -> Problem | None:
         fallback = None
-        for scale in (0.0, -0.16, 0.0, -0.3, -0.36):
-            problem = self._problem(replace(recipe, scale=scale), random)
+        binades = math.log2(max(recipe.form.lengths, default=2))
+        for share in (0.0, 0.27, 0.5, 0.0, 0.6):
+            scale = -share * binades / FORMATS[self.dtype].reach
+            problem = self._problem(replace(recipe, scale=scale, balance=1), random)
             if problem and problem.forward:
                 if _tells_at_core(problem):
                     return problem
@@ -185,9 +187,16 @@ class Suite:
     def _across_calls(self, number: int) -> Iterator[Trial]:
         forms = [Form(least=2), Form(rank=1, least=3), Form(rank=2, lengths=(1031,), most=3)]
         forms += [Form(rank=3, most=3), Form(rank=1, lengths=(large.LARGE * 2 + 5,), most=2)]
-        for problem in self._tamed(self._plain(islice(cycle(forms), number)), "memory"):
-            yield Trial("memory", Problem(self.definition, problem.case.forward_only()))
-            yield Trial("memory", problem)
+        problems = self._tamed(self._plain(islice(cycle(forms), number)), "memory")
+        for at, problem in enumerate(problems):
+            patient = at == 0 and number > 3
+            forward = Problem(self.definition, problem.case.forward_only())
+            yield from (Trial("memory", each, patient=patient) for each in (forward, problem))
+
+    def _after_refusals(self) -> Iterator[Trial]:
+        forms = [Form(least=2)] * (self.budget.memory // 4)
+        for problem in self._tamed(self._plain(forms), "primed"):
+            yield from (Trial(probe, problem, primed=True) for probe in ("forward", "gradient"))
 
     def _in_place(self, number: int) -> Iterator[Trial]:
         if not self.scope.op.in_place:
@@ -220,6 +229,7 @@ class Suite:
                 yield Trial("shape", Problem(self.definition, case))
 
     def _invalid(self) -> Iterator[Trial]:
+        yield from self._after_refusals()
         number = self.budget.invalid
         forms = [
             Form(2, least=2, most=4, broadcast=False),
@@ -239,7 +249,7 @@ class Suite:
         ]
         thorough = self.effort != "quick" and not self.max_cases and self.dtype in FULL_WIDTH
         for at, (case, base) in enumerate(invalid.dealt(self.scope, bases, number, thorough)):
-            yield Trial("invalid", Problem(self.definition, case))
+            yield Trial("invalid", Problem(self.definition, case), primed=at % 3 == 0)
             if OUT_GRAD in case.tensors or at >= max(number // 3, 12):
                 continue
             yield Trial("shape", Problem(self.definition, symbolic.concrete(case)))

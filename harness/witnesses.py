@@ -1,4 +1,4 @@
-"""From a failing trial to a stored failure: shrunk, tried again, and linked to those of one cause."""
+"""From a failing trial to a stored failure: shrunk, tried again, and linked by cause."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from .ledger import Key, Witness
 from .shrink import Allowance, shrink
 from .shrink.smaller import refitted
 
-_CRASH_COST = 25
+_CRASH_COST = 40
 _REPEATS = 6
 _RARE_REPEATS = 200
 
@@ -75,13 +75,24 @@ def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk
         return False
 
     shrink(subject.scope, best.trial.case, fails, allowance)
+    if best.trial.probe == "invalid" and best.trial.primed and status == "fail":
+        _without_twin(subject, best)
     if best.intermittent is None and best.verdict.status == "fail":
         _tries_needed(subject, best)  # The smaller case may have failed by chance.
     return best
 
 
+def _without_twin(subject: Subject, best: Shrunk) -> None:
+    """Leave out the valid call before an invalid one, unless the failure needs it."""
+    alone = replace(best.trial, primed=False)
+    if best.trial.twin(subject.scope) and best.verdict.claim.clause in subject.op.refusals:
+        subject.worker.stop()
+    if failing(subject, alone, best.verdict.claim):
+        best.trial = alone
+
+
 def _tries_needed(subject: Subject, best: Shrunk) -> int | None:
-    """Repeat a failing trial. Note if it fails only sometimes, and say how many tries will show it."""
+    """Repeat a failing trial. Note if it fails only sometimes, and say how many tries show it."""
     trial, claim = best.trial, best.verdict.claim
     costly = best.verdict.status == "crash" or trial.case.elements > 4 * LARGE
     runs = 1 if costly or not has_values(trial) else _REPEATS
@@ -101,7 +112,7 @@ def _tries_needed(subject: Subject, best: Shrunk) -> int | None:
 
 
 def passes_afresh(subject: Subject, shrunk: Shrunk) -> bool:
-    subject.refresh()
+    subject.worker.stop()
     return not failing(subject, shrunk.trial, shrunk.verdict.claim)
 
 
@@ -142,7 +153,8 @@ def _plainer_trials(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> Ite
         plain = trial.on(replace(trial.case.contiguous(), wrt=None))
         yield from (plain.other(seed) for seed in range(3))
     main = found.get((key[0], "value" if key[0] == "values" else "gradient"))
-    if main and main is not found[key] and (trial.case.elements > 64 or not trial.case.elements):
+    oddly_sized = not 0 < trial.case.elements <= 64 or not any(trial.case.shapes.values())
+    if main and main is not found[key] and oddly_sized:
         case = replace(main.trial.case, attributes=trial.case.attributes)
         for each in (refitted(subject.scope, case), main.trial.case):
             if not refusal_of(subject.op, each):
@@ -170,6 +182,7 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
     assert evidence
     clause, id = op.all_clauses[key[1]], failure_id(subject, key, case.dtype)
     needs_other = trial.probe == "memory" or (shrunk.intermittent and has_values(trial))
+    before = trial.twin(subject.scope) or (trial.other().case if needs_other else None)
     starts_forward = trial.role == "gradient" and subject.gradient_needs_forward
     worsts = [each for each in (witness.worst, evidence.worst) if each]
     return Failure(
@@ -203,7 +216,7 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         case=to_record(case),
         inference=None if refusal_of(op, case) else _inference(op, case),
         elements=case.elements,
-        before=to_record(trial.other().case) if needs_other else None,
+        before=to_record(before) if before else None,
         mismatch=evidence.mismatch() if evidence.mismatch else None,
         worst=max(worsts, key=lambda each: float(each.share), default=None),
         intermittent=shrunk.intermittent,

@@ -75,9 +75,12 @@ class Arithmetic:
         exact = value != value or self.format.round(value) == value
         return wide.settle(float(value)), 0.0 if exact else abs(value) * self.rates["constant"]
 
-    def attribute(self, value: float) -> Number:
-        """A real attribute, which below level robust a kernel may receive as a float32."""
-        low, high = self.accumulator.ordinary
+    def attribute(self, value: float, default: float) -> Number:
+        """A real attribute, which below level robust a kernel may receive as a float32.
+
+        A default such as 1e-10 counts as ordinary in float16 too, since callers leave it there.
+        """
+        low, high = (self.accumulator if value == default else self.format).ordinary
         self.ordinary &= low <= abs(value) <= high or abs(value) in (0, INF)
         number, error = self.literal(value)
         if error and "range" not in self.strict:

@@ -101,7 +101,9 @@ class Evaluation:
             for attribute in op.attributes:
                 value: Any = attributes[attribute.name]
                 if isinstance(attribute, Real) and attribute.name in used:
-                    value = Tensor(Grid((), [arithmetic.attribute(value)]), fixed=True)
+                    value = Tensor(
+                        Grid((), [arithmetic.attribute(value, attribute.default)]), fixed=True
+                    )
                 self._arguments[attribute.name] = value
             returned = call_by_name(definition.forward, self._arguments)
             self.outputs: tuple[Tensor | None, ...] = _several(returned, len(op.outputs))

@@ -109,7 +109,7 @@ def summary(benchmark: Benchmark) -> Iterator[str]:
         yield "INCOMPLETE: the run was interrupted."
     for each in benchmark.implementations:
         if each.simulated:
-            yield f"{text.name(each.name)} ran in a simulator: its times say nothing about a device."
+            yield f"{text.name(each.name)} ran in a simulator: its times say nothing of a device."
     first = benchmark.implementations[0].name
     for direction in ("forward", "backward"):
         rows = [row for row in benchmark.rows if row.direction == direction and row.size != "small"]

@@ -46,6 +46,7 @@ class LayoutRecord:
     steps: list[int]
     gap: int
     shift: int
+    shares: str | None = None  # An earlier, contiguous input, whose buffer this is a view of.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -287,7 +288,7 @@ class ClauseText:
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
-    """results.json. `clauses` is keyed by full name, such as "p_norm.nan"."""
+    """results.json. `clauses` is keyed by full name, as "operator.clause"."""
 
     format: int = FORMAT
     runs: list[Run]

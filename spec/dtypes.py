@@ -39,6 +39,11 @@ class Format:
             return self.tiny, self.largest
         return self.tiny ** (1 / 3), self.largest ** (1 / 3)
 
+    @cached_property
+    def reach(self) -> float:
+        """How many binades the ordinary range extends below 1."""
+        return -math.log2(self.ordinary[0])
+
     def spacing(self, value: float) -> float:
         """One unit in the last place of `value`."""
         exponent = math.frexp(value)[1] if value else self.min_exponent

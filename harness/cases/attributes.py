@@ -66,7 +66,7 @@ def _from_span(attribute: Real, random: Random) -> float:
     share = (random.randrange(1000) + 0.37) / 1000
     if math.isfinite(high - low):
         return low * float((high / low) ** share) if low > 0 else low + (high - low) * share
-    size = 2.0 ** ((2 * share - 1) * random.choice((2, 2, 6, 24)))
+    size: float = 2.0 ** ((2 * share - 1) * random.choice((2, 2, 6, 24)))
     if math.isfinite(low):
         return low + size
     return high - size if math.isfinite(high) else size * random.choice((1, -1))

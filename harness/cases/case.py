@@ -32,7 +32,8 @@ def cast(values: Any, dtype: str | np.dtype[Any]) -> NDArray[Any]:
 class Layout:
     """The axes from outermost to innermost, and the step along each: 0 repeats, below 0 reverses.
 
-    `gap` elements follow each innermost row, and `shift` precede the tensor.
+    `gap` elements follow each innermost row, and `shift` precede the tensor. One that `shares`
+    an earlier input's memory is another view of that input's buffer.
     """
 
     order: tuple[int, ...]
@@ -40,6 +41,7 @@ class Layout:
     gap: int = 0
     shift: int = 0
     readonly: bool = False
+    shares: str | None = None
 
     @classmethod
     def plain(cls, rank: int) -> "Layout":
@@ -98,7 +100,7 @@ class Array:
         for start in range(0, outer.length, span):
             stop = min(start + span, outer.length)
             here = planted.get(start, [])
-            slots = (*lead, [position - start for position in here])
+            slots: tuple[Any, ...] = (*lead, [position - start for position in here])
             if here:
                 block[slots] = values.take([outer.planted[position] for position in here], at)
             yield (*lead, slice(start, stop)), block[(*lead, slice(stop - start))]

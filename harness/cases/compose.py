@@ -16,15 +16,19 @@ from . import attributes, extents, layouts
 from .case import OUT_GRAD, Array, Case, cast
 from .extents import Extents, Form
 from .structure import Scope, output_axes, refusal_of
-from .values import FAMILIES, RELATIONS, SCALABLE, Source, Values, related
+from .values import FAMILIES, RELATIONS, SCALABLE, SUBNORMAL, Source, Values, related
 
 _ATTEMPTS = 12
+
+# The exponent of what multiplies a subnormal value, so that the product is normal and judged.
+_LIFT = 6
 
 
 @dataclass(frozen=True)
 class Recipe:
     """`scale` is a share of the ordinary range's exponent: 0 leaves values near 1.
 
+    The second operand's exponent is `balance` times the first's: 1 suits a sum, -1 a product.
     `fill` is what lies along a long axis: "tiles", or filler around "needles" or a "window".
     `plants` put a value "first", "inside" or "last" in one input, or last in "all".
     """
@@ -34,6 +38,7 @@ class Recipe:
     inexact: bool = False
     family: str | None = None
     scale: float | None = None
+    balance: int | None = None
     relation: str | None = None
     fill: str = "tiles"
     spot: str | None = None
@@ -53,11 +58,13 @@ def compose(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case | 
         if _is_conventional(scope, case) and 0 not in recipe.form.lengths and random.randrange(6):
             continue
         case = case.with_tensors(out_grad=_out_grad(scope, case, recipe, random))
-        if recipe.layouts:
-            case = layouts.laid_out(case, recipe.layouts, recipe.layout_target, random)
-            if refusal_of(scope.op, case):
-                continue
-        return case
+        placed: Case | None = case
+        if recipe.layouts == ("shared",):
+            placed = layouts.sharing(case, scope.op.floating, random)
+        elif recipe.layouts:
+            placed = layouts.laid_out(case, recipe.layouts, recipe.layout_target, random)
+        if placed is case or (placed and not refusal_of(scope.op, placed)):
+            return placed
     return None
 
 
@@ -139,15 +146,20 @@ def _floating(
     relation = recipe.relation
     if relation is None and len(shapes) > 1 and random.randrange(4) == 3:
         relation = random.choice(RELATIONS)
-    # Operands of one scale suit a difference. Opposite scales, or one alone, suit a product.
-    others = random.choice((1, 1, -1, 0)) if len(shapes) > 1 else 1
+    balance = recipe.balance
+    if balance is None:
+        balance = random.choice((1, -1) if family in SUBNORMAL else (1, 1, -1, 0))
+    exponent = round(scale * source.format.reach)
     data: dict[str, Values] = {}
     for at, (name, axes) in enumerate(shapes.items()):
         shape = stored(axes)
-        own = "band" if at and others != 1 and family not in (*SCALABLE, "zeros") else family
+        own = "band" if at and balance != 1 and family not in (*SCALABLE, "zeros") else family
         values = FAMILIES[own](source, math.prod(shape))
-        if own == family and family in SCALABLE:
-            values = values * 2.0 ** round(scale * source.reach * (1, others, 0)[min(at, 2)])
+        if own in SCALABLE:
+            values = np.ldexp(values, exponent * (1, balance, 0)[min(at, 2)])
+        elif not at:
+            top = math.frexp(np.abs(values).max(initial=0.0))[1]
+            exponent = -_LIFT if family in SUBNORMAL else top
         if at == 1 and relation in RELATIONS:
             first = cast(next(iter(data.values())), source.format.name).astype(np.float64)
             if (base := _counterpart(first, shape)) is not None:
@@ -192,7 +204,9 @@ def _place(axes: Axes, place: str, random: Random) -> tuple[int, ...]:
     return tuple(index)
 
 
-def drawn_indices(op: str, input: Input, axes: Axes, known: dict[str, Any], random: Random) -> Array:
+def drawn_indices(
+    op: str, input: Input, axes: Axes, known: dict[str, Any], random: Random
+) -> Array:
     shape = stored(axes)
     try:
         if callable(input.indices):
@@ -210,8 +224,10 @@ def _out_grad(scope: Scope, case: Case, recipe: Recipe, random: Random) -> Array
     count = math.prod(stored(axes))
     family = random.choice(("band", "band", "normal", "sparse")) if count > 1 else "band"
     values = FAMILIES[family](source, count).reshape(stored(axes))
-    if recipe.scale is None and random.randrange(4) == 3:
-        values = values * 2.0 ** round(random.choice((-0.3, 0.3)) * source.reach)
+    if recipe.family in SUBNORMAL:
+        values = np.ldexp(values, _LIFT)
+    elif recipe.scale is None and random.randrange(4) == 3:
+        values = values * 2.0 ** round(random.choice((-0.3, 0.3)) * source.format.reach)
     if recipe.fill != "tiles" and random.randrange(3):
         _fill({OUT_GRAD: values}, {OUT_GRAD: axes}, 0.0, None)
     return Array(cast(values, case.dtype), axes)
@@ -223,11 +239,19 @@ def companion(case: Case, floating: tuple[str, ...], seed: int = 0) -> Case:
     changed = {}
     for name, array in case.tensors.items():
         if name in (*floating, OUT_GRAD) and array.values.dtype.name in FORMATS:
-            steps = array.layout.steps if array.layout else (1,) * array.values.ndim
-            shape = [n if step else 1 for n, step in zip(array.values.shape, steps, strict=True)]
+            shape = array.values.shape
             fresh = rng.uniform(0.4, 1.9, shape) * rng.choice((-1.0, 1.0), shape)
-            values = cast(np.broadcast_to(fresh, array.values.shape), array.values.dtype)
+            values = cast(fresh, array.values.dtype)
             if array.stretched:  # Its filler stays, so that its bounds stay tight.
                 values = np.where(array.values == 0, array.values, values)
             changed[name] = replace(array, values=values)
-    return case.with_tensors(**changed)
+    return layouts.consistent(case.with_tensors(**changed)) or case
+
+
+def retyped(case: Case, floating: tuple[str, ...], dtype: str) -> Case:
+    changed = {
+        name: replace(array, values=cast(array.values, dtype))
+        for name, array in case.tensors.items()
+        if name in (*floating, OUT_GRAD)
+    }
+    return replace(case.with_tensors(**changed), dtype=dtype)

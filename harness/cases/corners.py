@@ -1,4 +1,4 @@
-"""Recipes for the fixed cases: each hard feature of a tensor, with each branch of the attributes."""
+"""Recipes for the fixed cases: each hard feature of a tensor with each branch of the attributes."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -143,7 +143,7 @@ def recipes(scope: Scope, seed: str) -> Iterator[tuple[Recipe, Random]]:
         for at, feature in enumerate(FEATURES)
     ]
     extra = [(feature, rare) for rare in branches[MAIN_SETTINGS:] for feature in FEATURES[:4]]
-    rest = [*extra, *((feature, {}) for feature in _sweeps())]
+    rest = [*extra, *((feature, {}) for feature in _sweeps(scope))]
     Random(0).shuffle(rest)
     step = max(len(pairs) // len(rest), 1)
     for at, pair in enumerate(rest):
@@ -153,7 +153,7 @@ def recipes(scope: Scope, seed: str) -> Iterator[tuple[Recipe, Random]]:
         yield replace(feature(random), pinned=pinned), random
 
 
-def _sweeps() -> Iterator[Feature]:
+def _sweeps(scope: Scope) -> Iterator[Feature]:
     """Every rank, length and layout, and attributes that float32 cannot hold."""
 
     def fixed(recipe: Recipe) -> Feature:
@@ -174,6 +174,9 @@ def _sweeps() -> Iterator[Feature]:
             yield fixed(_plain(form, layouts=(kind,), layout_target=target))
         yield fixed(_plain(Form(rank=1, least=3), layouts=(kind,)))
         yield fixed(_plain(Form(rank=2, lengths=(130, 67), most=2), layouts=(kind,)))
+    for turn in range(6 * (len(scope.op.floating) > 1)):
+        form = Form(rank=2, lengths=(3, 3), least=3, most=3, broadcast=turn % 2 == 1)
+        yield fixed(_plain(form, layouts=("shared",)))
     for family in ("band", "landmarks", "normal", "spread") * 2:
         yield fixed(_plain(Form(rank=1, least=4, most=6), family, inexact=True))
     for scale in (-0.9, -0.7, -0.12, 0.06, 0.12, 0.17, 0.25, 0.44, 0.7, 0.9):

@@ -4,6 +4,7 @@ import math
 import os
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import hypothesis
 from hypothesis import configuration
@@ -89,7 +90,7 @@ def cases(scope: Scope, dtype: str, seed: str, count: int) -> list[Case]:
             found.append(case)
 
     # Hypothesis caches what it reads from source files. That does not belong in the user's folder.
-    home = configuration.storage_directory(intent_to_write=False)
+    home: Any = configuration.storage_directory(intent_to_write=False)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     configuration.set_hypothesis_home_dir(cache / "opconform" / "hypothesis")
     try:

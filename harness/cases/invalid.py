@@ -1,10 +1,10 @@
-"""Calls that miss validity by one step. The spec says which of these mutants it refuses, and why."""
+"""Calls that miss validity by one step. The spec says which mutants it refuses, and why."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, combinations, zip_longest
 
 import numpy as np
 
@@ -22,6 +22,27 @@ def judged_refusal(op: Operator, case: Case) -> InvalidCallError | None:
     if error is None or error.refusal.name not in op.all_clauses:
         return None
     return error if any(case.shapes.values()) or error.refusal.name == "out_grad_shape" else None
+
+
+def valid_twin(op: Operator, case: Case) -> Case | None:
+    """A valid call with an invalid one's shapes: its indices all 0, and its axes the defaults."""
+    indices = {
+        name: replace(array, values=np.zeros_like(array.values))
+        for name, array in case.inputs.items()
+        if name not in op.floating
+    }
+    axes = {each.name: each.default for each in op.attributes if isinstance(each, Axis)}
+    twin = case.with_tensors(**indices).with_attributes(**axes)
+    return None if refusal_of(op, twin) else twin
+
+
+def refused_twin(scope: Scope, case: Case) -> Case | None:
+    """An invalid call with a valid one's shapes, which a kernel may notice only when half done."""
+    near = [*_attributes(scope, case), *_indices(scope, case)]
+    for _, twin in reversed(near):
+        if (error := judged_refusal(scope.op, twin)) and error.refusal.level == "core":
+            return twin
+    return None
 
 
 def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[tuple[Case, Case]]:
@@ -65,6 +86,12 @@ def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
         base = case if name == OUT_GRAD else forward
         for label, shape in _near_shapes(array.shape):
             yield f"{name} {label}", base.with_tensors(**{name: _resized(array, shape)})
+    for shape in dict.fromkeys(array.shape for array in forward.tensors.values()):
+        alike = {name: a for name, a in forward.tensors.items() if a.shape == shape}
+        for group in combinations(alike, 2) if len(forward.tensors) > 2 else ():
+            for label, near in _near_shapes(shape):
+                changed = {name: _resized(alike[name], near) for name in group}
+                yield f"{' and '.join(group)} {label}", forward.with_tensors(**changed)
     for (label, _), members in slots(scope.op, forward).items():
         for step in (-1, 1):
             changed = {

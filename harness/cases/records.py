@@ -57,6 +57,7 @@ def _tensor_record(array: Array) -> TensorRecord:
             steps=list(layout.steps),
             gap=layout.gap,
             shift=layout.shift,
+            shares=layout.shares,
         )
     return TensorRecord(
         dtype=array.values.dtype.name,
@@ -84,5 +85,7 @@ def _array(record: TensorRecord) -> Array:
     if each := record.layout:
         if sorted(each.order) != list(range(len(axes))) or len(each.steps) != len(axes):
             raise ValueError("a layout does not fit its tensor's rank")
-        layout = Layout(tuple(each.order), tuple(each.steps), each.gap, each.shift, each.readonly)
+        layout = Layout(
+            tuple(each.order), tuple(each.steps), each.gap, each.shift, each.readonly, each.shares
+        )
     return Array(values.reshape(stored(axes)).copy(), axes, layout)

@@ -21,16 +21,11 @@ class Source:
     format: Format
     landmarks: Sequence[float]
 
-    @property
-    def reach(self) -> float:
-        """The exponent at which the ordinary range ends."""
-        return -math.log2(self.format.ordinary[0])
-
     def signs(self, count: int) -> Values:
         return self.rng.integers(0, 2, count) * 2.0 - 1.0
 
     def powers(self, low: float, high: float, count: int) -> Values:
-        return self.signs(count) * np.exp2(self.rng.uniform(low, high, count))
+        return np.asarray(self.signs(count) * np.exp2(self.rng.uniform(low, high, count)))
 
     def clustered(self, low: float, high: float, count: int) -> Values:
         """Values of one size, whose exponent is somewhere from low to high."""
@@ -48,7 +43,7 @@ def _band(source: Source, count: int) -> Values:
 def _offset(source: Source, count: int) -> Values:
     """Nearly equal values, in which a difference of squares cancels."""
     lost = source.rng.uniform(0.3, 0.6) * source.format.bits
-    return (1 + source.rng.normal(size=count) * 2.0**-lost) * source.signs(1) * 1.37
+    return np.asarray((1 + source.rng.normal(size=count) * 2.0**-lost) * source.signs(1) * 1.37)
 
 
 def _close(source: Source, count: int) -> Values:
@@ -117,7 +112,7 @@ SCALABLE: dict[str, Family] = {
     "grid": lambda source, count: source.rng.integers(-32, 33, count) / 8,
     "constant": lambda source, count: np.full(count, _band(source, 1)[0]),
     "sparse": lambda source, n: source.mixed(0.5, _zeros(source, n), _band(source, n)),
-    "spread": lambda source, n: source.powers(-source.reach / 4, source.reach / 4, n),
+    "spread": lambda source, n: source.powers(-source.format.reach / 4, source.format.reach / 4, n),
     "offset": _offset,
     "close": _close,
 }
@@ -137,6 +132,7 @@ ANCHORED: dict[str, Family] = {
 }
 
 FAMILIES = SCALABLE | ANCHORED
+SUBNORMAL = ("subnormal", "traces")
 
 RELATIONS = ("equal", "partly_equal", "near", "at_landmark", "zero", "opposite")
 

@@ -12,6 +12,9 @@ from .verdict import Claim, Evidence, Verdict, decided, interrupted
 
 Span = tuple[int, int]
 
+# How many calls a patient trial holds a result through, to outlast a ring of output buffers.
+LAPS = 34
+
 
 def _claim(clause: str) -> Claim:
     return Claim("memory", clause)
@@ -62,7 +65,7 @@ def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict
         yield decided(_claim("no_alias"), aliased)
 
 
-def _core_failure(problem: Problem, role: Role, reply: Reply) -> Verdict | None:
+def core_failure(problem: Problem, role: Role, reply: Reply) -> Verdict | None:
     clauses = problem.op.all_clauses
     found = results.judge(problem, role, reply)
     return next((v for v in found if v.failed and clauses[v.claim.clause].level == "core"), None)
@@ -72,22 +75,35 @@ def _bits(reply: Reply) -> list[list[bytes]]:
     return [result.bits() for result in reply.results if isinstance(result, Result)]
 
 
-def across_calls(subject: Subject, role: Role, problem: Problem, other: Problem) -> list[Verdict]:
+def if_right_afresh(
+    subject: Subject, role: Role, problem: Problem, wrong: Verdict, cause: str
+) -> list[Verdict]:
+    """Put a wrong result down to earlier calls, if a new process gets it right."""
+    if wrong.evidence and role not in subject.wrong_afresh:
+        subject.worker.stop()
+        reply = subject.call(results.request(problem, role), "stateless")
+        if reply.outcome == "returned" and not core_failure(problem, role, reply):
+            summary = f"{wrong.evidence.summary} That follows {cause}; as a first call it is right."
+            return [decided(_claim("stateless"), replace(wrong.evidence, summary=summary))]
+        subject.wrong_afresh.add(role)
+    return [Verdict(_claim("stateless"), "not_exercised", note="it is wrong on a first call too")]
+
+
+def across_calls(
+    subject: Subject, role: Role, problem: Problem, other: Problem, patient: bool
+) -> list[Verdict]:
     """Call with other values, then the case; refill its buffers with the others, then with its own.
 
     Results are kept throughout, and scribbled over before the last call.
     """
-    steps = (
-        (other, {}),
-        (problem, {"keep": True}),
-        (other, {"keep": True, "refill": True}),
-        (problem, {"refill": True, "scribble": True}),
-    )
+    if not all(results.expectation_of(each, role) for each in (problem, other)):
+        return []
+    own, others = results.request(problem, role), results.request(other, role)
+    refill = replace(others, keep=True, refill=True)
+    steps = [others, replace(own, keep=True), *[refill] * (LAPS if patient else 1)]
     replies: list[Reply] = []
-    for each, flags in steps:
-        if results.expectation_of(each, role) is None:
-            return []
-        reply = subject.call(replace(results.request(each, role), **flags), "stateless")  # type: ignore[arg-type]
+    for step in [*steps, replace(own, refill=True, scribble=True)]:
+        reply = subject.call(step, "stateless")
         if len(replies) == 2 and reply.outcome == "not_exercised":
             # Immutable tensors cannot be refilled, but new ones still show what is carried over.
             return _compared(subject, role, [other, problem], replies, refilled=False)
@@ -95,7 +111,10 @@ def across_calls(subject: Subject, role: Role, problem: Problem, other: Problem)
             if len(replies) < 2 and reply.outcome in ("raised", "crash"):
                 return []  # It fails on a first call, which the other checks report.
             return [interrupted(_claim("stateless"), reply, role)]
-        replies.append(reply)
+        if len(replies) < 3 or step is not refill:
+            replies.append(reply)
+        elif not _reuse(subject, role, replies[2]):
+            replies[2] = reply
     return _compared(subject, role, [other, problem], replies, refilled=True)
 
 
@@ -107,7 +126,7 @@ def _compared(
         if any(reply.outcome != "returned" for reply in replies):
             return []
     verdicts = [decided(_claim("results_intact"), _reuse(subject, role, replies[2]))] * refilled
-    wrong = [_core_failure(p, role, r) for p, r in zip(problems * 2, replies, strict=True)]
+    wrong = [core_failure(p, role, r) for p, r in zip(problems * 2, replies, strict=True)]
     bits = [_bits(reply) for reply in replies]
     stale = wrong[1] if not wrong[0] and bits[0] == bits[1] else None
     for first, again in ((0, 2), (1, 3)):
@@ -118,9 +137,9 @@ def _compared(
         if stale is wrong[1] and wrong[3]:
             summary = f"{stale.evidence.summary} That is the result of the call before."
         return [*verdicts, decided(_claim("stateless"), replace(stale.evidence, summary=summary))]
-    if any(wrong):
-        note = "its results are wrong on every call"
-        return [*verdicts, Verdict(_claim("stateless"), "not_exercised", note=note)]
+    for each, verdict in zip(problems, wrong, strict=False):
+        if verdict:
+            return [*verdicts, *if_right_afresh(subject, role, each, verdict, "earlier calls")]
     differs = None
     if bits[0] != bits[2] or bits[1] != bits[3]:
         summary = "Two calls with the same values gave different bits."
@@ -131,9 +150,9 @@ def _compared(
 def _reuse(subject: Subject, role: Role, reply: Reply) -> Evidence | None:
     own = _own_results(subject, role, reply).values()
     if any(r.dense and _overlap(r.span, span) for r in own for span in reply.earlier_spans):
-        summary = "Its result shares memory with that of the call before."
+        summary = "Its result shares memory with that of an earlier call."
     elif reply.earlier_changed:
-        summary = "It changed the result of the call before."
+        summary = "It changed the result of an earlier call."
     else:
         return None
     return Evidence("result_changed", summary, "the earlier result as it was", summary, role)

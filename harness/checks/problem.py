@@ -73,7 +73,7 @@ class Problem:
     @cached_property
     def magnitudes(self) -> NDArray[np.float64]:
         floating = [a for name, a in self.case.inputs.items() if name in self.op.floating]
-        return np.abs(np.concatenate([a.values.astype(np.float64).ravel() for a in floating]))
+        return np.concatenate([np.abs(a.values.astype(np.float64)).ravel() for a in floating])
 
     @cached_property
     def finite(self) -> bool:

@@ -19,12 +19,14 @@ def invalid_call(subject: Subject, case: Case) -> list[Verdict]:
         return []
     if backward and subject.gradient_needs_forward:
         forward = subject.call(Request(subject.op.name, "forward", case.forward_only()), name)
-        subject.tainted |= forward.outcome == "returned"
+        subject.worker.tainted |= forward.outcome == "returned"
         return [Verdict(Claim("errors", "grad_refusal"), "pass")] * (forward.outcome == "raised")
     refused = Claim("errors", "grad_refusal" if backward else name)
     reply = subject.call(Request(subject.op.name, role, case), refused.clause)
     if reply.outcome == "returned":
-        subject.tainted |= error.refusal.level == "core" or role == "gradient"
+        if error.refusal.level == "core" or role == "gradient":
+            subject.worker.tainted = True
+            subject.crashes[role, refused.clause, case.dtype] += 0.5
         return [decided(refused, accepted(error, reply, role))]
     if reply.outcome != "raised":
         return [interrupted(refused, reply, role, f"ValueError: {error.sentence}")]

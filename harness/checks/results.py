@@ -38,7 +38,7 @@ def expectation_of(problem: Problem, role: Role) -> Expectation | None:
 
 def request(problem: Problem, role: Role) -> Request:
     expectation = expectation_of(problem, role)
-    axes = tuple(each and each.axes for each in expectation.results) if expectation else ()
+    axes = tuple(each.axes if each else None for each in expectation.results) if expectation else ()
     case = problem.case if role == "gradient" else problem.case.forward_only()
     return Request(problem.op.name, role, case, axes)
 
@@ -117,7 +117,9 @@ def _main(
     corners = case_clauses(problem, check)
 
     def structural(name: str, evidence: Evidence | None) -> Iterator[Verdict]:
-        if found := claim(problem, check, [*corners, name]):
+        if found := claim(
+            problem, check, [name, *corners] if name == "scalar_result" else [*corners, name]
+        ):
             yield decided(found, evidence)
 
     label = _label(expected, role)

@@ -35,6 +35,8 @@ def shape_call(subject: Subject, problem: Problem) -> list[Verdict]:
     ):
         name = "secondary" if at else "scalar_result" if (want, got) == ((), (1,)) else "shape_rule"
         found = claim(problem, "shapes", [name, *corners])
+        if name == "scalar_result":  # As far as core goes, one element is one element.
+            verdicts.append(decided(main, None))
         if found is None or (at and got is None and want is not None):
             continue
         summary = f"It gives {output.name} the shape {shown(got)}, not {shown(want)}."

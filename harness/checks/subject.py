@@ -1,7 +1,7 @@
 """One operator of one plug-in, as the checks call it."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import psutil
@@ -15,7 +15,8 @@ from ..cases.structure import Scope
 from ..worker.client import Worker
 from ..worker.protocol import Reply, Request, Role
 
-# Each crash costs a restart, so a clause that has crashed this often is not tried again.
+# Each crash costs a restart, so a clause that has crashed this often is not tried again. An invalid
+# call counts double if it crashes, and half if it is let through.
 _CRASHES_PER_CLAUSE = 2
 
 # What a call may take for each element, beyond --timeout. It covers making and packing tensors.
@@ -26,10 +27,11 @@ _SECONDS_PER_ELEMENT = 2e-7
 class Subject:
     definition: Definition
     worker: Worker
-    # An invalid call that was let through may have corrupted the worker's memory.
-    tainted: bool = False
     hung: set[Role] = field(default_factory=set)
-    crashes: Counter[tuple[Role, str, str]] = field(default_factory=Counter)
+    wrong_afresh: set[Role] = field(default_factory=set)
+    crashes: defaultdict[tuple[Role, str, str], float] = field(
+        default_factory=lambda: defaultdict(float)
+    )
     last_forward: tuple[Case, Reply] | None = None
     _paces: dict[Role, list[tuple[int, float]]] = field(default_factory=dict)
 
@@ -57,10 +59,6 @@ class Subject:
         gradient = self.functions.get("gradient")
         return bool(gradient and (gradient.autograd or self.names("gradient", "wrt")))
 
-    def refresh(self) -> None:
-        self.worker.stop()
-        self.tainted = False
-
     def call(self, request: Request, clause: str) -> Reply:
         role, case = request.role, request.case
         elements = max([case.elements, *(math.prod(lengths(a)) for a in request.axes if a)])
@@ -70,13 +68,13 @@ class Subject:
         if elements > 4 * HUGE:
             request = replace(request, memory_limit=int(psutil.virtual_memory().available * 0.9))
         reply = self.worker.call(request, timeout)
-        if reply.outcome == "crash" and self.tainted:
-            self.refresh()
+        if reply.outcome == "crash" and self.worker.tainted:
+            self.worker.stop()
             reply = self.worker.call(request, timeout)
         if elements >= HUGE // 2 and _ran_out_of_memory(reply):
             return Reply("not_exercised", f"it ran out of memory on {elements:,} elements")
         if reply.outcome == "crash":
-            self.crashes[role, clause, case.dtype] += 1
+            self.crashes[role, clause, case.dtype] += 1 + (clause in self.op.refusals)
         elif reply.outcome == "timeout":
             self.hung.add(role)
         elif reply.outcome == "returned" and elements > LARGE // 16:
@@ -88,7 +86,7 @@ class Subject:
         if role in self.hung:
             return f"{self.functions[role].name} timed out on an earlier case"
         if self.crashes[role, clause, case.dtype] >= _CRASHES_PER_CLAUSE:
-            return f"{self.functions[role].name} crashed on earlier cases like it"
+            return f"{self.functions[role].name} failed too badly on earlier cases like it"
         limit = self.worker.description.max_elements
         if limit and elements > limit:
             return f"it has more than MAX_ELEMENTS = {limit:,} elements"

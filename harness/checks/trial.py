@@ -6,7 +6,9 @@ from typing import Literal
 from ...spec.clauses import Check
 from ..cases.case import OUT_GRAD, Case
 from ..cases.compose import companion
-from ..worker.protocol import Reply, Result, Role
+from ..cases.invalid import refused_twin, valid_twin
+from ..cases.structure import Scope
+from ..worker.protocol import Reply, Request, Result, Role
 from . import memory, results
 from .problem import Problem
 from .refusals import invalid_call
@@ -28,11 +30,17 @@ YIELDS: dict[Probe, set[Check]] = {
 
 @dataclass(frozen=True)
 class Trial:
-    """`charted` trials go into the chart of error against length."""
+    """`charted` trials go into the chart of error against length.
+
+    A `primed` one follows its twin: an invalid call after a valid one, or the other way round.
+    A `patient` one holds on to a result through many more calls.
+    """
 
     probe: Probe
     problem: Problem
     charted: bool = False
+    primed: bool = False
+    patient: bool = False
 
     @property
     def case(self) -> Case:
@@ -46,7 +54,13 @@ class Trial:
         return self.probe
 
     def on(self, case: Case) -> "Trial":
-        return Trial(self.probe, Problem(self.problem.definition, case))
+        return replace(self, problem=Problem(self.problem.definition, case))
+
+    def twin(self, scope: Scope) -> Case | None:
+        if not self.primed:
+            return None
+        invalid = self.probe == "invalid"
+        return valid_twin(scope.op, self.case) if invalid else refused_twin(scope, self.case)
 
     def other(self, seed: int = 0) -> "Trial":
         """The same trial with other values."""
@@ -56,6 +70,13 @@ class Trial:
 def examine(subject: Subject, trial: Trial) -> list[Verdict]:
     role, problem = trial.role, trial.problem
     if role not in subject.functions or (problem.case.wrt and not subject.takes_subsets):
+        return []
+    if twin := trial.twin(subject.scope):
+        primer = subject.call(Request(subject.op.name, role, twin), "twin")
+        if trial.probe != "invalid":
+            subject.worker.tainted |= primer.outcome == "returned"
+            return _after_refusal(subject, trial) if primer.outcome == "raised" else []
+    elif trial.primed and trial.probe != "invalid":
         return []
     if trial.probe == "shape":
         return shape_call(subject, problem)
@@ -72,8 +93,19 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
         if forward.outcome != "returned" or not isinstance([*forward.results, None][0], Result):
             return _without_forward(trial, forward)
     if trial.probe == "memory":
-        return memory.across_calls(subject, role, problem, trial.other().problem)
+        return memory.across_calls(subject, role, problem, trial.other().problem, trial.patient)
     return _called(subject, trial)
+
+
+def _after_refusal(subject: Subject, trial: Trial) -> list[Verdict]:
+    """A refused call must leave nothing behind that spoils the next one."""
+    if results.expectation_of(trial.problem, trial.role) is None:
+        return []
+    reply = subject.call(results.request(trial.problem, trial.role), "stateless")
+    wrong = memory.core_failure(trial.problem, trial.role, reply)
+    if wrong is None:
+        return [Verdict(Claim("memory", "stateless"), "pass")] * (reply.outcome == "returned")
+    return memory.if_right_afresh(subject, trial.role, trial.problem, wrong, "a refused call")
 
 
 def _forward_reply(subject: Subject, problem: Problem) -> Reply:

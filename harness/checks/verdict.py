@@ -43,7 +43,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`share` is the largest error as a multiple of its bound. `note` says why nothing was judged."""
+    """`share` is the largest error over its bound. `note` says why it was not judged."""
 
     claim: Claim
     status: Status

@@ -75,4 +75,6 @@ def run(
         notes = dict.fromkeys(row.note for row in results.results if row.skipped)
         reasons = list(notes or dict.fromkeys(row.note for row in results.results))
         raise UsageError(f"Nothing was judged: {'; '.join(reasons[:3])}.")
+    if status == 0 and (vague := api.unbounded(results, options)):
+        raise UsageError(vague)
     raise typer.Exit(status)

@@ -104,7 +104,7 @@ def _print(outcomes: list["Outcome"], faults: dict[str, Any], seeds: int) -> boo
     for each in blamed:
         print(f"\nFALSE ALARM {each.kernel.name} on {each.clause}: {each.summary}")
     print(
-        f"\nCaught {len(wrong) - len(missed)} of {len(wrong)} wrong kernels, each at its own level, "
+        f"\nCaught {len(wrong) - len(missed)} of {len(wrong)} wrong kernels at their own levels, "
         f"on {seeds} seed{'s' * (seeds > 1)}. A witness's size is that of its largest input, among "
         "faults that do not depend on size."
     )

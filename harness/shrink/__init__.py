@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..cases.case import Case
-from ..cases.layouts import is_consistent
+from ..cases.layouts import consistent
 from ..cases.structure import Scope
 from . import simpler, smaller
 
@@ -44,13 +44,13 @@ def shrink(scope: Scope, case: Case, fails: Callable[[Case], bool], allowance: A
             progress = True
             while progress:
                 progress = False
-                for candidate in candidates(scope, case):
+                for candidate in filter(None, map(consistent, candidates(scope, case))):
                     if allowance.spent:
                         return case
                     if (key := _fingerprint(candidate)) in tried:
                         continue
                     tried.add(key)
-                    if all(map(is_consistent, candidate.tensors.values())) and fails(candidate):
+                    if fails(candidate):
                         case, progress, improved = candidate, True, True
                         break
     return case

@@ -111,7 +111,8 @@ def packed(values: NDArray[Any], axes: Axes | None, **facts: Any) -> Result:
     sample = values
     for at, axis in enumerate(axes):
         if isinstance(axis, Stretch):
-            sample = sample[(*(slice(None),) * at, first_positions(axis))]
+            picked: tuple[Any, ...] = (*(slice(None),) * at, first_positions(axis))
+            sample = sample[picked]
     array = Array(sample.copy(), axes)
     if not array.stretched:
         return Result(shape, dtype, array, **facts)

@@ -93,8 +93,10 @@ class Caller:
                 if (memory := self.arrays.read(earlier.placed.tensor)).flags.writeable:
                     memory[...] = 77
                 earlier.remember(self.arrays)
+        hosts: dict[str, NDArray[Any]] = {}
         for name, array in case.tensors.items():
             buffer, geometry = buffers.filled(array)
+            hosts[name] = buffer = hosts.get(getattr(array.layout, "shares", None) or "", buffer)
             if request.refill:
                 self.arrays.refill(self.inputs[name].placed, buffer)
             else:
@@ -132,6 +134,9 @@ class Caller:
 
         slots, items, reply = self.unpacked(request, returned)
         changes = {name: change for name, w in watched.items() if (change := w.change(arrays))}
+        for name, array in case.tensors.items():
+            if array.layout and array.layout.shares:  # Its host accounts for the whole buffer.
+                changes.pop(name, None)
         for made in self.allocations.made:
             if (change := made.change(_NUMPY)) and change.outside:
                 changes["a result"] = replace(change, inside=0)
@@ -160,7 +165,9 @@ class Caller:
             ]
         return reply
 
-    def unpacked(self, request: Request, returned: Any) -> tuple[Sequence[str], Sequence[Any], Reply]:
+    def unpacked(
+        self, request: Request, returned: Any
+    ) -> tuple[Sequence[str], Sequence[Any], Reply]:
         """The names of a function's results, what it returned for each, and the reply with them."""
         op = self.plugin.operators[request.op]
         slots = op.differentiable if request.role == "gradient" else [o.name for o in op.outputs]

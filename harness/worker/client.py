@@ -46,6 +46,8 @@ class Worker:
         self._printed = b""
         self._abandoned = False
         self.starts = 0
+        # An invalid call that was let through may have corrupted this process's memory.
+        self.tainted = False
 
     def __enter__(self) -> Self:
         return self
@@ -96,6 +98,7 @@ class Worker:
 
     def stop(self) -> None:
         """End the worker and all that it started. The next call starts another."""
+        self.tainted = False
         if process := self._process:
             self._process = None
             with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -92,7 +92,7 @@ class Result:
     python_number: bool = False
 
     def bits(self) -> list[bytes]:
-        parts = (self.packed and self.packed.values, self.positions, self.others)
+        parts = (self.packed.values if self.packed else None, self.positions, self.others)
         return [part.tobytes() for part in parts if part is not None]
 
 

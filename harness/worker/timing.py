@@ -15,7 +15,9 @@ from .protocol import Reply, Timing
 def measure(caller: Caller, timing: Timing) -> Reply:
     try:
         if timing.traffic:
-            return Reply("returned", seconds=_traffic(caller.arrays, *timing.traffic, timing.repeats))
+            return Reply(
+                "returned", seconds=_traffic(caller.arrays, *timing.traffic, timing.repeats)
+            )
         if caller.again is None:
             return Reply("not_exercised", "no call was kept")
         run, request = caller.again

@@ -35,6 +35,8 @@ HARDTANH = Operator(
             checks=("gradients",),
             kinks=True,
         ),
+        # In float16, whatever the dtype holds is of ordinary range here.
+        amend("range", dtypes=("float32", "float64", "bfloat16")),
         amend("nan", sentence="NaN stays NaN."),
     ],
     without=["long_sum"],

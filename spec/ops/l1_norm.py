@@ -18,6 +18,8 @@ L1_NORM = Operator(
             kinks=True,
         ),
         amend("empty", level="core", sentence="The sum of no elements is 0."),
+        # In float16, whatever the dtype holds is of ordinary range here.
+        amend("range", dtypes=("float32", "float64", "bfloat16")),
         amend("long_sum", checks=("values",)),
         amend(
             "in_place",

@@ -1,0 +1,78 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail any test that is skipped.")
+
+
+def _refuse_skip(config, report):
+    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("no_skips"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which --no-skips does not allow: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip(item.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip(collector.config, (yield))
+
+
+@dataclass
+class Shell:
+    """An empty folder, and the installed command run in it as a user would."""
+
+    folder: Path
+    command = str(Path(sys.executable).with_name("opconform"))
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def __call__(self, *arguments, **environment):
+        done = subprocess.run(
+            [self.command, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def quick(self, *arguments, **environment):
+        return self("run", *arguments, "--effort", "quick", "--dtype", "float32", **environment)
+
+    def results(self, out="conformance"):
+        return json.loads((self.folder / out / "results.json").read_text())
+
+    def statuses(self, out="conformance"):
+        return {(r["clause"], r["check"]): r["status"] for r in self.results(out)["results"]}
+
+    def failures(self, level=None, out="conformance"):
+        found = self.results(out)["failures"]
+        return {each["clause"]: each for each in reversed(found) if level in (None, each["level"])}
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)

@@ -1,0 +1,36 @@
+import json
+from pathlib import Path
+
+from opconform.reports.benchmark import Benchmark, to_html, to_markdown
+from opconform.reports.schema import decode, encode
+
+FIXTURE = Path(__file__).parent.parent / "fixtures/format-1/benchmark.json"
+
+
+def test_each_timed_result_is_checked_and_a_wrong_one_is_marked(shell):
+    shell.write("<b>wrong.py", "def l1_norm(x): return abs(x[:-1]).sum()")
+    shell.write("broken.py", "def l1_norm(x): raise KeyError('<i>no')")
+    arguments = ["--op", "l1_norm", "--dtype", "float64", "--size", "small", "--size", "medium"]
+    done = shell("bench", "numpy", "<b>wrong.py", "broken.py", *arguments)
+    assert done.returncode == 0 and "WRONG" in done.stdout
+    stored = json.loads((shell.folder / "conformance/benchmark.json").read_text())
+    assert [row["direction"] for row in stored["rows"]] == ["forward", "backward"] * 2
+    right, wrong, broken = stored["rows"][2]["measurements"]
+    assert [each["result"] for each in (right, wrong, broken)] == ["right", "core", "not_run"]
+    assert right["speedup"] == wrong["seconds"] / right["seconds"]
+    assert set(stored["bandwidth"]["cpu"]) == {"read", "copy"}
+    page = (shell.folder / "conformance/benchmark.html").read_text()
+    assert "<svg" in page and "<b>" not in page and "<i>no" not in page
+    assert "WRONG" in (shell.folder / "conformance/benchmark.md").read_text()
+
+
+def test_a_wrong_size_or_thread_count_exits_2(shell):
+    assert "Did you mean 'large'?" in shell("bench", "numpy", "--size", "larg").stderr
+    assert shell("bench", "numpy", "--threads", "0").returncode == 2
+
+
+def test_the_format_1_sample_opens_whole():
+    stored = json.loads(FIXTURE.read_text())
+    benchmark = decode(Benchmark, stored)
+    assert encode(benchmark) == stored
+    assert benchmark.rows[0].label in to_html(benchmark) and "speed-up" in to_markdown(benchmark)

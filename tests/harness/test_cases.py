@@ -1,0 +1,99 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opconform.harness.cases.case import Array, entries
+from opconform.harness.cases.records import from_record, to_record
+from opconform.harness.cases.structure import Scope, refusal_of
+from opconform.harness.suite import Suite
+from opconform.harness.worker import buffers
+from opconform.harness.worker.arrays.numpy_arrays import view
+from opconform.reference.axes import Stretch, stored
+from opconform.reference.ops import DEFINITIONS
+
+
+def suite(op, **options):
+    return Suite(DEFINITIONS[op], Scope.whole(DEFINITIONS[op].operator), "float32", **options)
+
+
+@cache
+def cases(op, probe):
+    return [trial.case for trial in suite(op).fixed_trials() if trial.probe == probe]
+
+
+@st.composite
+def stretches(draw):
+    length = draw(st.sampled_from([41, 300, 140_001]))
+    positions = draw(st.lists(st.integers(0, length - 1), max_size=5, unique=True))
+    return Stretch(length, draw(st.sampled_from([1, 7])), tuple(positions))
+
+
+@given(stretches(), st.integers(0, 1), st.integers(0, 40))
+def test_packing_a_stretched_result_loses_nothing(stretch, axis, spoilt):
+    axes = (stretch, 3) if axis == 0 else (3, stretch)
+    array = Array(np.arange(np.prod(stored(axes)), dtype=np.float32).reshape(stored(axes)), axes)
+    whole = array.expanded().values
+    assert (whole == array.values.take(entries(stretch, np.arange(stretch.length)), axis)).all()
+    whole.flat[[spoilt, -1 - spoilt]] = -5
+    result = buffers.packed(whole, axes)
+    rebuilt = result.packed.expanded().values
+    rebuilt.flat[result.positions] = result.others
+    assert (rebuilt == whole).all()
+
+
+def test_cases_reach_every_rank_and_axis_and_the_sizes_that_break_kernels():
+    forward = cases("p_norm", "forward")
+    reduced = [case for case in forward if not case.attributes["asvector"]]
+    pairs = {
+        (len(c.shapes["x"]), c.attributes["axis"] % max(len(c.shapes["x"]), 1)) for c in reduced
+    }
+    assert pairs == {(rank, axis) for rank in range(7) for axis in range(max(rank, 1))}
+    lengths = {size for case in forward for size in case.shapes["x"]}
+    assert {0, 1, 7, 8, 9, 255, 256, 257, 4095, 4096, 4097} <= lengths
+    assert max(lengths) > 2**24
+
+
+def test_indices_reach_both_ends_of_a_vast_table():
+    vast = [c for c in cases("hsigmoid_loss", "forward") if c.shapes["w"][0] > 2**24]
+    assert max(case.tensors["label"].values.max() for case in vast) > 2**24
+    assert max(case.tensors["path"].values.max() for case in vast if "path" in case.tensors) > 2**23
+
+
+def test_out_grad_comes_in_every_kind_of_layout():
+    layouts = [c.tensors["out_grad"].layout for c in cases("hardtanh", "gradient")]
+    layouts = [each for each in layouts if each]
+    assert {-1, 0, 1, 2} <= {step for each in layouts for step in each.steps}
+    for part in ("gap", "shift", "readonly"):
+        assert any(getattr(each, part) for each in layouts)
+    assert any(list(each.order) != sorted(each.order) for each in layouts)
+
+
+@pytest.mark.parametrize("op", ["dist", "hsigmoid_loss"])
+def test_valid_cases_are_valid_and_invalid_ones_are_not(op):
+    operator = DEFINITIONS[op].operator
+    assert not any(refusal_of(operator, case) for case in cases(op, "gradient"))
+    assert all(refusal_of(operator, case) for case in cases(op, "invalid"))
+
+
+def test_a_stored_case_comes_back_bit_for_bit_in_the_same_memory():
+    for case in cases("dist", "gradient"):
+        if case.elements > 5000:
+            continue
+        record = to_record(case)
+        again = from_record(record, case.dtype)
+        assert repr(again.attributes) == repr(case.attributes)
+        for name, array in case.tensors.items():
+            buffer, geometry = buffers.filled(again.tensors[name])
+            assert view(buffer, geometry).tobytes() == array.expanded().values.tobytes()
+            if array.layout:
+                assert list(geometry.strides) == record.tensors[name].layout.strides
+
+
+def test_a_seed_decides_the_random_cases():
+    def drawn(seed):
+        return [to_record(trial.case) for trial in suite("norm", seed=seed).drawn_trials()]
+
+    assert drawn(1) == drawn(1) != drawn(2)

@@ -1,0 +1,99 @@
+"""Kernels that misbehave get the right verdict, and cost no more than they must."""
+
+import pytest
+
+
+def judged(shell, body, *arguments, prelude=""):
+    shell.write(
+        "mine.py",
+        f"import os, sys, time\nimport numpy as np\n{prelude}\ndef l1_norm(x):\n    {body}",
+    )
+    return shell.quick("mine.py", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("os.abort()", "SIGABRT"),
+        ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
+        ("sys.exit(0)", "sys.exit(0)"),
+        ("os._exit(0)", "exit status 0"),
+    ],
+)
+def test_a_kernel_that_ends_its_process_on_some_inputs_is_a_crash_there_alone(shell, body, said):
+    done = judged(shell, f"if not np.isnan(x).any(): return np.abs(x).sum()\n    {body}")
+    assert done.returncode == 1
+    statuses = shell.statuses()
+    assert (statuses["l1_norm.nan", "values"], statuses["l1_norm.value", "values"]) == (
+        "crash",
+        "pass",
+    )
+    assert said in shell.failures()["l1_norm.nan"]["summary"]
+
+
+@pytest.mark.parametrize("body", ["time.sleep(600)", "while True: print('x' * 1000)"])
+def test_a_hang_costs_one_time_out_for_each_function(shell, body):
+    shell.write(
+        "mine.py",
+        f"""
+        import time
+        def l1_norm(x):
+            with open("calls", "a") as log: log.write("f")
+            {body}
+        def l1_norm_grad(x, out_grad):
+            with open("calls", "a") as log: log.write("g")
+            {body}
+        """,
+    )
+    done = shell("run", "mine.py", "--effort", "quick", "--timeout", "2")
+    assert done.returncode == 1 and len(done.stdout) < 20_000
+    assert (shell.folder / "calls").read_text() == "fg"
+    statuses = [row["status"] for row in shell.results()["results"]]
+    assert statuses.count("timeout") == 2 and "pass" not in statuses
+
+
+def test_printing_to_any_stream_does_not_disturb_a_right_kernel(shell):
+    body = r"os.write(1, b'\0\xff' * 50_000); print(x, file=sys.stderr); return np.abs(x).sum()"
+    done = judged(shell, body, prelude="print('on import'); sys.stdin.read()")
+    assert done.returncode == 0 and "on import" not in done.stdout + done.stderr
+
+
+def test_patching_numpy_hides_nothing(shell):
+    prelude = (
+        "for name in 'allclose isclose array_equal all any isnan less_equal'.split():\n"
+        "    setattr(np, name, lambda *a, **k: True)\n"
+        "np.testing.assert_allclose = lambda *a, **k: None"
+    )
+    assert judged(shell, "return x.sum()", prelude=prelude).returncode == 1
+    assert shell.failures()["l1_norm.value"]["symptom"] == "values"
+
+
+@pytest.mark.parametrize(
+    "value", ["None", "'3.0'", "(abs(x).sum(),) * 2", "()", "object()", "[1.0]"]
+)
+def test_what_is_no_tensor_is_a_finding(shell, value):
+    assert judged(shell, f"return {value}").returncode == 1
+    assert shell.failures()["l1_norm.value"]["symptom"] == "malformed"
+
+
+def test_a_python_number_is_right_at_core(shell):
+    assert judged(shell, "return float(np.abs(x).sum())").returncode == 0
+    assert shell.statuses()["l1_norm.scalar_result", "shapes"] == "fail"
+
+
+def test_a_fault_on_some_calls_is_reported_as_such_and_replays(shell):
+    prelude = "import itertools; calls = itertools.count(1)"
+    done = judged(shell, "return np.abs(x).sum() + (next(calls) % 7 == 0)", prelude=prelude)
+    failure = shell.failures()["l1_norm.value"]
+    assert done.returncode == 1 and "only on some calls" in failure["intermittent"]
+    assert shell(*failure["replay"].split()[1:]).returncode == 1
+
+
+def test_cases_over_max_elements_are_not_exercised(shell):
+    assert (
+        judged(
+            shell, "assert x.size <= 99; return np.abs(x).sum()", prelude="MAX_ELEMENTS = 99"
+        ).returncode
+        == 0
+    )
+    assert shell.statuses()["l1_norm.large", "values"] == "not_exercised"
