@@ -49,8 +49,9 @@ class Comparison:
 def compare(old: Results, new: Results) -> Comparison:
     """Implementations pair up by name, or else because each side has just one."""
     olds, news = ([i.name for i in side.implementations] for side in (old, new))
+    common = set(olds) & set(news)
     pairs = [(olds[0], news[0])] if len(olds) == len(news) == 1 else []
-    pairs = pairs or [(name, name) for name in olds if name in set(news)]
+    pairs = pairs or [(name, name) for name in olds if name in common]
     before, after = (grouped(side.results, lambda row: row.impl) for side in (old, new))
     cut = {name for run in new.runs if not run.complete for name in run.implementations}
     changes, compared, left_out = [], 0, 0
@@ -70,7 +71,7 @@ def compare(old: Results, new: Results) -> Comparison:
     remarks = [f"{text.name(a)} is compared with {text.name(b)}." for a, b in pairs if a != b]
     if left_out:
         remarks.append(f"Not compared: {text.count(left_out, 'row')} that the new run left out.")
-    for age, names, paired in (("old", olds, dict(pairs)), ("new", news, dict(pairs).values())):
+    for age, names, paired in (("old", olds, dict(pairs)), ("new", news, {b for _, b in pairs})):
         if alone := [text.name(name) for name in names if name not in paired]:
             remarks.append(f"Not compared: {text.listing(alone)}, in the {age} results only.")
     for age, side in (("Old", old), ("New", new)):

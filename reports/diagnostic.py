@@ -186,6 +186,6 @@ def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
         ("also", "\n".join(sharing(others)[:12])),
     ]
     if failure.symptom in ("raised", "crash", "timeout"):
-        found.append(("log", text.plain(failure.log.strip(), 1200, 12)))
+        found.append(("log", text.log(failure.log, 1200, 12)))
     found.append(("replay", text.line(failure.replay, 5000)))
     return [(label, said) for label, said in found if said]

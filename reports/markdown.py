@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..spec.clauses import LEVELS
 from . import terminal, text
-from .results import Results
-from .verdict import Finding, Overview, Standing, Tally, by_level, notes
+from .results import Results, Row
+from .verdict import Finding, Overview, Standing, by_level, notes
 
 LIMIT = 65_000  # In UTF-8 bytes, and so in characters however they are counted.
 
@@ -98,8 +98,9 @@ def _folded(title: str, lines: Sequence[str], room: int) -> str:
     return _details(title, block("\n".join(lines[:kept])) + rest)
 
 
-def _cell(tally: Tally) -> str:
-    return f"{_MARKS.get(tally.status or '', '')} {tally.label}".strip()
+def _cells(standing: Standing, rows: Sequence[Row]) -> Iterator[str]:
+    for level, tally in by_level(rows).items():
+        yield f"{_MARKS.get(terminal.tone(standing, level, tally), '')} {tally.label}".strip()
 
 
 def _table(standings: Sequence[Standing]) -> Iterator[str]:
@@ -107,12 +108,13 @@ def _table(standings: Sequence[Standing]) -> Iterator[str]:
     for standing in standings:
         absent = set(standing.absent)
         rows += [
-            [code(standing.name), code(text.name(op)), *map(_cell, by_level(own).values())]
+            [code(standing.name), code(text.name(op)), *_cells(standing, own)]
             for op, own in standing.rows.items()
             if op not in absent
         ]
     if rows:
         yield from table(["implementation", "operator", *LEVELS], rows)
+        yield f"\n{terminal.KEY}"
 
 
 def _runs(results: Results) -> Iterator[str]:

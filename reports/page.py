@@ -84,7 +84,7 @@ def _template() -> Template:
     environment.filters |= {
         "name": text.name,
         "line": text.line,
-        "plain": text.plain,
+        "log": text.log,
         "amount": text.amount,
         "counted": text.count,
         "spoken": verdict.spoken,

@@ -27,19 +27,21 @@ def publish(results: Results, directory: Path) -> Results:
         ],
         failures=[_as_stored(each, folder, each.impl in python) for each in results.failures],
     )
-    overview = Overview.of(results)
-    files = _failure_files(results, folder)
-    files[directory / "report.html"] = page.render(results, overview)
-    files[directory / "report.md"] = markdown.render(results, overview)
-    files[directory / "junit.xml"] = junit.render(results, overview)
-    files[directory / "results.json"] = dumps(results)
-
     folder.mkdir(parents=True, exist_ok=True)
-    stale = _stale(directory, set(files))
-    for path, content in files.items():
-        write_atomically(path, content)
+    names = {f"{failure.id}.json" for failure in results.failures}
+    names |= {f"{failure.id}.py" for failure in results.failures if failure.script}
+    stale = _stale(directory, {folder / name for name in names})
+    # The results go first: all else can be made again from them, but they cost a whole run.
+    write_atomically(directory / "results.json", dumps(results))
     for path in stale:
         path.unlink(missing_ok=True)
+    for failure in results.failures:
+        write_atomically(folder / f"{failure.id}.json", dumps(failure))
+        if failure.script:
+            write_atomically(folder / f"{failure.id}.py", script.render(failure))
+    overview = Overview.of(results)
+    for name, report in (("report.html", page), ("report.md", markdown), ("junit.xml", junit)):
+        write_atomically(directory / name, report.render(results, overview))
     return results
 
 
@@ -56,15 +58,6 @@ def _as_stored(failure: Failure, folder: Path, is_python: bool) -> Failure:
         replay=failure.replay or f"opconform replay {shlex.quote(path)}",
         script=f"failures/{failure.id}.py" if is_python and script.can_render(failure) else None,
     )
-
-
-def _failure_files(results: Results, folder: Path) -> dict[Path, str]:
-    files = {}
-    for failure in results.failures:
-        files[folder / f"{failure.id}.json"] = dumps(failure)
-        if failure.script:
-            files[folder / f"{failure.id}.py"] = script.render(failure)
-    return files
 
 
 def _stale(directory: Path, current: set[Path]) -> list[Path]:

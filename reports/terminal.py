@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from ..spec.clauses import LEVELS
+from ..spec.clauses import LEVELS, Level
 from . import diagnostic, text
-from .results import Failure, Results
+from .results import FAILING, Failure, Results
 from .text import plain
-from .verdict import Finding, Overview, Standing, by_level, grouped, notes, spoken
+from .verdict import Finding, Overview, Standing, Tally, by_level, grouped, notes, spoken
 
 __all__ = ["failure", "plain", "summary"]
 
 WIDTH = 100
+KEY = "A row is one clause, check and dtype. In 5/7 pass, the other two rows were not judged."
 _IN_FULL = 10  # Findings past these get one line each.
 _MILD_IN_FULL = 3  # Of those that do not fail the run.
 _GAPS = 3
@@ -112,6 +113,12 @@ def unjudged(standings: Sequence[Standing], most: int) -> Iterator[str]:
             yield f"{standing.name}: {cases} skipped, in rows that other cases decided"
 
 
+def tone(standing: Standing, level: Level, tally: Tally) -> str:
+    """How a cell is coloured. A failure that does not fail the run is only a warning."""
+    is_mild = tally.among(FAILING) and not standing.counts(level)
+    return "open" if is_mild else tally.status or ""
+
+
 def bounded(lines: Sequence[str], most: int) -> list[str]:
     rest = len(lines) - most
     return list(lines) if rest <= 0 else [*lines[:most], f"and {rest:,} more in results.json"]
@@ -139,7 +146,8 @@ def _table(standings: Sequence[Standing], pen: Pen) -> Iterator[str]:
         absent = set(standing.absent)
         for op, rows in standing.rows.items():
             if op not in absent:
-                tallies = [(tally.label, tally.status) for tally in by_level(rows).values()]
+                levels = by_level(rows).items()
+                tallies = [(tally.label, tone(standing, level, tally)) for level, tally in levels]
                 cells.append([(standing.name, None), (text.name(op), None), *tallies])
     if not cells:
         return
@@ -151,6 +159,7 @@ def _table(standings: Sequence[Standing], pen: Pen) -> Iterator[str]:
             for (said, style), width in zip(row, widths, strict=True)
         )
         yield "| " + " | ".join(padded) + " |"
+    yield pen(KEY, "quiet")
 
 
 def _section(title: str, lines: Sequence[str], pen: Pen) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Text and numbers made fit to read. Whatever a plug-in or a file says passes through here."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from ..spec.dtypes import FORMATS
@@ -42,6 +43,11 @@ def plain(text: str, limit: int = 2000, height: int = 24) -> str:
     return "\n".join(map(visible, lines))
 
 
+def log(text: str, limit: int = 4000, height: int = 40) -> str:
+    """The end of a plug-in's output, without the indent that a cut traceback begins with."""
+    return textwrap.dedent(plain(text.strip("\r\n").rstrip(), limit, height))
+
+
 def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
@@ -58,13 +64,15 @@ def shape(dimensions: Sequence[object]) -> str:
 
 
 def value(number: Number, dtype: str) -> str:
-    """The fewest digits that single out the nearest number of `dtype`."""
+    """The fewest digits that single out the nearest number of `dtype`; of an integer, all."""
     format = FORMATS.get(dtype)
     if format is None or isinstance(number, str):
         return str(number)
     rounded = format.round(float(number))
     if not math.isfinite(rounded) or rounded == 0:
         return repr(float(f"{number:.9g}") if format.bits < 53 else float(number))
+    if rounded.is_integer() and abs(rounded) < 1e9:
+        return repr(rounded)
     candidates = (float(f"{rounded:.{digits}g}") for digits in range(1, 18))
     shortest = next(c for c in candidates if format.round(c) == rounded)
     if abs(shortest) < 1e9:

@@ -291,7 +291,9 @@ class Overview:
     @property
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the verdict."""
-        cut = ["The run is incomplete: it stopped before everything was judged."]
+        names = [standing.name for standing in self.standings if not standing.complete]
+        whose = f" of {text.listing(names)}" if 0 < len(names) < len(self.standings) else ""
+        cut = [f"The run{whose} is incomplete: it stopped before everything was judged."]
         return cut * (not self.complete) + [
             f"{standing.name} ran on a simulated device, not on real hardware."
             for standing in self.standings

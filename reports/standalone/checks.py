@@ -18,7 +18,8 @@ def compare(failure: Record, values: Any) -> None:
     for index, *numbers in failure["elements"]:
         got, (expected, bound) = float(values.reshape(shape)[tuple(index)]), map(float, numbers)
         if not (repr(got) == repr(expected) or abs(got - expected) <= bound):
-            raise Remains(f"{name}{index or ''} is {got}, not within {bound:.3g} of {expected}")
+            wanted = f"within {bound:.3g} of {expected}" if bound else expected
+            raise Remains(f"{name}{index or ''} is {got}, not {wanted}")
 
 
 def check_values(call: Call) -> None:

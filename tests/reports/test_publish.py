@@ -95,3 +95,10 @@ def test_ten_times_the_results_take_ten_times_the_work(make, tmp_path):
     assert calls(make.wide(10, failing=0.02), tmp_path / "large") < 15 * calls(
         small, tmp_path / "small"
     )
+
+
+def test_the_results_survive_a_report_that_cannot_be_written(make, tmp_path):
+    (tmp_path / "report.html").mkdir()
+    with pytest.raises(OSError, match=r"report\.html"):
+        publish(make.results([make.row()]), tmp_path)
+    assert load_results(tmp_path / "results.json").results == [make.row()]

@@ -20,6 +20,7 @@ def test_a_value_as_shown_reads_back_as_the_same_number(dtype):
         (float(np.float32(0.1)), "0.1"),
         (-0.0, "-0.0"),
         (2.0**24, "16777216.0"),
+        (123456792.0, "123456792.0"),
         (1e12, "1e+12"),
         (1e60, "1e+60"),
         (1e-60, "1e-60"),
