@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -76,7 +77,9 @@ class Queue:
         interval = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)
         try:
-            _simulated(kernel, dtype)[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
+            # A GPU does not warn of overflow, and np.errstate would not reach the new threads.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                _simulated(kernel, dtype)[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
         finally:
             sys.setswitchinterval(interval)
 
@@ -85,14 +88,7 @@ class Queue:
 def _simulated(kernel: Kernel, dtype: DType) -> Any:
     if dtype.name not in kernel.dtypes:
         raise TypeError(f"{kernel.name} is not declared for {dtype}")
-    body = cuda.jit(kernel.build(dtype), device=True)
-
-    def quietly(*arguments: Any) -> None:
-        # A GPU does not warn of overflow, and NumPy's error state belongs to each thread.
-        with np.errstate(all="ignore"):
-            body(*arguments)
-
-    return cuda.jit(quietly)
+    return cuda.jit(kernel.build(dtype))
 
 
 def _memory(tensor: Tensor) -> tuple[NDArray[Any], int]:
