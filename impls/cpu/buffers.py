@@ -43,7 +43,7 @@ def allocator(
         return partial(_recycled, -(-size // grain) * grain + _PAGE, shape, dtype, strides)
     if strides is None or len(shape) < 2 or not size:
         return partial(np.empty, shape, dtype)
-    return partial(np.ndarray, shape, dtype, None, 0, strides)
+    return lambda: np.ndarray(shape, dtype, None, 0, strides)
 
 
 def _recycled(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...spec.ops import DIST
+from ...spec.ops.dist import DIST
 from ...spec.validation import check_out_grad
 from .buffers import Array, allocator
 from .calls import Layout, Shape, check, memoised, tensor, wanted
@@ -39,7 +39,7 @@ def dist_grad(
     wrt: Iterable[str] | None = None,
     out: ArrayLike | None = None,
 ) -> _Gradients:
-    """The gradients of x and y. The forward pass's `out` saves a sweep where it is precise enough."""
+    """The gradients of x and y. The forward pass's `out` saves a sweep, if it is precise enough."""
     x, layout = tensor(x)
     y, y_layout = tensor(y)
     out_grad, grad_layout = tensor(out_grad, x)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...spec.dtypes import FORMATS
-from ...spec.ops import HARDTANH, HUBER_LOSS
+from ...spec.ops.hardtanh import HARDTANH
+from ...spec.ops.huber_loss import HUBER_LOSS
 from ...spec.validation import check_out_grad
 from .buffers import MOST_BYTES_KEPT, SMALLEST_KEPT, Array, allocator
 from .calls import Layout, Shape, check, memoised, tensor, wanted, writable

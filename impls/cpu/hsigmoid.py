@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...spec.ops import HSIGMOID_LOSS
-from ...spec.ops.hsigmoid_loss import LOGIT_LIMIT
+from ...spec.ops.hsigmoid_loss import HSIGMOID_LOSS, LOGIT_LIMIT
 from ...spec.validation import check_indices, check_out_grad
 from .buffers import Array, allocator
 from .calls import Layout, Shape, check, memoised, tensor, wanted
 from .elementwise import zeros
-from .native import staging, trees
+from .native import sigmoids, staging, trees
 from .native.compiling import address
 from .native.formats import CODES
 from .native.threads import POOL
@@ -146,7 +145,7 @@ def _plan(
     tree = trees.Tree(samples=samples, features=features, depth=depth, nodes=w.shape[0])
     tree.classes, tree.limit = 0 if path else int(num_classes), LOGIT_LIMIT
     tree.pool, tree.copy = POOL.address, address(staging.copier(dtype.itemsize))
-    sample_task, node_task, combine = trees.specialised(CODES[dtype.name])
+    sample_task, node_task, combine = sigmoids.specialised(CODES[dtype.name])
     tree.sample_task = address(sample_task)
     if backward:
         tree.node_task, tree.combine = address(node_task), address(combine)

@@ -6,7 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ...spec.ops import L1_NORM, NORM, P_NORM
+from ...spec.ops.l1_norm import L1_NORM
+from ...spec.ops.norm import NORM
+from ...spec.ops.p_norm import P_NORM
 from ...spec.validation import check_out_grad
 from .buffers import Array, allocator
 from .calls import Layout, Shape, check, memoised, tensor, writable
@@ -199,7 +201,7 @@ def _normalising(
 ) -> _Planned:
     fresh = dense(x.shape, memory_order(x), x.dtype.itemsize)
     strides = strides | {X: x.strides, RESULT: fresh}
-    fields = {"reduce_kind": kinds[0], "reduce_loop": loop(kinds[0], x.dtype)}
+    fields: dict[str, Any] = {"reduce_kind": kinds[0], "reduce_loop": loop(kinds[0], x.dtype)}
     fields |= {"map_kind": kinds[1], "map_loop": loop(kinds[1], x.dtype)}
     if x.dtype.itemsize == 8:
         fields |= {"measure": address(unit_vectors.measure), "any_loop": address(loops.any_loop)}

@@ -23,7 +23,7 @@ _KINDS = {
 
 
 def loop(kind: int, dtype: np.dtype[Any], paired: bool = False) -> int:
-    return address(loops.specialised(kind, CODES[dtype.name], paired))
+    return address(loops.specialised(kind, CODES[dtype.name], int(paired)))
 
 
 def _halves(name: str, exact: Fraction) -> dict[str, float]:
@@ -77,14 +77,13 @@ class Order:
         fields["reduce_loop"] = loop(reduce_kind, self.dtype, self.paired)
         fields["measure"] = address(p_norms.measure)
         if p in (0, 1) or math.isinf(p):
-            return fields
+            return fields | {"order_high": 1.0}
         exact = Fraction(p)
         fields |= _halves("order", exact) | _halves("root", 1 / exact) | _halves("slope", exact - 1)
         fields["degree"] = int(p) if p in _KINDS else 0
-        fields["precise"] = wide or abs(p) < 1
         fields["careful"] = not 2.0**-4 <= abs(p) <= 256
-        # The powers of float32 numbers fit float64 up to the sixth, and so do their roots.
-        if wide or not 1 <= abs(p) <= 6:
+        # Low powers of float32 numbers, and their roots, stay far inside float64's range.
+        if wide or not 1 <= abs(p) <= 4:
             reach = 900 * min(abs(p), 1)
             fields |= {"least": 2.0**-reach, "most": 2.0**reach}
             fields["any_loop"] = address(loops.any_loop)

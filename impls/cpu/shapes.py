@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...spec import Operator
-from ...spec.ops import DIST, HARDTANH, HSIGMOID_LOSS, HUBER_LOSS, L1_NORM, NORM, P_NORM
+from ...spec.ops.dist import DIST
+from ...spec.ops.hardtanh import HARDTANH
+from ...spec.ops.hsigmoid_loss import HSIGMOID_LOSS
+from ...spec.ops.huber_loss import HUBER_LOSS
+from ...spec.ops.l1_norm import L1_NORM
+from ...spec.ops.norm import NORM
+from ...spec.ops.p_norm import P_NORM
 from ...spec.shapes import Dim
 from ...spec.validation import output_shapes
 

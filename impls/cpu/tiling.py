@@ -25,6 +25,7 @@ from .native.records import (
     TILED,
     UNUSED,
     Plan,
+    X,
 )
 from .native.threads import POOL
 from .native.vectors import LANES
@@ -33,6 +34,7 @@ _TILE = 8192  # Elements that stay in the fastest caches from one sweep to the n
 _WIDEST = 2048  # Slices side by side in a panel.
 _GRAIN = 16384  # Cheap elements that are worth a task.
 _MOST_TASKS = 256
+_LEAD = 2048
 _STREAMED_BYTES = 1 << 24  # Results this large would only push the inputs out of the cache.
 
 
@@ -104,24 +106,40 @@ def _crosses(down: _Axis, along: _Axis, itemsize: int) -> bool:
     )
 
 
-def _choose_blocks(down: _Axis, along: _Axis, itemsize: int, staged: bool, size: int) -> None:
+def _choose_blocks(down: _Axis, along: _Axis, itemsize: int, size: int) -> None:
+    rows, columns = 256, _TILE
     if _crosses(down, along, itemsize):
-        rows = min(down.size, 64)
-        columns = min(_TILE // max(rows, 1), 1024)
-    elif along.reduced:
-        rows, columns = 256, _TILE
-    else:
+        rows, columns = 64, min(_TILE // min(max(down.size, 1), 64), 1024)
+    elif not along.reduced:
         rows, columns = 64, _WIDEST
         if down.size < 256:  # Too short to share out in parts, so there must be enough panels.
             columns = min(max(size // max(down.size, 1) // 16, 256), _WIDEST)
     count = max(-(-along.size // columns), 1)
     along.block = max(-(-along.size // (count * LANES)), 1) * LANES
-    down.block = min(max(_TILE // along.block, 1), rows if rows < 64 else 256)
-    if not along.reduced:
-        down.block = min(down.block, 64)
-    elif down.block > LANES:
+    down.block = min(max(_TILE // along.block, 1), rows)
+    if down.block > LANES:
         down.block -= down.block % LANES
     down.block = max(min(down.block, down.size), 1)
+
+
+def _prefetching(plan: Plan, down: _Axis, along: _Axis, itemsize: int) -> None:
+    """Have the loops fetch what comes next, so that memory is busy in every step of a program."""
+    for slot in range(RESULT):
+        pitch, step = down.strides[slot], along.strides[slot]
+        read = write = _LEAD
+        if pitch == itemsize and step == down.size * itemsize:  # One block, to be transposed.
+            read = write = along.block * step
+            pitch = along.block * itemsize
+        elif step != itemsize:
+            read = write = pitch = 0
+        elif not along.reduced:
+            read = write = min(down.block, 8) * pitch if pitch > _LEAD // 8 else _LEAD
+        elif along.block * itemsize <= _LEAD and pitch > along.block * itemsize:
+            read = write = 4 * pitch
+        elif not down.reduced and along.size <= _TILE:  # The next panel, while writing this one.
+            write = down.block * pitch
+        plan.read_leads[slot], plan.write_leads[slot], plan.fetch_pitches[slot] = read, write, pitch
+    plan.gapless = plan.fetch_pitches[X] == min(along.block, along.size) * itemsize
 
 
 def _padded(size: int) -> int:
@@ -152,7 +170,7 @@ def planned(
         for slot in strides
         if slot < TILED and (along.strides[slot] != itemsize or along.size < LANES)
     ]
-    _choose_blocks(down, along, itemsize, bool(staged), size)
+    _choose_blocks(down, along, itemsize, size)
     kept = [axis for axis in axes if not axis.reduced]
     swept = [axis for axis in axes if axis.reduced]
 
@@ -168,6 +186,8 @@ def planned(
     plan.by_column, plan.slice_step = not along.reduced, 0 if down.reduced else 8
     plan.pitches[:], plan.steps[:] = down.strides[:TILED], along.strides[:TILED]
     plan.slice_strides[:] = (along if plan.by_column else down).strides
+
+    _prefetching(plan, down, along, itemsize)
 
     plan.panels = math.prod(axis.blocks for axis in kept)
     plan.tiles = math.prod(axis.blocks for axis in swept)

@@ -1,1 +1,1 @@
-"""Everything that Numba compiles. An edit to any file here renews every cached kernel."""
+"""Everything that Numba compiles. Its modules import only one another, as `from .x import y`."""

@@ -6,6 +6,7 @@ kernels call one another by address, so no rank, layout or read-only flag compil
 
 import hashlib
 import os
+import re
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +17,8 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding
 import numba
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +35,23 @@ if hasattr(os, "register_at_fork"):
 
 def inline(function: Function) -> Function:
     """Mark a function that kernels call. LLVM inlines it, and folds its constant arguments."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(forceinline=True, **unwrapped, **_OPTIONS)(function)
+
+    # Called directly, it would be compiled again for each literal argument and each kind of caller.
+    def definition(_: Any, *arguments: Any) -> Any:
+        kinds = tuple(types.unliteral(kind) for kind in arguments)
+        dispatcher.compile(kinds)
+        compiled = dispatcher.overloads[kinds]
+
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            values = cgutils.unpack_tuple(builder, args[0])
+            return context.call_internal(builder, compiled.fndesc, compiled.signature, values)
+
+        return compiled.signature.return_type(types.StarArgTuple(kinds)), generate
+
+    return cast(Function, intrinsic(definition))
 
 
 def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,17 +91,20 @@ def _named(function: Callable[..., int], constants: tuple[int, ...]) -> Function
     Numba does not notice edits to inlined functions in other files, and two processes that add
     different entries to one cache index can each end up with the other's code.
     """
-    name = "_".join([function.__name__, *map(str, constants), _fingerprint()])
+    module = function.__module__.rpartition(".")[2]
+    name = "_".join([function.__name__, *map(str, constants), _fingerprint(module)])
     copy = FunctionType(function.__code__, function.__globals__, name, None, function.__closure__)
     copy.__qualname__ = name
     return copy
 
 
 @cache
-def _fingerprint() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(path.read_bytes())
+def _fingerprint(module: str) -> str:
+    """A digest of one of this folder's modules, of those that it imports, and of the target."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    digest = hashlib.sha256(source)
+    for imported in re.findall(rb"^from \.(\w+) import", source, re.MULTILINE):
+        digest.update(_fingerprint(imported.decode()).encode())
     processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
     digest.update(f"{numba.__version__} {processor} {features()}".encode())
     return digest.hexdigest()[:12]

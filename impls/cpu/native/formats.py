@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from .compiling import features, inline, primitive
-from .pointers import WORD, pointer
+from .pointers import WORD, pointer, prefetch
 from .vectors import DOUBLES, LANES, SINGLES, lanes_of
 
 FLOAT32, FLOAT64, FLOAT16, BFLOAT16 = range(4)
@@ -30,6 +30,14 @@ class _Half(ir.Type):  # type: ignore[misc]
 @inline
 def itemsize(format: int) -> int:
     return 4 if format == FLOAT32 else 8 if format == FLOAT64 else 2
+
+
+@inline
+def fetch(address: int, format: int) -> None:
+    """Prefetch a vector."""
+    prefetch(address)
+    if format == FLOAT64:
+        prefetch(address + 64)
 
 
 def _converts_float16() -> bool:
@@ -169,7 +177,7 @@ def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
             if code in (FLOAT16, BFLOAT16):
                 stored = (_to_float16 if code == FLOAT16 else _to_bfloat16)(builder, stored)
             target = pointer(builder, args[0], stored.type)
-            alignment = min(LANES * itemsize(code), 64)
+            alignment = 2 * LANES if code in (FLOAT16, BFLOAT16) else 64
             mask = builder.select(args[3], WORD(alignment - 1), WORD(-1))
             aligned = builder.icmp_unsigned("==", builder.and_(args[0], mask), WORD(0))
             with builder.if_else(builder.and_(args[3], aligned)) as (streamed, cached):

@@ -26,7 +26,6 @@ class OperandsType(types.Integer):  # type: ignore[misc]
 register_model(OperandsType)(models.IntegerModel)
 
 
-@unbox(OperandsType)
 def _unbox_operands(_: Any, operands: Any, unboxing: Any) -> Any:
     builder, api = unboxing.builder, unboxing.pyapi
     table = cgutils.alloca_once(builder, ir.ArrayType(WORD, MOST_OPERANDS))
@@ -38,6 +37,9 @@ def _unbox_operands(_: Any, operands: Any, unboxing: Any) -> Any:
             field = pointer(builder, builder.ptrtoint(item, WORD), WORD, object.__basicsize__)
             builder.store(builder.load(field), builder.gep(table, [WORD(0), loop.index]))
     return NativeValue(builder.ptrtoint(table, WORD))
+
+
+unbox(OperandsType)(_unbox_operands)
 
 
 def _tuple_item(api: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .compiling import inline
-from .formats import itemsize, load, store
+from .formats import fetch, itemsize, load, store
 from .records import OPPOSITE, OTHER, RESULT, Tile, X, Y, as_plan, as_tile
 from .vectors import LANES, at_least, at_most, magnitude, negated, splat, where
 
@@ -18,10 +18,14 @@ CLIP, CLIP_SLOPE, HUBER, HUBER_SLOPE, PAIR_SLOPE, ZERO = range(32, 38)
 def _tile(tile: Tile, kind: int, format: int, lower: float, upper: float) -> None:
     size, streaming = itemsize(format), as_plan(tile.plan).streaming != 0
     data, pitches, columns = tile.data, tile.pitches, tile.columns
+    upcoming, fetch_pitches = tile.upcoming, as_plan(tile.plan).fetch_pitches
     last = max(columns - LANES, 0)
     for row in range(tile.rows):
         xs, ys = data[X] + row * pitches[X], data[Y] + row * pitches[Y]
         gs = data[OTHER] + row * pitches[OTHER]
+        next_x = upcoming[X] + row * fetch_pitches[X]
+        next_y = upcoming[Y] + row * fetch_pitches[Y]
+        next_g = upcoming[OTHER] + row * fetch_pitches[OTHER]
         results = data[RESULT] + row * pitches[RESULT] if data[RESULT] else 0
         opposites = data[OPPOSITE] + row * pitches[OPPOSITE] if data[OPPOSITE] else 0
         for start in range(0, columns, LANES):
@@ -29,8 +33,12 @@ def _tile(tile: Tile, kind: int, format: int, lower: float, upper: float) -> Non
             if kind == ZERO:
                 store(results + at, splat(0.0), format, streaming)
                 continue
+            fetch(next_x + at, format)
+            if (kind != CLIP) & (kind != HUBER):
+                fetch(next_g + at, format)
             x = load(xs + at, format, upper)
             if (kind == HUBER) | (kind == PAIR_SLOPE):
+                fetch(next_y + at, format)
                 x = load(ys + at, format, upper) - x
             if kind == CLIP:
                 value = at_most(at_least(x, lower), upper)

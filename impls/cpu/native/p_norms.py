@@ -7,9 +7,9 @@ panel is swept again for each slice's extreme element, and then for powers relat
 import math
 
 from .compiling import inline
-from .formats import FLOAT32
+from .formats import FLOAT32, FLOAT64
 from .pointers import call, reals, words
-from .powers import TINY, exp2, log2, scale, split, with_limits
+from .powers import TINY, exp2, log2, quick_inverse_root, scale, split, with_limits
 from .records import (
     HANDOVER,
     NORM,
@@ -37,7 +37,18 @@ from .terms import (
     SQUARE,
     TIED,
 )
-from .vectors import LANES, Vector, any_lane, get, lane_numbers, magnitude, put, sqrt, where
+from .vectors import (
+    LANES,
+    Vector,
+    any_lane,
+    at_most,
+    get,
+    lane_numbers,
+    magnitude,
+    put,
+    sqrt,
+    where,
+)
 
 _STRIDE = 8 * LANES
 _HEADROOM = 128.0
@@ -89,28 +100,32 @@ def measure(home: int) -> int:
         for at in range(0, end, _STRIDE):
             extreme = where(get(sums + span + at) >= 0.0, get(sums + at), math.nan)
             put(norms + at, extreme)
-            # The fast sum of a slice of zeros is out of range, but right.
-            suspect = where(_is_ordinary(extreme) > 0.0, get(saved + at), math.nan)
+            # A slice of zeros has a sum out of range, but needs no further sweep.
+            ordinary, total = _is_ordinary(extreme), get(saved + at)
+            limit = extreme if plan.order_high > 0 else 1.0 / extreme
+            put(saved + at, where(ordinary > 0.0, total, limit))
+            suspect = where(ordinary > 0.0, total, math.nan)
             careful |= any_outside(suspect, plan.least, plan.most, end - at)
     if careful:
         for at in range(0, end, _STRIDE):
-            whole, rest = log2(
-                where(_is_ordinary(get(norms + at)) > 0.0, get(norms + at), 1.0), True
-            )
+            whole, rest = log2(where(_is_ordinary(get(norms + at)) > 0.0, get(norms + at), 1.0))
             put(arrays + A * span + at, whole)
             put(arrays + B * span + at, rest)
         call(plan.sweep, home, FAR_POWER, SUMS)
         source = sums
     elif kind == SQUARE:
         for at in range(0, end, _STRIDE):
-            put(norms + at, sqrt(get(source + at)))
+            total = get(source + at)
+            if plan.format == FLOAT64:
+                put(norms + at, sqrt(total))
+            else:
+                put(norms + at, total * quick_inverse_root(at_most(total, 2.0**1000)))
         return 0
 
-    precise = careful or plan.precise != 0
     for at in range(0, end, _STRIDE):
         total = get(source + at)
-        whole, rest = log2(total, precise)
-        root, power = exp2(with_limits(total, whole), rest, plan.root_high, plan.root_low, precise)
+        whole, rest = log2(total)
+        root, power = exp2(with_limits(total, whole), rest, plan.root_high, plan.root_low)
         if careful:
             extreme = get(norms + at)
             ordinary = _is_ordinary(extreme)
@@ -194,7 +209,7 @@ def _slope_constants(home: int) -> int:
             exponent = exponent + get(arrays + D * span + at)
         else:
             norm = get(norms + at)
-            whole, rest = log2(norm, True)
+            whole, rest = log2(norm)
             put(arrays + A * span + at, whole)
             put(arrays + B * span + at, rest)
             mantissa = mantissa * where(norm == 0.0, 0.0, norm * 0.0 + 1.0)

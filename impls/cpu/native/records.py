@@ -24,6 +24,8 @@ AXIS_WORDS = STRIDES + STRIDED
 A, B, C, D, NORM, SAVED, PACKED = range(7)
 ARRAYS = 7
 
+RUN = 512  # The elements of a row that are summed in sequence before they join its sums.
+
 # What a sweep does beside reading.
 SUMS, WRITES = 1, 2
 
@@ -41,10 +43,10 @@ class Plan(ctypes.Structure):
         # The addresses of kernels.
         "task program measure sweep part transfer copy reduce_loop map_loop any_loop pool "
         # The arithmetic.
-        "reduce_kind map_kind format paired degree precise careful "
+        "reduce_kind map_kind format paired degree careful "
         # The division of the work.
         "axes kept_axes reduced_axes panels tasks tiles parts period by_column slice_step "
-        "streaming "
+        "streaming gapless "
         # One thread's scratch space, in bytes. `span` is the length of a panel's array.
         "span seat_bytes totals sums buffer_pitch",
         # An exponent is the sum of its two halves. A sum outside [least, most] is not trusted.
@@ -54,6 +56,10 @@ class Plan(ctypes.Structure):
         steps=TILED,
         buffers=TILED,
         slice_strides=STRIDED,
+        # How far ahead a sweep prefetches each input, and the pitch at which it does.
+        read_leads=RESULT,
+        write_leads=RESULT,
+        fetch_pitches=RESULT,
     )
 
 
@@ -70,16 +76,19 @@ class Tile(ctypes.Structure):
     """A loop's argument: rows that are contiguous, and at least one vector long in memory."""
 
     _fields_ = fields(
-        "plan kind rows columns arrays sums",
+        "plan kind rows columns arrays sums logarithms",
         data=TILED,
         pitches=TILED,
         cursor=CURSOR_WORDS,
-        staged_from=TILED,
-        staged_shape=TILED,
+        upcoming=RESULT,
+        staged_from=RESULT,
+        staged_shape=RESULT,
     )
 
 
-TILE_OFFSET, ARRAYS_OFFSET = 192, 512
-assert ctypes.sizeof(Panel) <= TILE_OFFSET <= ARRAYS_OFFSET - ctypes.sizeof(Tile)
+# A thread's scratch space starts with its panel, its tile and two logarithms for a run.
+TILE_OFFSET, LOGARITHMS_OFFSET = 192, 512
+ARRAYS_OFFSET = LOGARITHMS_OFFSET + 16 * RUN
+assert ctypes.sizeof(Panel) <= TILE_OFFSET <= LOGARITHMS_OFFSET - ctypes.sizeof(Tile)
 
 as_plan, as_panel, as_tile = map(struct_view, (Plan, Panel, Tile))

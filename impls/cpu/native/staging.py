@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from .compiling import inline, primitive
-from .pointers import WORD, pointer
+from .pointers import WORD, pointer, prefetch
 from .vectors import lanes_of, shuffle
 
 
@@ -106,7 +106,7 @@ def _transpose(
 ) -> bool:
     """Write the columns of a source as rows, if there is a quick way. Edge blocks overlap."""
     if rows >= 4 and columns >= 4:
-        if rows > 4 * columns:  # Keep the long side in the inner loop.
+        if columns < 16:  # Keep the long side in the inner loop.
             for block in range(0, columns, 4):
                 j = min(block, columns - 4)
                 to, start = target + j * target_pitch, source + j * size
@@ -119,6 +119,8 @@ def _transpose(
             i = min(block, rows - 4)
             to, start = target + i * size, source + i * pitch
             for j in range(0, columns - 4, 4):
+                # Short runs far apart defeat the processor's own prefetching.
+                prefetch(start + (8 + (j >> 2 & 3)) * pitch + j * size)
                 _transpose_four(to + j * target_pitch, target_pitch, start + j * size, pitch, size)
             j = columns - 4
             _transpose_four(to + j * target_pitch, target_pitch, start + j * size, pitch, size)

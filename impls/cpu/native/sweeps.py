@@ -19,6 +19,7 @@ from .records import (
     COLUMNS,
     CURSOR_WORDS,
     EXTENT,
+    LOGARITHMS_OFFSET,
     PACKED,
     RESULT,
     ROWS,
@@ -141,6 +142,7 @@ def part(panel_home: int, index: int, seat: int) -> int:
     sums = panel.sums + 2 * index * span if panel.action & SUMS else 0
     totals = home + plan.totals
     tile.plan, tile.kind, tile.arrays, tile.sums = panel.plan, kind, panel.arrays, sums
+    tile.logarithms = home + LOGARITHMS_OFFSET
     count = (2 if has_second_sum(kind) else 1) if sums else 0
     # Every so often, sums move into totals and leave their rounding errors behind.
     folds = count if end - begin > plan.period and not (is_maximum(kind) or kind == SMALLEST) else 0
@@ -154,6 +156,7 @@ def part(panel_home: int, index: int, seat: int) -> int:
     cursor, operands = tile.cursor, words(panel.operands)
     axes = plan.axes + 8 * AXIS_WORDS * plan.kept_axes
     slots = TILED if panel.action & WRITES else RESULT
+    leads = plan.write_leads if panel.action & WRITES else plan.read_leads
     pitch, unfolded = plan.buffer_pitch, 0
     tile.data[RESULT] = tile.data[RESULT + 1] = 0
     for number in range(begin, end):
@@ -161,6 +164,8 @@ def part(panel_home: int, index: int, seat: int) -> int:
             cursor[slot] = panel.cursor[slot]
         _locate(cursor, axes, plan.reduced_axes, number)
         rows, columns = tile.rows, tile.columns = cursor[ROWS], cursor[COLUMNS]
+        for slot in range(RESULT):
+            tile.upcoming[slot] = cursor[slot] + leads[slot]
         for slot in range(slots):
             source, buffer = cursor[slot] if operands[slot] else 0, home + plan.buffers[slot]
             tile.data[slot], tile.pitches[slot] = source, plan.pitches[slot]

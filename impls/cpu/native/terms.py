@@ -27,8 +27,8 @@ All arithmetic is in float64. `a` to `d` are the slice's constants:
 
 from .compiling import inline
 from .formats import FLOAT64
-from .powers import exp2, log2, scale, split, two_to, with_limits
-from .vectors import Vector, at_least, at_most, copysign, fma, magnitude, negated, where
+from .powers import exp2, log2, quick_exp2, quick_log2, scale, split, two_to, with_limits
+from .vectors import Vector, at_least, at_most, copysign, fma, magnitude, negated, splat, where
 
 NONZERO, ABSOLUTE, SQUARE, WHOLE, POWER, FAR_POWER, LARGEST, SMALLEST = range(8)
 MOMENTS, PRODUCT_SPAN, FAR_PRODUCT = range(8, 11)
@@ -63,23 +63,61 @@ def merge(kind: int, left: Vector, right: Vector) -> Vector:
 
 
 @inline
+def is_power(kind: int) -> bool:
+    return (kind == POWER) | (kind == FAR_POWER) | (kind == POWER_SLOPE) | (kind == FAR_SLOPE)
+
+
+@inline
+def is_quick(kind: int, format: int) -> bool:
+    return (format != FLOAT64) & ((kind == POWER) | (kind == POWER_SLOPE))
+
+
+@inline
+def logarithm(
+    kind: int, format: int, x: Vector, constants: tuple[Vector, Vector, Vector, Vector], p: float
+) -> tuple[Vector, Vector]:
+    """The first half of a power, for `term` to finish. A quick one is all in the first vector."""
+    a, b, _, d = constants
+    if kind == POWER:
+        a, b, d = splat(0.0), splat(0.0), splat(-0.0)
+    if is_quick(kind, format):
+        return quick_log2(x, a + b, p, d), x
+    whole, rest = log2(magnitude(x))
+    return with_limits(magnitude(x), whole - a), rest - b
+
+
+@inline
+def _sign(x: Vector, format: int) -> Vector:
+    """-1, 0, 1 or NaN. Masks would cost more, once widened from float32 to float64."""
+    large = x * 2.0**600 * 2.0**600 if format == FLOAT64 else x * 2.0**200
+    return at_most(at_least(large, -1.0), 1.0)
+
+
+@inline
 def term(
     kind: int,
     format: int,
     x: Vector,
     g: Vector,
+    rest: Vector,
     first: Vector,
     second: Vector,
     constants: tuple[Vector, Vector, Vector, Vector],
     exponent: tuple[float, float, int],
 ) -> tuple[Vector, Vector, Vector]:
-    """The value to write, and the two sums with this vector in them."""
+    """The value to write, and the two sums with this vector in them.
+
+    For a power, `g` and `rest` are the result of `logarithm`.
+    """
     a, b, c, d = constants
     high, low, degree = exponent
     size = magnitude(x)
     value = size
     if kind == NONZERO:
         value = where(x != 0.0, 1.0, 0.0)
+    elif kind == ABSOLUTE:
+        # The order is 1. Multiplying by it leaves the adders free to convert float32.
+        return x, fma(size, high, first), second
     elif kind == SQUARE:
         return x, fma(x, x, first), second
     elif kind == WHOLE:
@@ -94,7 +132,7 @@ def term(
     elif kind == MOMENTS:
         return x, fma(x, x, first), fma(x * BOOST if format == FLOAT64 else x, g, second)
     elif kind == SIGN:
-        value = where(x > 0.0, c, where(x < 0.0, negated(c), x))
+        value = _sign(x, format) * c
     elif kind == LINEAR:
         value = x * c
     elif kind == WHOLE_SLOPE:
@@ -118,15 +156,11 @@ def term(
         top = at_least(g_exponent + b, x_exponent + d)
         value = g * a * two_to(g_exponent + b - top) - x * c * two_to(x_exponent + d - top)
         return scale(value, top), first, second
-    elif kind != ABSOLUTE:
-        precise = (format == FLOAT64) | (kind == FAR_POWER) | (kind == FAR_SLOPE)
-        whole, rest = log2(size, precise)
-        if kind != POWER:
-            whole, rest = whole - a, rest - b
-        value, power = exp2(with_limits(size, whole), rest, high, low, precise)
+    elif is_quick(kind, format):
+        value = quick_exp2(g) if kind == POWER else quick_exp2(g) * (_sign(x, format) * c)
+    else:
+        value, power = exp2(g, rest, high, low)
         if kind < SIGN:
             return x, fma(value, two_to(power), first), second
-        value = copysign(value, x) * c
-        value = scale(value, power + d) if precise else value * two_to(power + d)
-        value = where(x == 0.0, x, value)
+        value = scale(copysign(value, x) * where(x == 0.0, 0.0, c), power + d)
     return value, first + value, second

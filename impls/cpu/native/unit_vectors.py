@@ -5,7 +5,7 @@ import math
 from .formats import FLOAT64
 from .p_norms import any_outside
 from .pointers import call, words
-from .powers import TINY, split, two_to
+from .powers import TINY, quick_inverse_root, split, two_to
 from .records import NORM, SAVED, SUMS, TOTAL, WRITES, A, B, C, D, as_panel, as_plan
 from .terms import (
     BOOST,
@@ -53,8 +53,13 @@ def forward(home: int) -> int:
         total = get(panel.sums + at) + plan.epsilon
         if plan.format == FLOAT64:
             careful |= any_outside(total, 2.0**-900, 2.0**1000, end - at)
-        put(norms + at, sqrt(total))
-        put(arrays + C * span + at, 1.0 / get(norms + at))
+            norm = sqrt(total)
+            inverse = 1.0 / norm
+        else:
+            inverse = quick_inverse_root(at_most(total, 2.0**1000))
+            norm = total * inverse
+        put(norms + at, norm)
+        put(arrays + C * span + at, inverse)
     if careful:
         call(plan.measure, home)
         for at in range(0, end, _STRIDE):
