@@ -69,7 +69,7 @@ def judge(
             break
         if not YIELDS[trial.probe].isdisjoint(plan.checks):
             verdicts = examine(subject, trial)
-            valid = trial.probe != "invalid" and not trial.primed
+            valid = trial.probe != "invalid" and not trial.twin
             if valid and subject.worker.tainted and any(map(ledger.is_news, verdicts)):
                 subject.worker.stop()
                 verdicts = examine(subject, trial)

@@ -11,9 +11,7 @@ from typing import Any
 from ..reference.definition import Definition
 from ..reports.results import (
     FAILING,
-    CaseRecord,
     Failure,
-    Probe,
     Results,
 )
 from ..reports.schema import Misfit, decode, encode
@@ -21,21 +19,12 @@ from ..spec.dtypes import FORMATS
 from .checks.subject import Subject
 from .errors import UsageError, nearest
 from .judge import Judgement
-from .replay import replay, restore
+from .replay import Stored, replay, restore
 
 FORMAT = 1
 
 _KEYS = ("clause", "dtype", "impl", "reason", "witness")
 _HEADER = re.compile(r"\s*\[\[\s*[\"']?known[\"']?\s*\]\]", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class StoredWitness:
-    probe: Probe
-    dtype: str
-    case: CaseRecord
-    intermittent: bool = False
-    before: CaseRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +35,7 @@ class Entry:
     reason: str
     dtype: str | None = None
     impl: str | None = None
-    witness: StoredWitness | None = None
+    witness: Stored | None = None
     place: str = ""
 
     def covers(self, impl: str, clause: str, dtype: str) -> bool:
@@ -95,9 +84,7 @@ def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Any]) -> bo
     if entry.witness.dtype != dtype:
         return False
     try:
-        trial = restore(
-            subject, entry.witness.case, dtype, entry.witness.probe, entry.witness.before
-        )
+        trial = restore(subject, entry.witness)
     except UsageError as error:
         raise UsageError(f"{entry.place}: {error}") from error
     clause = entry.clause.partition(".")[2]
@@ -191,9 +178,9 @@ class _Reader:
             raise self.error(start, key, f"no {key} is called {value!r}. {hint}")
         return found
 
-    def _witness(self, start: int, text: str) -> StoredWitness:
+    def _witness(self, start: int, text: str) -> Stored:
         try:
-            witness = decode(StoredWitness, json.loads(text))
+            witness = decode(Stored, json.loads(text))
             if witness.dtype not in FORMATS:
                 raise ValueError(f"no dtype is called {witness.dtype!r}")
         except (ValueError, Misfit) as error:
@@ -227,9 +214,7 @@ def rendered(results: Results, earlier: Known) -> str:
 
 
 def _entry(failure: Failure, impl: str | None, old: Entry | None) -> Entry:
-    witness = StoredWitness(
-        failure.probe, failure.dtype, failure.case, bool(failure.intermittent), failure.before
-    )
+    witness = Stored.of(failure)
     reason = old.reason if old else failure.summary[:200]
     return Entry(failure.clause, reason, failure.dtype, impl, witness)
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..reports.results import CaseRecord, Probe
+from ..reports.results import CaseRecord, Failure, Probe
 from .cases.case import OUT_GRAD
-from .cases.compose import retyped
 from .cases.large import LARGE
 from .cases.records import from_record
 from .cases.structure import refusal_of
@@ -26,12 +25,30 @@ class Replayed:
     verdict: Verdict | None
 
 
-def restore(
-    subject: Subject, record: CaseRecord, dtype: str, probe: Probe, before: CaseRecord | None
-) -> Trial:
-    op = subject.op
+@dataclass(frozen=True)
+class Stored:
+    """What it takes to run a failure again."""
+
+    probe: Probe
+    dtype: str
+    case: CaseRecord
+    intermittent: bool = False
+    before: CaseRecord | None = None
+
+    @classmethod
+    def of(cls, failure: Failure) -> "Stored":
+        intermittent = bool(failure.intermittent)
+        return cls(failure.probe, failure.dtype, failure.case, intermittent, failure.before)
+
+
+def _dtype_of(record: CaseRecord, floating: tuple[str, ...]) -> str:
+    return record.tensors[next(name for name in floating if name in record.tensors)].dtype
+
+
+def restore(subject: Subject, stored: Stored) -> Trial:
+    op, probe, before = subject.op, stored.probe, stored.before
     try:
-        case = from_record(record, dtype)
+        case = from_record(stored.case, stored.dtype)
         names = {*(input.name for input in op.inputs), OUT_GRAD}
         if (
             unknown := {*case.tensors, *case.symbols} - names
@@ -41,14 +58,16 @@ def restore(
         case = case.with_attributes(**(op.defaults | dict(case.attributes)))
         if probe == "survival":
             probe = "gradient" if OUT_GRAD in case.tensors else "forward"
-        primed = before is not None and (
-            probe == "invalid" or bool(refusal_of(op, from_record(before, dtype)))
+        twin = None
+        if before and probe != "memory" and (probe == "invalid" or not stored.intermittent):
+            earlier = from_record(before, _dtype_of(before, op.floating))
+            twin = lambda *_: earlier  # noqa: E731
+        trial = Trial(
+            probe, Problem(subject.definition, case), twin=twin, patient=case.elements <= LARGE
         )
-        patient = case.elements <= LARGE
-        trial = Trial(probe, Problem(subject.definition, case), primed=primed, patient=patient)
         if has_values(trial) and (error := refusal_of(op, case)):
             raise error
-    except (TypeError, ValueError, KeyError) as error:
+    except (TypeError, ValueError, KeyError, StopIteration) as error:
         raise UsageError(f"The stored case does not fit {op.name}: {error}") from error
     return trial
 
@@ -58,10 +77,6 @@ def replay(subject: Subject, trial: Trial, clause: str, intermittent: bool = Fal
     level = subject.op.all_clauses[clause].level
     runs = 1 if trial.case.elements > 16 * LARGE else _INTERMITTENT_RUNS if intermittent else 2
     passed = skipped = None
-    if intermittent and has_values(trial):  # What it keeps may have come from another dtype.
-        for dtype in subject.worker.description.implementation.dtypes[:2]:
-            if dtype != trial.case.dtype:
-                attempt(subject, trial.on(retyped(trial.case, subject.op.floating, dtype)))
     for run in range(runs):
         other = [trial.other(run)] if intermittent and has_values(trial) and run % 2 else []
         for each in (*other, trial):

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
-from itertools import chain, combinations, count, cycle, islice
+from itertools import chain, combinations, count, cycle, islice, product
 from random import Random
 from typing import Literal
 
 from ..reference.definition import Definition
-from ..spec.dtypes import FORMATS
-from .cases import attributes, corners, invalid, large, layouts, symbolic
+from .cases import attributes, corners, invalid, large, layouts, symbolic, twins
 from .cases.case import OUT_GRAD
 from .cases.compose import Recipe, compose
 from .cases.extents import Form
@@ -41,7 +40,7 @@ class Budget:
 BUDGETS: dict[Effort, Budget] = {
     "quick": Budget(corners=36, drawn=4, large=2, memory=1, in_place=4, shapes=3, invalid=24),
     "standard": Budget(
-        corners=700, drawn=60, large=40, memory=20, in_place=48, shapes=24, invalid=200
+        corners=850, drawn=60, large=40, memory=20, in_place=48, shapes=24, invalid=200
     ),
     "deep": Budget(
         corners=2000, drawn=1500, large=40, memory=60, in_place=150, shapes=80, invalid=600
@@ -96,6 +95,8 @@ class Suite:
         yield from self._calls(islice(problems, self.budget.large))
         if self.effort != "quick" and not self.max_cases:
             yield from self._growth()
+            if self.dtype in FULL_WIDTH:
+                yield from self._calls(self._varied())
         if self.dtype == "float32" and self.effort != "quick":
             yield from self._calls(self._huge(), subsets=False)
 
@@ -147,8 +148,8 @@ class Suite:
         fallback = None
         binades = math.log2(max(recipe.form.lengths, default=2))
         for share in (0.0, 0.27, 0.5, 0.0, 0.6):
-            scale = -share * binades / FORMATS[self.dtype].reach
-            problem = self._problem(replace(recipe, scale=scale, balance=1), random)
+            smaller = replace(recipe, binades=-round(share * binades), balance=1)
+            problem = self._problem(smaller, random)
             if problem and problem.forward:
                 if _tells_at_core(problem):
                     return problem
@@ -172,6 +173,14 @@ class Suite:
         if self.effort == "deep":
             yield from self._tamed(large.enormous(self.scope), "enormous")
 
+    def _varied(self) -> Iterator[Problem]:
+        for at, recipe in enumerate(large.varied(self.scope)):
+            case = compose(self.scope, self.dtype, recipe, Random(f"{self._label('varied')}/{at}"))
+            if case and (
+                not recipe.form.lookups or recipe.form.lookups in chain(*case.shapes.values())
+            ):
+                yield Problem(self.definition, case)
+
     def _growth(self) -> Iterator[Trial]:
         for problem in self._tamed(large.growth(self.scope), "growth"):
             if problem.forward and problem.forward.summed:
@@ -193,10 +202,15 @@ class Suite:
             forward = Problem(self.definition, problem.case.forward_only())
             yield from (Trial("memory", each, patient=patient) for each in (forward, problem))
 
-    def _after_refusals(self) -> Iterator[Trial]:
-        forms = [Form(least=2)] * (self.budget.memory // 4)
-        for problem in self._tamed(self._plain(forms), "primed"):
-            yield from (Trial(probe, problem, primed=True) for probe in ("forward", "gradient"))
+    def _after_twins(self) -> Iterator[Trial]:
+        """Square shapes let an axis change while all else stays."""
+        forms = [Form(2, (3, 3), least=3, most=3), Form(3, (4, 4), least=2, most=3), Form(least=3)]
+        recipes = self._plain(forms[: self.budget.memory // 7])
+        for problem in self._tamed(recipes, "twins"):
+            pairs = product(twins.of_valid(self.scope), ("forward", "gradient"))
+            # New values each time, so that what a kernel keeps comes from the twin.
+            for seed, (twin, probe) in enumerate(pairs):
+                yield Trial(probe, problem, twin=twin).other(seed)  # type: ignore[arg-type]
 
     def _in_place(self, number: int) -> Iterator[Trial]:
         if not self.scope.op.in_place:
@@ -223,13 +237,17 @@ class Suite:
     def _shapes(self, number: int) -> Iterator[Trial]:
         forms = [Form(rank, least=1 + (rank in (2, 3))) for rank in (2, 3, 1, 4, 2, 0, 3, 6)]
         forms += [Form(3, (0,)), Form(2), Form(3, least=2, broadcast=True)]
+        recipes = list(self._plain(islice(cycle(forms), number)))
+        odd = [Form(2, (0,), along=True, least=2), Form(2, (1,), along=True, least=2)]
+        for form, flags in product(odd, attributes.flags(self.scope)) if number > 3 else ():
+            recipes.append(replace(recipes[0], form=form, pinned=recipes[0].pinned | flags))
         random = Random(self._label("symbols"))
-        for problem in self._problems(self._plain(islice(cycle(forms), number)), "shapes"):
+        for problem in self._problems(recipes, "shapes"):
             for case in symbolic.variants(self.scope.op, problem.case, random):
                 yield Trial("shape", Problem(self.definition, case))
 
     def _invalid(self) -> Iterator[Trial]:
-        yield from self._after_refusals()
+        yield from self._after_twins()
         number = self.budget.invalid
         forms = [
             Form(2, least=2, most=4, broadcast=False),
@@ -249,8 +267,10 @@ class Suite:
         ]
         thorough = self.effort != "quick" and not self.max_cases and self.dtype in FULL_WIDTH
         for at, (case, base) in enumerate(invalid.dealt(self.scope, bases, number, thorough)):
-            yield Trial("invalid", Problem(self.definition, case), primed=at % 3 == 0)
-            if OUT_GRAD in case.tensors or at >= max(number // 3, 12):
+            yield Trial(
+                "invalid", Problem(self.definition, case), twin=None if at % 3 else twins.accepted
+            )
+            if OUT_GRAD in case.tensors or at >= max(number // 2, 12):
                 continue
             yield Trial("shape", Problem(self.definition, symbolic.concrete(case)))
             if OUT_GRAD in base.tensors:

@@ -10,13 +10,12 @@ from ..spec.validation import infer
 from .cases.case import Case
 from .cases.large import LARGE
 from .cases.records import to_record
-from .cases.structure import refusal_of
+from .cases.structure import refitted, refusal_of
 from .checks.subject import Subject
 from .checks.trial import Trial, examine
 from .checks.verdict import Claim, Verdict
 from .ledger import Key, Witness
 from .shrink import Allowance, shrink
-from .shrink.smaller import refitted
 
 _CRASH_COST = 40
 _REPEATS = 6
@@ -75,7 +74,7 @@ def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk
         return False
 
     shrink(subject.scope, best.trial.case, fails, allowance)
-    if best.trial.probe == "invalid" and best.trial.primed and status == "fail":
+    if best.trial.probe == "invalid" and best.trial.twin and status == "fail":
         _without_twin(subject, best)
     if best.intermittent is None and best.verdict.status == "fail":
         _tries_needed(subject, best)  # The smaller case may have failed by chance.
@@ -84,8 +83,8 @@ def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk
 
 def _without_twin(subject: Subject, best: Shrunk) -> None:
     """Leave out the valid call before an invalid one, unless the failure needs it."""
-    alone = replace(best.trial, primed=False)
-    if best.trial.twin(subject.scope) and best.verdict.claim.clause in subject.op.refusals:
+    alone = replace(best.trial, twin=None)
+    if best.trial.before(subject.scope) and best.verdict.claim.clause in subject.op.refusals:
         subject.worker.stop()
     if failing(subject, alone, best.verdict.claim):
         best.trial = alone
@@ -182,7 +181,7 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
     assert evidence
     clause, id = op.all_clauses[key[1]], failure_id(subject, key, case.dtype)
     needs_other = trial.probe == "memory" or (shrunk.intermittent and has_values(trial))
-    before = trial.twin(subject.scope) or (trial.other().case if needs_other else None)
+    before = trial.before(subject.scope) or (trial.other().case if needs_other else None)
     starts_forward = trial.role == "gradient" and subject.gradient_needs_forward
     worsts = [each for each in (witness.worst, evidence.worst) if each]
     return Failure(

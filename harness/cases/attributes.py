@@ -1,6 +1,7 @@
 """Values for attributes, across their declared domains."""
 
 import math
+from itertools import product
 from random import Random
 
 from ...spec import Flag, Integer, Real
@@ -24,6 +25,24 @@ def settings(scope: Scope) -> list[Setting]:
             columns.append([{attribute.name: v} for v in (attribute.default, *values)])
     depth = max(map(len, columns), default=0)
     return [column[at] for at in range(depth) for column in columns if at < len(column)] or [{}]
+
+
+def flags(scope: Scope) -> list[Setting]:
+    """Every combination of the first three flags."""
+    names = [a.name for a in scope.op.attributes if isinstance(a, Flag) and a.name in scope.free][
+        :3
+    ]
+    return [
+        dict(zip(names, values, strict=True))
+        for values in product((False, True), repeat=len(names))
+    ]
+
+
+def vast(scope: Scope, size: float) -> Setting:
+    """Each real attribute with no span of its own, as large as this and signed as its default."""
+    reals = (a for a in scope.op.attributes if isinstance(a, Real) and a.span is None)
+    sized = ((a, math.copysign(size, a.default)) for a in reals if a.name in scope.free)
+    return {attribute.name: value for attribute, value in sized if attribute.admits(value)}
 
 
 def draw(scope: Scope, random: Random, pinned: Setting, inexact: bool) -> Setting:

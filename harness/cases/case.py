@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import ml_dtypes
@@ -19,6 +20,13 @@ OUT_GRAD = "out_grad"
 _CHUNK_ELEMENTS = 1 << 17
 
 
+@cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy works this out anew each time, slowly."""
+    return dtype.name
+
+
+@cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
@@ -69,7 +77,7 @@ class Array:
     def dense(cls, values: NDArray[Any]) -> "Array":
         return cls(values, values.shape)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return geometry.lengths(self.axes)
 
@@ -158,7 +166,7 @@ class Case:
     def shapes(self) -> dict[str, Shape]:
         return dict(self.symbols) or {name: array.shape for name, array in self.inputs.items()}
 
-    @property
+    @cached_property
     def elements(self) -> int:
         """The size of the largest input."""
         return max((array.size for array in self.inputs.values()), default=0)

@@ -26,9 +26,11 @@ _LIFT = 6
 
 @dataclass(frozen=True)
 class Recipe:
-    """`scale` is a share of the ordinary range's exponent: 0 leaves values near 1.
+    """`scale` is a share of the ordinary range's exponent: 0 leaves values near 1, and
+    `binades` adds to it.
 
     The second operand's exponent is `balance` times the first's: 1 suits a sum, -1 a product.
+    A third is of the size of their product. `grad_scale` is out_grad's, of the whole range.
     `fill` is what lies along a long axis: "tiles", or filler around "needles" or a "window".
     `plants` put a value "first", "inside" or "last" in one input, or last in "all".
     """
@@ -38,7 +40,9 @@ class Recipe:
     inexact: bool = False
     family: str | None = None
     scale: float | None = None
+    binades: int = 0
     balance: int | None = None
+    grad_scale: float = 0.0
     relation: str | None = None
     fill: str = "tiles"
     spot: str | None = None
@@ -89,6 +93,8 @@ def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case:
     ]
     shapes = extents.draw(scope, present, recipe.form, recipe.fill, random)
     chosen = attributes.draw(scope, random, recipe.pinned, recipe.inexact)
+    if recipe.family == "root":  # Squares at the edge of overflow, with no attribute to cap them.
+        chosen |= attributes.vast(scope, 2.0 ** (2 - FORMATS[dtype].min_exponent // 2))
     chosen |= _dependent_attributes(scope, shapes, recipe.form, random) | recipe.pinned
     known: dict[str, Any] = dict.fromkeys(input.name for input in op.inputs)
     known |= {name: lengths(axes) for name, axes in shapes.axes.items()} | chosen
@@ -149,14 +155,16 @@ def _floating(
     balance = recipe.balance
     if balance is None:
         balance = random.choice((1, -1) if family in SUBNORMAL else (1, 1, -1, 0))
-    exponent = round(scale * source.format.reach)
+    exponent = round(scale * source.format.reach) + recipe.binades
     data: dict[str, Values] = {}
     for at, (name, axes) in enumerate(shapes.items()):
         shape = stored(axes)
         own = "band" if at and balance != 1 and family not in (*SCALABLE, "zeros") else family
         values = FAMILIES[own](source, math.prod(shape))
         if own in SCALABLE:
-            values = np.ldexp(values, exponent * (1, balance, 0)[min(at, 2)])
+            values = np.ldexp(
+                values, exponent * (1, balance, (1 + balance) * (abs(exponent) < 9))[min(at, 2)]
+            )
         elif not at:
             top = math.frexp(np.abs(values).max(initial=0.0))[1]
             exponent = -_LIFT if family in SUBNORMAL else top
@@ -226,6 +234,8 @@ def _out_grad(scope: Scope, case: Case, recipe: Recipe, random: Random) -> Array
     values = FAMILIES[family](source, count).reshape(stored(axes))
     if recipe.family in SUBNORMAL:
         values = np.ldexp(values, _LIFT)
+    elif recipe.grad_scale:
+        values = np.ldexp(values, round(recipe.grad_scale * -source.format.min_exponent))
     elif recipe.scale is None and random.randrange(4) == 3:
         values = values * 2.0 ** round(random.choice((-0.3, 0.3)) * source.format.reach)
     if recipe.fill != "tiles" and random.randrange(3):
@@ -246,12 +256,3 @@ def companion(case: Case, floating: tuple[str, ...], seed: int = 0) -> Case:
                 values = np.where(array.values == 0, array.values, values)
             changed[name] = replace(array, values=values)
     return layouts.consistent(case.with_tensors(**changed)) or case
-
-
-def retyped(case: Case, floating: tuple[str, ...], dtype: str) -> Case:
-    changed = {
-        name: replace(array, values=cast(array.values, dtype))
-        for name, array in case.tensors.items()
-        if name in (*floating, OUT_GRAD)
-    }
-    return replace(case.with_tensors(**changed), dtype=dtype)

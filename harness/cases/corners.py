@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from random import Random
 
+from ...spec import Axis, Flag
 from . import attributes, layouts
 from .compose import Recipe
 from .extents import LONG_LENGTHS, VECTOR_LENGTHS, Form
@@ -82,6 +84,16 @@ def _nan_beside(value: float) -> Feature:
     return feature
 
 
+def _far_out(against: bool) -> Feature:
+    """An out_grad far from 1 as well, so that its quotient or product with the input overflows."""
+
+    def feature(random: Random) -> Recipe:
+        family, way = random.choice((("huge", 1), ("tiny", -1)))
+        return _plain(_row(random), family, grad_scale=0.6 * (-way if against else way))
+
+    return feature
+
+
 FEATURES: tuple[Feature, ...] = (
     lambda random: _plain(Form(least=2), "normal"),
     _family("narrow"),
@@ -120,6 +132,10 @@ FEATURES: tuple[Feature, ...] = (
     _family("bottom", "anything"),
     _family("traces"),
     _nan_beside(0.0),
+    lambda random: _plain(_row(random), "zeros", plants=tuple((math.nan, at) for at in _PLACES)),
+    lambda _: _plain(Form(2, (12,), 0, most=2), binades=3, balance=1, optional=True),
+    _far_out(against=True),
+    _far_out(against=False),
     lambda random: _plain(_row(random), plants=((random.choice((1, -1)) * math.inf, "all"),)),
     lambda random: _plain(Form(rank=random.randint(2, 3), lengths=(0,), along=False)),
     lambda random: _plain(Form(rank=random.randint(1, 2), lengths=(1,), along=True)),
@@ -150,7 +166,8 @@ def recipes(scope: Scope, seed: str) -> Iterator[tuple[Recipe, Random]]:
         pairs.insert(len(FEATURES) // 2 + at * (step + 1), pair)
     for at, (feature, pinned) in enumerate(pairs):
         random = Random(f"{seed}/corner/{at}")
-        yield replace(feature(random), pinned=pinned), random
+        recipe = feature(random)
+        yield replace(recipe, pinned=pinned | recipe.pinned), random
 
 
 def _sweeps(scope: Scope) -> Iterator[Feature]:
@@ -159,12 +176,23 @@ def _sweeps(scope: Scope) -> Iterator[Feature]:
     def fixed(recipe: Recipe) -> Feature:
         return lambda _: recipe
 
+    usual: attributes.Setting = {
+        a.name: a.default for a in scope.op.attributes if isinstance(a, Flag)
+    }
     for rank in range(2, 7):
         for slot in range(rank):
             form = Form(
                 rank=rank, lengths=(3,), slot=slot, along=True, least=1 + (rank < 6), most=2
             )
-            yield fixed(_plain(form))
+            yield fixed(_plain(form, pinned=usual))
+    for axis in (
+        a.name for a in scope.op.attributes if isinstance(a, Axis) and a.name in scope.free
+    ):
+        for rank, way in product((2, 3, 4), (1, -1)):
+            form = Form(rank, (2, 3, 4, 5)[:rank][::way], slot=0)
+            yield from (fixed(_plain(form, pinned=usual | {axis: at})) for at in range(rank))
+    for _ in range(4):
+        yield fixed(_plain(Form(rank=1, least=2, most=3), "root", relation="zero"))
     for at, length in enumerate(VECTOR_LENGTHS + LONG_LENGTHS):
         form = Form(rank=1 + at % 2, lengths=(length,), slot=at // 2, most=2)
         yield fixed(_plain(form, fill=("tiles", "needles", "tiles")[at % 3]))

@@ -27,7 +27,8 @@ class Form:
     """What is asked of a case's shapes. Whatever is None is drawn.
 
     `lengths` go to the dimensions from number `slot` on. The others are from `least` to `most`.
-    `along` says whether an axis attribute names the first long dimension.
+    `along` says whether an axis attribute names the first long dimension. Long ones are
+    stretched unless `dense`, and `lookups` is how many indices go into a long table.
     """
 
     rank: int | None = None
@@ -37,6 +38,8 @@ class Form:
     least: int = 1
     most: int = 5
     broadcast: bool | None = None
+    dense: bool = False
+    lookups: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,15 +73,21 @@ def draw(scope: Scope, present: Sequence[Input], form: Form, fill: str, random: 
         sizes[labels[0]] = sizes[labels[-1]]  # A square hides a transposition from the shapes.
     extents: dict[str, Extent] = {**sizes, **fixed}
     first = random.randrange(len(labels) or 1) if form.slot is None else form.slot
+    # Within a row of drawn indices the order matters, so it is stored whole and kept short.
+    ordered = {dim for i in present if callable(i.indices) for dim in patterns[i.name].before[1:]}
     long = []
     for at, length in enumerate(form.lengths[: len(labels)]):
-        few = len(form.lengths) > 1
-        extent = stretch(length, fill, few, random) if length > DENSE_LIMIT else length
-        extents[labels[(first + at) % len(labels)]] = extent
+        label = labels[(first + at) % len(labels)]
+        extent: Extent = length
+        if length > DENSE_LIMIT and label in ordered:
+            extent = 33 + length % 37
+        elif length > DENSE_LIMIT and not form.dense:
+            extent = stretch(length, fill, len(form.lengths) > 1, random)
+        extents[label] = extent
         long.append(extent)
     if any(isinstance(extent, Stretch) for extent in long):
         for label in _lookup_counts(present, patterns, extents):
-            extents[label] = 8
+            extents[label] = form.lookups or 8
 
     whole = tuple(extents[label] for label in run)
     broadcasting = [name for name, p in patterns.items() if p.run == BROADCAST_AXES]

@@ -24,27 +24,6 @@ def judged_refusal(op: Operator, case: Case) -> InvalidCallError | None:
     return error if any(case.shapes.values()) or error.refusal.name == "out_grad_shape" else None
 
 
-def valid_twin(op: Operator, case: Case) -> Case | None:
-    """A valid call with an invalid one's shapes: its indices all 0, and its axes the defaults."""
-    indices = {
-        name: replace(array, values=np.zeros_like(array.values))
-        for name, array in case.inputs.items()
-        if name not in op.floating
-    }
-    axes = {each.name: each.default for each in op.attributes if isinstance(each, Axis)}
-    twin = case.with_tensors(**indices).with_attributes(**axes)
-    return None if refusal_of(op, twin) else twin
-
-
-def refused_twin(scope: Scope, case: Case) -> Case | None:
-    """An invalid call with a valid one's shapes, which a kernel may notice only when half done."""
-    near = [*_attributes(scope, case), *_indices(scope, case)]
-    for _, twin in reversed(near):
-        if (error := judged_refusal(scope.op, twin)) and error.refusal.level == "core":
-            return twin
-    return None
-
-
 def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[tuple[Case, Case]]:
     """Refused mutants, each with its base, so ordered that every refusal and step comes early.
 
@@ -78,8 +57,8 @@ def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[
 def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
     """Each mutant of a valid case, with a label for the kind of step."""
     forward = case.forward_only()
-    yield from _attributes(scope, forward)
-    yield from _indices(scope, forward)
+    yield from of_attributes(scope, forward)
+    yield from of_indices(scope, forward)
     if any(array.stretched for array in case.tensors.values()):
         return
     for name, array in case.tensors.items():
@@ -119,7 +98,7 @@ def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
         yield dtype, forward.with_tensors(**whole)
 
 
-def _attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
+def of_attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
     for attribute in scope.op.attributes:
         name = attribute.name
         steps: dict[str, int] = {}
@@ -143,7 +122,7 @@ def _attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
             yield f"{name} {label}", mutant
 
 
-def _indices(scope: Scope, case: Case) -> Iterator[Mutant]:
+def of_indices(scope: Scope, case: Case) -> Iterator[Mutant]:
     sizes = {size for shape in case.shapes.values() for size in shape if isinstance(size, int)}
     sizes |= {value for value in case.attributes.values() if type(value) is int}
     for name, array in case.tensors.items():

@@ -61,6 +61,18 @@ def large(scope: Scope) -> Iterator[Recipe]:
             yield replace(_recipe(form, "tiles", branches[0]), layouts=(kind,))
 
 
+def varied(scope: Scope) -> Iterator[Recipe]:
+    """Hundreds of elements, or of lookups in a long table, that repeat in no pattern."""
+    pinned = attributes.settings(scope)[0]
+    if len(scope.op.floating) == len(scope.op.inputs):
+        yield _recipe(Form(1, (523,), along=True, most=1, dense=True), "tiles", pinned, "normal")
+        return
+    for slot in range(len(scope.op.dimensions)):
+        for flags in attributes.flags(scope):
+            form = Form(1, (2003,), slot, most=1, lookups=151)
+            yield replace(_recipe(form, "tiles", pinned | flags), optional=False)
+
+
 def huge(scope: Scope) -> Iterator[Recipe]:
     """Each dimension in turn holds all the elements; then they are shared between two."""
     branches = attributes.settings(scope)[:MAIN_SETTINGS]

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...reference.axes import Axes, Extent, Stretch
+import numpy as np
+
+from ...reference.axes import Axes, Extent, Stretch, stored
 from ...spec import InvalidCallError, Operator, SpecError
 from ...spec.shapes import ANY_AXES, Shape
 from ...spec.validation import check_dtypes, check_indices, check_out_grad, infer
-from .case import OUT_GRAD, Case
+from .case import OUT_GRAD, Array, Case, dtype_name
 
 Slot = tuple[str, Extent]
 Member = tuple[str, int]
@@ -32,7 +34,9 @@ def refusal_of(op: Operator, case: Case) -> InvalidCallError | None:
         out = infer(op, shapes, case.attributes).outputs[0]
         if case.symbols:
             return None
-        check_dtypes(op, {name: array.values.dtype.name for name, array in case.tensors.items()})
+        check_dtypes(
+            op, {name: dtype_name(array.values.dtype) for name, array in case.tensors.items()}
+        )
         indices = {
             name: array.values.ravel().tolist()
             for name, array in case.inputs.items()
@@ -92,3 +96,15 @@ def output_axes(op: Operator, case: Case) -> Axes:
     traced = {f"<{label}>": members for (label, _), members in long.items()}
     shape = traced_output(op, case, traced)
     return tuple(extents[dim] if isinstance(dim, str) else dim for dim in shape)
+
+
+def refitted(scope: Scope, case: Case) -> Case:
+    """The case with out_grad in the shape that its inputs now ask for."""
+    try:
+        axes = output_axes(scope.op, case) if OUT_GRAD in case.tensors else None
+    except InvalidCallError:
+        return case
+    if axes is None or axes == (old := case.tensors[OUT_GRAD]).axes:
+        return case
+    values = old.values if old.values.size else np.ones(1, old.values.dtype)
+    return case.with_tensors(out_grad=Array(np.resize(values, stored(axes)), axes))

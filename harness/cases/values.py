@@ -127,6 +127,7 @@ ANCHORED: dict[str, Family] = {
     "bottom": lambda s, n: s.clustered(s.format.min_exponent + 2, s.format.min_exponent + 5, n),
     "anything": lambda source, n: source.powers(source.format.min_exponent, _top(source) - 3, n),
     "extremes": _extremes,
+    "root": lambda s, n: s.powers(_top(s) / 2 - 0.3, _top(s) / 2 + 0.45, n),
     "subnormal": _subnormal,
     "traces": _traces,
 }

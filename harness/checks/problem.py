@@ -22,7 +22,7 @@ from ..cases.case import OUT_GRAD, Array, Case
 _EXPANDABLE = 600
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expected:
     """One result's stored entries, flat. An infinite bound leaves an entry unjudged.
 
@@ -41,7 +41,7 @@ class Expected:
         return geometry.lengths(self.axes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expectation:
     """The outputs, or a gradient for each differentiable input; None for one that is absent."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,7 @@ def request(problem: Problem, role: Role) -> Request:
     return Request(problem.op.name, role, case, axes)
 
 
+@lru_cache(maxsize=8)
 def whole_claim(problem: Problem, role: Role) -> Claim | None:
     """The clause that a call answers to if it gives no result at all. None if it is unspecified."""
     expectation, check = expectation_of(problem, role), check_of(role)
@@ -52,7 +53,10 @@ def whole_claim(problem: Problem, role: Role) -> Claim | None:
     for expected in expectation.results:
         if expected and expected.marks is not None:
             marks |= int(np.bitwise_or.reduce(expected.marks))
-    names = cited(problem, expectation, marks, check) + value_clauses(problem, expectation, check)
+    names = [
+        *cited(problem, expectation, marks, check),
+        *value_clauses(problem, expectation, check),
+    ]
     return claim(problem, check, names)
 
 
@@ -62,14 +66,14 @@ def parts(problem: Problem, role: Role, position: int) -> Iterator[tuple[list[st
     assert expectation
     expected = expectation.results[position]
     assert expected
-    common = value_clauses(problem, expectation, check)
+    common = list(value_clauses(problem, expectation, check))
     if position and role != "gradient":
         common.insert(0, "secondary")
     judged = expected.bound < np.inf
     if expected.marks is None:
         yield common, judged
         return
-    for marks in np.unique(expected.marks).tolist():
+    for marks in sorted(set(expected.marks.tolist())):
         yield cited(problem, expectation, marks, check) + common, judged & (expected.marks == marks)
 
 

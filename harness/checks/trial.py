@@ -6,8 +6,8 @@ from typing import Literal
 from ...spec.clauses import Check
 from ..cases.case import OUT_GRAD, Case
 from ..cases.compose import companion
-from ..cases.invalid import refused_twin, valid_twin
-from ..cases.structure import Scope
+from ..cases.structure import Scope, refusal_of
+from ..cases.twins import Twin
 from ..worker.protocol import Reply, Request, Result, Role
 from . import memory, results
 from .problem import Problem
@@ -32,14 +32,14 @@ YIELDS: dict[Probe, set[Check]] = {
 class Trial:
     """`charted` trials go into the chart of error against length.
 
-    A `primed` one follows its twin: an invalid call after a valid one, or the other way round.
-    A `patient` one holds on to a result through many more calls.
+    One with a `twin` is called straight after it. A `patient` one holds on to a result through
+    many more calls.
     """
 
     probe: Probe
     problem: Problem
     charted: bool = False
-    primed: bool = False
+    twin: Twin | None = None
     patient: bool = False
 
     @property
@@ -56,11 +56,8 @@ class Trial:
     def on(self, case: Case) -> "Trial":
         return replace(self, problem=Problem(self.problem.definition, case))
 
-    def twin(self, scope: Scope) -> Case | None:
-        if not self.primed:
-            return None
-        invalid = self.probe == "invalid"
-        return valid_twin(scope.op, self.case) if invalid else refused_twin(scope, self.case)
+    def before(self, scope: Scope) -> Case | None:
+        return self.twin(scope, self.case) if self.twin else None
 
     def other(self, seed: int = 0) -> "Trial":
         """The same trial with other values."""
@@ -71,13 +68,10 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
     role, problem = trial.role, trial.problem
     if role not in subject.functions or (problem.case.wrt and not subject.takes_subsets):
         return []
-    if twin := trial.twin(subject.scope):
-        primer = subject.call(Request(subject.op.name, role, twin), "twin")
-        if trial.probe != "invalid":
-            subject.worker.tainted |= primer.outcome == "returned"
-            return _after_refusal(subject, trial) if primer.outcome == "raised" else []
-    elif trial.primed and trial.probe != "invalid":
-        return []
+    if trial.twin and trial.probe != "invalid":
+        return _after_twin(subject, trial)
+    if twin := trial.before(subject.scope):
+        subject.call(Request(subject.op.name, role, twin), "twin")
     if trial.probe == "shape":
         return shape_call(subject, problem)
     if trial.probe == "invalid":
@@ -97,15 +91,22 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
     return _called(subject, trial)
 
 
-def _after_refusal(subject: Subject, trial: Trial) -> list[Verdict]:
-    """A refused call must leave nothing behind that spoils the next one."""
-    if results.expectation_of(trial.problem, trial.role) is None:
+def _after_twin(subject: Subject, trial: Trial) -> list[Verdict]:
+    """A call that is much the same, or one that was refused, must leave nothing behind."""
+    twin, dtypes = trial.before(subject.scope), subject.worker.description.implementation.dtypes
+    if not (twin and twin.dtype in dtypes and results.expectation_of(trial.problem, trial.role)):
+        return []
+    is_valid = not refusal_of(subject.op, twin)
+    first = subject.call(Request(subject.op.name, trial.role, twin), "twin")
+    if first.outcome != ("returned" if is_valid else "raised"):
+        subject.worker.tainted |= first.outcome == "returned"
         return []
     reply = subject.call(results.request(trial.problem, trial.role), "stateless")
     wrong = memory.core_failure(trial.problem, trial.role, reply)
     if wrong is None:
         return [Verdict(Claim("memory", "stateless"), "pass")] * (reply.outcome == "returned")
-    return memory.if_right_afresh(subject, trial.role, trial.problem, wrong, "a refused call")
+    cause = "a call that differs in one thing" if is_valid else "a refused call"
+    return memory.if_right_afresh(subject, trial.role, trial.problem, wrong, cause)
 
 
 def _forward_reply(subject: Subject, problem: Problem) -> Reply:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 
 from ...reports.results import FAILING, Element, Mismatch, Status, Symptom
+from ...spec import Clause, Operator
 from ...spec.clauses import LEVELS, Check
 from ...spec.dtypes import FORMATS
 from ...spec.signature import call_by_name
@@ -74,35 +76,46 @@ def interrupted(claim: Claim, reply: Reply, role: Role, wanted: str = "a result"
     return Verdict(claim, "fail", Evidence("raised", summary, wanted, got, role, reply.log))
 
 
-def case_clauses(problem: Problem, check: Check) -> list[str]:
+@lru_cache(maxsize=8)
+def case_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
     """The clauses that govern a whole case because of its shapes and attributes."""
     shapes = problem.case.shapes.values()
     standard = {"empty": any(0 in shape for shape in shapes), "zero_d": not any(shapes)}
-    return [
-        name
-        for name, clause in problem.op.all_clauses.items()
+    return tuple(
+        clause.name
+        for clause in _whole_case_clauses(problem.op)
         if check in clause.checks
-        and (call_by_name(clause.when, problem.arguments) if clause.when else standard.get(name))
-    ]
+        and (call_by_name(clause.when, problem.arguments) if clause.when else standard[clause.name])
+    )
 
 
-def value_clauses(problem: Problem, expectation: Expectation, check: Check) -> list[str]:
+@cache
+def _whole_case_clauses(op: Operator) -> list[Clause]:
+    return [c for c in op.all_clauses.values() if c.when or c.name in ("empty", "zero_d")]
+
+
+@lru_cache(maxsize=8)
+def value_clauses(problem: Problem, expectation: Expectation, check: Check) -> tuple[str, ...]:
     """The clauses that govern all of a case's values or gradients, the most particular first."""
     sizes, format = problem.magnitudes, FORMATS[problem.case.dtype]
-    found = case_clauses(problem, check)
+    found = list(case_clauses(problem, check))
     if not expectation.ordinary:
         found.append("subnormal" if ((sizes > 0) & (sizes < format.tiny)).any() else "range")
     if problem.case.elements > LARGE:
         found.append("large")
     if not problem.finite:
         found.append("nan" if np.isnan(sizes).any() else "infinity")
-    return [*found, "value" if check == "values" else "gradient"]
+    return (*found, "value" if check == "values" else "gradient")
 
 
 def claim(problem: Problem, check: Check, names: Iterable[str]) -> Claim | None:
     """The most lenient of the clauses that apply. None if the operator goes without one of them."""
-    clauses = problem.op.all_clauses
-    listed = list(dict.fromkeys(names))
+    return _claim(problem.op, check, tuple(names))
+
+
+@cache
+def _claim(op: Operator, check: Check, names: tuple[str, ...]) -> Claim | None:
+    clauses, listed = op.all_clauses, list(dict.fromkeys(names))
     if not all(name in clauses for name in listed):
         return None
     chosen = max(listed, key=lambda name: LEVELS.index(clauses[name].level))

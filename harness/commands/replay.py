@@ -41,7 +41,7 @@ def replay(
         clause = stored.clause.partition(".")[2]
         if clause not in subject.op.all_clauses:
             raise UsageError(f"{failure} cites {stored.clause}, which the spec does not have.")
-        trial = replaying.restore(subject, stored.case, stored.dtype, stored.probe, stored.before)
+        trial = replaying.restore(subject, replaying.Stored.of(stored))
         if trial.role not in subject.functions:
             raise UsageError(f"{source.argument} does not define {stored.function.name}.")
         if stored.dtype not in subject.worker.description.implementation.dtypes:

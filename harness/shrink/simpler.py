@@ -10,8 +10,7 @@ import numpy as np
 from ...spec import Axis, Real
 from ...spec.shapes import Dim
 from ..cases.case import Array, Case, Layout, cast
-from ..cases.structure import Scope, refusal_of
-from .smaller import refitted
+from ..cases.structure import Scope, refitted, refusal_of
 
 _ONE_BY_ONE = 24
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...reference.axes import Extent, Stretch, lengths, stored
-from ...spec import Axis, InvalidCallError, Size
+from ...reference.axes import Extent, Stretch, lengths
+from ...spec import Axis, Size
 from ..cases.case import OUT_GRAD, Array, Case, Layout, entries
 from ..cases.extents import DENSE_LIMIT
-from ..cases.structure import Member, Scope, output_axes, refusal_of, slots, traced_output
+from ..cases.structure import Member, Scope, refitted, refusal_of, slots, traced_output
 
 Cut = tuple[str, Extent, list[Member]]
 
@@ -56,18 +56,6 @@ def _recut(scope: Scope, case: Case, cut: Cut, new: Extent, kept: Sequence[int])
                 values = np.where(array.values >= after, moved, array.values)
                 smaller = smaller.with_tensors(**{name: replace(array, values=values)})
     return refitted(scope, smaller) if valid else smaller
-
-
-def refitted(scope: Scope, case: Case) -> Case:
-    """The case with out_grad in the shape that its inputs now ask for."""
-    try:
-        axes = output_axes(scope.op, case) if OUT_GRAD in case.tensors else None
-    except InvalidCallError:
-        return case
-    if axes is None or axes == (old := case.tensors[OUT_GRAD]).axes:
-        return case
-    values = old.values if old.values.size else np.ones(1, old.values.dtype)
-    return case.with_tensors(out_grad=Array(np.resize(values, stored(axes)), axes))
 
 
 def shorter_stretches(scope: Scope, case: Case) -> Iterator[Case]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Stretch, lengths
-from ..cases.case import Array, Layout, first_positions
+from ..cases.case import Array, Layout, dtype_name, first_positions
 from .arrays import Arrays
 from .arrays.base import Geometry, Placed
 from .arrays.numpy_arrays import view
@@ -104,7 +104,7 @@ def dirty_the_heap(sizes: list[int]) -> None:
 
 
 def packed(values: NDArray[Any], axes: Axes | None, **facts: Any) -> Result:
-    shape, dtype = values.shape, values.dtype.name
+    shape, dtype = values.shape, dtype_name(values.dtype)
     if axes is None or values.size != math.prod(lengths(axes)):
         return Result(shape, dtype, None, **facts)
     values = values.reshape(lengths(axes))

@@ -117,6 +117,8 @@ class Caller:
             offered = self._place(request)
         except MemoryError as error:
             raise Inexpressible("there is not enough memory for it") from error
+        except Exception as error:  # It must not pass for the kernel's refusal, or its fault.
+            raise Inexpressible(_text(error)) from error
         watched = dict(self.inputs)
         if request.role == "gradient":
             run = self._gradient(op, binding, offered, request, watched)
@@ -241,12 +243,14 @@ class Caller:
             return None
         if type(item) is float or (type(item) is int and abs(item) < 1 << 62):
             return buffers.packed(np.array(item, np.float64), axes, python_number=True)
-        values = self._read(item)
+        try:
+            values = self._read(item)
+        except Exception as error:
+            return f"a tensor that cannot be read ({_text(error)[:80]})"
         if values is None:
             return f"{type(item).__name__} {_text(item, repr)[:80]}"
-        if values.dtype.name != "bfloat16" and (
-            values.dtype.kind not in "fiub" or values.itemsize > 8
-        ):
+        is_number = values.dtype.kind in "fiub" and values.itemsize <= 8
+        if not is_number and values.dtype != numpy_dtype("bfloat16"):
             return Result(values.shape, values.dtype.name, None)
         span = self.arrays.extent(item) if self.arrays.is_tensor(item) else None
         dense = span is not None and span[1] - span[0] <= values.nbytes

@@ -20,7 +20,7 @@ def vector_norm_grad(
     kept = [1 if axis is None or at == axis % x.ndim else n for at, n in enumerate(x.shape)]
     norm, flow = out.reshape(kept), out_grad.reshape(kept)
     if p == 0:
-        return cite("grad_order_zero", 0 * sign(x))
+        return 0 * sign(x)
     if abs(p) == math.inf:
         (gradient,) = pull_back(out, out_grad, x)
     else:

@@ -1,7 +1,7 @@
 """dist: the p-norm of a difference."""
 
 from .. import Clause, Input, Operator, Output, amend
-from .p_norm import ORDER_CLAUSES, ORDER_ERRATA, filler, has_no_identity, order
+from .p_norm import ORDER_CLAUSES, ORDER_ERRATA, filler, has_no_identity, order, order_zero
 
 DIST = Operator(
     "dist",
@@ -13,6 +13,7 @@ DIST = Operator(
     outputs=[Output("out", "")],
     filler=filler,
     clauses=[
+        order_zero(when=lambda p: p == 0),
         *ORDER_CLAUSES,
         Clause(
             "empty_extreme",

@@ -1,6 +1,7 @@
 """p_norm: the vector norm of any order, along one axis or over everything."""
 
 import math
+from collections.abc import Callable
 
 from .. import Axis, Clause, Flag, Input, Operator, Output, Real, Refusal, amend, reduced
 from ..shapes import Shape
@@ -12,7 +13,6 @@ AXIS_MESSAGE = (
 )
 
 ORDER_CLAUSES = (
-    Clause("grad_order_zero", "convention", "The gradient of order 0 is 0.", checks=("gradients",)),
     Clause(
         "grad_at_zero",
         "convention",
@@ -48,6 +48,11 @@ def order(name: str) -> Real:
     return Real(
         name, 2.0, notable=special + others + neighbours, span=(-6.0, 12.0), doc="the order p"
     )
+
+
+def order_zero(when: Callable[..., bool]) -> Clause:
+    sentence = "The gradient of order 0 is 0."
+    return Clause("grad_order_zero", "convention", sentence, checks=("gradients",), when=when)
 
 
 def has_no_identity(p: float) -> bool:
@@ -88,6 +93,7 @@ P_NORM = Operator(
     validate=validate,
     filler=lambda porder: filler(porder),
     clauses=[
+        order_zero(when=lambda porder: porder == 0),
         *ORDER_CLAUSES,
         Clause(
             "empty_extreme",

@@ -11,7 +11,7 @@ from ..faults.refusals import Lenient
 from ..kernels import Arguments, Array, Function, HsigmoidLoss, Kernel
 
 
-@fault("vector-axis-unchecked", "refusal", "core", "p_norm_grad")
+@fault("vector-axis-unchecked", "refusal", "convention", "p_norm_grad")
 class VectorAxisUnchecked(Lenient):
     """A tensor of rank 1 takes the flat path before its axis is checked."""
 
@@ -39,7 +39,7 @@ class MultiplesBroadcast(Lenient):
         return None
 
 
-@fault("leading-axis-unchecked", "refusal", "core", "huber_loss_grad")
+@fault("leading-axis-unchecked", "refusal", "convention", "huber_loss_grad")
 class LeadingAxisUnchecked(Lenient):
     """The loop that compares dimensions from the last stops before axis 0 of a matrix."""
 
@@ -50,7 +50,7 @@ class LeadingAxisUnchecked(Lenient):
         return None
 
 
-@fault("trailing-one-squeezed", "refusal", "convention", "huber_loss")
+@fault("trailing-one-squeezed", "refusal", "core", "huber_loss")
 class TrailingOneSqueezed(Lenient):
     """A label with an extra last dimension of 1 is squeezed to fit."""
 
@@ -77,7 +77,7 @@ class WideWAccepted(Lenient):
         return {"w": given["w"][:, : given["x"].shape[1]]} if refusal == "features" else None
 
 
-@fault("w-one-row-short", "refusal", "core", "hsigmoid_loss_grad")
+@fault("w-one-row-short", "refusal", "convention", "hsigmoid_loss_grad")
 class WOneRowShort(Lenient):
     """w's rows are compared with the last node's number, so one too few passes."""
 
