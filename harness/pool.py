@@ -1,6 +1,7 @@
 """Running jobs in spawned processes, which report as they go and stop in good order on Ctrl-C."""
 
 import contextlib
+import gc
 import os
 import pickle
 import select
@@ -138,6 +139,7 @@ class Pool:
 def _serve(descriptor: int) -> None:
     connection, interruption = Connection(descriptor), Interruption()
     os.set_inheritable(descriptor, False)
+    gc.set_threshold(100_000)  # The reference makes many small objects, and few cycles.
 
     def interrupt(*_: object) -> None:
         interruption.happened = True

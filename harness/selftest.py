@@ -57,6 +57,14 @@ class Outcome:
     summary: str = ""
     worst_share: float = 0.0
 
+    @property
+    def blames(self) -> bool:
+        """A kernel that only differs in convention, or is not robust, is right at core too."""
+        return self.level == "core" != self.kernel.level
+
+    def misses(self, seeds: int) -> bool:
+        return self.kernel.level is not None and self.seeds < seeds
+
 
 @dataclass
 class Examiner:

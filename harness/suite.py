@@ -40,7 +40,7 @@ class Budget:
 BUDGETS: dict[Effort, Budget] = {
     "quick": Budget(corners=36, drawn=4, large=2, memory=1, in_place=4, shapes=3, invalid=24),
     "standard": Budget(
-        corners=850, drawn=60, large=40, memory=20, in_place=48, shapes=24, invalid=200
+        corners=850, drawn=60, large=40, memory=10, in_place=48, shapes=24, invalid=144
     ),
     "deep": Budget(
         corners=2000, drawn=1500, large=40, memory=60, in_place=150, shapes=80, invalid=600
@@ -48,7 +48,7 @@ BUDGETS: dict[Effort, Budget] = {
 }
 
 # Kernels for 16-bit floats seldom have code of their own for each shape, so they get fewer cases.
-_NARROW_SHARE = 0.35
+_NARROW_SHARE = 0.24
 FULL_WIDTH = ("float32", "float64")
 
 
@@ -98,7 +98,7 @@ class Suite:
             if self.dtype in FULL_WIDTH:
                 yield from self._calls(self._varied())
         if self.dtype == "float32" and self.effort != "quick":
-            yield from self._calls(self._huge(), subsets=False)
+            yield from self._huge()
 
     def _label(self, group: str, seeded: bool = False) -> str:
         return f"{self.scope.op.name}/{self.dtype}/{group}" + f"/{self.seed}" * seeded
@@ -119,7 +119,7 @@ class Suite:
                 if problem := self._problem(recipe, random):
                     yield problem
 
-    def _calls(self, problems: Iterable[Problem], subsets: bool = True) -> Iterator[Trial]:
+    def _calls(self, problems: Iterable[Problem]) -> Iterator[Trial]:
         turns = count()
         for at, problem in enumerate(problems):
             yield Trial("forward", problem)
@@ -128,13 +128,7 @@ class Suite:
             yield Trial("gradient", problem)
             present = [name for name in problem.op.differentiable if name in problem.case.tensors]
             choices = [c for size in range(1, len(present)) for c in combinations(present, size)]
-            if (
-                subsets
-                and choices
-                and at % 4 == 0
-                and not problem.case.laid_out
-                and problem.gradient
-            ):
+            if choices and at % 4 == 0 and not problem.case.laid_out and problem.gradient:
                 wrt = choices[next(turns) % len(choices)]
                 yield Trial("gradient", problem.varied(replace(problem.case, wrt=wrt)))
 
@@ -156,22 +150,29 @@ class Suite:
                 fallback = fallback or problem
         return fallback
 
-    def _huge(self) -> Iterator[Problem]:
+    def _huge(self) -> Iterator[Trial]:
         reduces = False
         for at, recipe in enumerate(large.huge(self.scope)):
             problem = self._tame(recipe, Random(f"{self._label('huge')}/{at}"))
-            if problem is None or problem.forward is None:
+            if not (problem and problem.forward and problem.case.elements > large.HUGE // 2):
+                continue
+            if recipe.optional and not problem.looks_up:
                 continue
             reduces |= problem.forward.summed
-            if recipe.fill == "needles" and not (problem.gradient or problem.forward).summed:
-                continue  # Needles are for sums. Tiles say more about anything else.
-            if not recipe.optional or problem.looks_up:
-                yield problem
+            # Needles suit a sum along the long axis, and tiles anything else. A forward sum gets
+            # tiles as well, on which it may drift.
+            needles = recipe.fill == "needles"
+            if problem.forward.summed or not needles:
+                yield Trial("forward", problem)
+            if needles == (problem.gradient or problem.forward).summed:
+                yield Trial("gradient", problem)
         if reduces:
             for problem in self._tamed(large.huge_branches(self.scope), "branches"):
-                yield Problem(self.definition, problem.case.forward_only())
+                yield Trial("forward", problem)
         if self.effort == "deep":
-            yield from self._tamed(large.enormous(self.scope), "enormous")
+            for problem in self._tamed(large.enormous(self.scope), "enormous"):
+                if problem.case.elements >= large.ENORMOUS:
+                    yield from (Trial("forward", problem), Trial("gradient", problem))
 
     def _varied(self) -> Iterator[Problem]:
         for at, recipe in enumerate(large.varied(self.scope)):
@@ -198,14 +199,14 @@ class Suite:
         forms += [Form(rank=3, most=3), Form(rank=1, lengths=(large.LARGE * 2 + 5,), most=2)]
         problems = self._tamed(self._plain(islice(cycle(forms), number)), "memory")
         for at, problem in enumerate(problems):
-            patient = at == 0 and number > 3
+            patient = at == 0 and number > 1
             forward = Problem(self.definition, problem.case.forward_only())
             yield from (Trial("memory", each, patient=patient) for each in (forward, problem))
 
     def _after_twins(self) -> Iterator[Trial]:
         """Square shapes let an axis change while all else stays."""
         forms = [Form(2, (3, 3), least=3, most=3), Form(3, (4, 4), least=2, most=3), Form(least=3)]
-        recipes = self._plain(forms[: self.budget.memory // 7])
+        recipes = self._plain(forms[: self.budget.memory // 5])
         for problem in self._tamed(recipes, "twins"):
             pairs = product(twins.of_valid(self.scope), ("forward", "gradient"))
             # New values each time, so that what a kernel keeps comes from the twin.
@@ -265,7 +266,7 @@ class Suite:
             problem.case if problem.differentiable else problem.case.forward_only()
             for problem in self._problems(recipes, "invalid")
         ]
-        thorough = self.effort != "quick" and not self.max_cases and self.dtype in FULL_WIDTH
+        thorough = self.effort != "quick" and not self.max_cases and self.dtype == "float32"
         for at, (case, base) in enumerate(invalid.dealt(self.scope, bases, number, thorough)):
             yield Trial(
                 "invalid", Problem(self.definition, case), twin=None if at % 3 else twins.accepted

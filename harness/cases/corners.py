@@ -152,9 +152,10 @@ def recipes(scope: Scope, seed: str) -> Iterator[tuple[Recipe, Random]]:
     """Any first few of these are varied, since a slow target gets no more."""
     branches = attributes.settings(scope)
     main = (branches * MAIN_SETTINGS)[:MAIN_SETTINGS]
-    rounds = min(max(len(branches), 8), MAIN_SETTINGS)
+    options = len(scope.op.attributes) + sum(input.optional for input in scope.op.inputs)
+    rounds = min(max(len(branches), 4 + options), MAIN_SETTINGS)
     pairs = [
-        (feature, main[(turn + at * 5) % rounds])
+        (feature, main[(turn + at * 13) % rounds])
         for turn in range(rounds)
         for at, feature in enumerate(FEATURES)
     ]

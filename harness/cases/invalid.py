@@ -115,7 +115,7 @@ def of_attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
                 mutant = mutant.with_tensors(
                     **{
                         key: replace(array, values=np.minimum(array.values, max(value - 1, 0)))
-                        for key, array in case.tensors.items()
+                        for key, array in case.inputs.items()
                         if key not in scope.op.floating
                     }
                 )
@@ -125,7 +125,7 @@ def of_attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
 def of_indices(scope: Scope, case: Case) -> Iterator[Mutant]:
     sizes = {size for shape in case.shapes.values() for size in shape if isinstance(size, int)}
     sizes |= {value for value in case.attributes.values() if type(value) is int}
-    for name, array in case.tensors.items():
+    for name, array in case.inputs.items():
         if name in scope.op.floating or not array.values.size:
             continue
         lead = array.axes[0] if array.axes else 1

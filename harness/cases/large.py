@@ -33,6 +33,19 @@ def _recipe(form: Form, fill: str, pinned: attributes.Setting, family: str = "ba
     return Recipe(form, pinned, family=family, scale=0.0, relation="none", fill=fill, spot=spot)
 
 
+def _slots(scope: Scope) -> range:
+    """One for each dimension of the required inputs; a run of axes counts as one."""
+    patterns = [input.patterns[0] for input in scope.op.inputs if not input.optional]
+    named = {dim for p in patterns for dim in p.before + p.after if isinstance(dim, str)}
+    return range(len(named) + any(p.run for p in patterns))
+
+
+def _rank(scope: Scope) -> int:
+    """The rank that gives a run one axis."""
+    runs = [p for input in scope.op.inputs for p in input.patterns if p.run]
+    return 1 + max((len(p.before + p.after) for p in runs), default=0)
+
+
 def _main_settings(scope: Scope) -> list[attributes.Setting]:
     return (attributes.settings(scope) * MAIN_SETTINGS)[:MAIN_SETTINGS]
 
@@ -67,7 +80,7 @@ def varied(scope: Scope) -> Iterator[Recipe]:
     if len(scope.op.floating) == len(scope.op.inputs):
         yield _recipe(Form(1, (523,), along=True, most=1, dense=True), "tiles", pinned, "normal")
         return
-    for slot in range(len(scope.op.dimensions)):
+    for slot in _slots(scope):
         for flags in attributes.flags(scope):
             form = Form(1, (2003,), slot, most=1, lookups=151)
             yield replace(_recipe(form, "tiles", pinned | flags), optional=False)
@@ -76,8 +89,8 @@ def varied(scope: Scope) -> Iterator[Recipe]:
 def huge(scope: Scope) -> Iterator[Recipe]:
     """Each dimension in turn holds all the elements; then they are shared between two."""
     branches = attributes.settings(scope)[:MAIN_SETTINGS]
-    for slot in range(max(len(scope.op.dimensions), 1)):
-        form = Form(1, (HUGE,), slot, True, most=1, broadcast=False)
+    for slot in _slots(scope):
+        form = Form(_rank(scope), (HUGE,), slot, True, most=1, broadcast=False)
         for fill in ("needles", "tiles"):
             yield replace(_recipe(form, fill, branches[0]), optional=False)
         if any(input.optional and input.indices for input in scope.op.inputs):
@@ -96,8 +109,8 @@ def huge_branches(scope: Scope) -> Iterator[Recipe]:
 
 def enormous(scope: Scope) -> Iterator[Recipe]:
     pinned = attributes.settings(scope)[0]
-    for slot in range(max(len(scope.op.dimensions), 1)):
-        form = Form(1, (ENORMOUS,), slot, True, most=1, broadcast=True)
+    for slot in _slots(scope):
+        form = Form(_rank(scope), (ENORMOUS,), slot, True, most=1, broadcast=True)
         yield replace(_recipe(form, "needles", pinned), optional=False)
 
 

@@ -55,15 +55,18 @@ def selftest(
         wrong, right = random.sample(wrong, sample), random.sample(right, round(len(right) * share))
     if not wrong + right:
         raise UsageError("No kernel of the self-test matches. Loosen --only or --op.")
-    groups = [group for name in ops if (group := [k for k in wrong + right if k.op == name])]
+    groups = [group for name in ops if (group := [k for k in right + wrong if k.op == name])]
     outcomes: list[Outcome] = []
     size = min(jobs or default_jobs(), len(groups))
     with console.progress() as progress, Pool(Examiner(seeds), size) as pool:
 
         def receive(outcome: "Outcome") -> None:
             outcomes.append(outcome)
+            step = f"{outcome.kernel.op}: {outcome.kernel.name}"
+            if outcome.blames:
+                step += f": FALSE ALARM on {outcome.clause}: {outcome.summary}"
             progress(
-                len(outcomes), len(wrong + right), f"{outcome.kernel.op}: {outcome.kernel.name}"
+                len(outcomes), len(wrong + right), step + ": MISSED" * outcome.misses(len(seeds))
             )
 
         pool.run(sorted(groups, key=len, reverse=True), receive)
@@ -81,9 +84,8 @@ def _print(outcomes: list["Outcome"], faults: dict[str, Any], seeds: int) -> boo
 
     wrong = [each for each in outcomes if each.kernel.level]
     right = [each for each in outcomes if not each.kernel.level]
-    missed = [each for each in wrong if each.seeds < seeds]
-    # A kernel that only differs in convention, or is not robust, is right at core.
-    blamed = [each for each in outcomes if each.level == "core" != each.kernel.level]
+    missed = [each for each in wrong if each.misses(seeds)]
+    blamed = [each for each in outcomes if each.blames]
 
     def row(label: str, group: list["Outcome"]) -> tuple[object, ...]:
         caught = [each for each in group if each not in missed]

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import faulthandler
+import gc
 import os
 import resource
 import signal
@@ -57,6 +58,7 @@ def main(descriptor: int) -> None:
                 allocations = Allocations()
                 caller = Caller(plugin.load(message, operators, allocations), allocations)
                 answer = caller.plugin.description
+                gc.freeze()  # Spare the collector all that a framework has imported.
             except UsageError as error:
                 answer = str(error)
         elif caller and isinstance(message, Request):

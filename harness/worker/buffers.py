@@ -50,7 +50,8 @@ def snapshot(values: NDArray[Any]) -> bytes:
     if values.nbytes <= _WATCHED_BYTES:
         return values.tobytes()
     edge = _WATCHED_BYTES // 8 // values.itemsize
-    return values.flat[:edge].tobytes() + values.flat[-edge:].tobytes()
+    flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
+    return flat[:edge].tobytes() + flat[-edge:].tobytes()
 
 
 @dataclass

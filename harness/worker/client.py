@@ -22,6 +22,15 @@ LOG_LIMIT = 2000
 # Importing a framework can take longer than any one call should.
 _LEAST_LOAD_SECONDS = 30.0
 
+_JUDGING = {
+    # Threads that spin between calls would take the cores that the judges need.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+    # Have glibc reuse middling blocks: faulting in fresh pages takes longer than most kernels.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+}
+
 _ABANDONED = Reply("not_exercised", "the run was interrupted")
 
 
@@ -39,8 +48,7 @@ class Worker:
     ) -> None:
         self.load = load
         self.timeout = timeout
-        # Threads that spin between calls would take the cores that the judges need.
-        self._environment = {"OMP_WAIT_POLICY": "PASSIVE"} if environment is None else environment
+        self._environment = _JUDGING if environment is None else environment
         self._process: subprocess.Popen[bytes] | None = None
         self._description: Description | None = None
         self._printed = b""

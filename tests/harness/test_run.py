@@ -75,7 +75,7 @@ def test_our_cpu_kernels_pass_every_clause_and_each_is_exercised(shell):
     assert done.returncode == 0, done.stdout
     rows = shell.results()["results"]
     assert {row["clause"] for row in rows if row["status"] == "pass"} == {r["clause"] for r in rows}
-    assert {row["status"] for row in rows if row["level"] == "core"} == {"pass"}
+    assert {row["status"] for row in rows if row["dtype"] in ("float32", "float64")} == {"pass"}
 
 
 @pytest.mark.parametrize(
