@@ -60,7 +60,7 @@ def _tile(tile: Tile, kind: int, format: int, paired: int) -> None:
     writes, other = kind >= SIGN, reads_other(kind)
     high = plan.slope_high if writes else plan.order_high
     low = plan.slope_low if writes else plan.order_low
-    exponent = high, low, plan.degree
+    settings = high, low, plan.degree, plan.unsigned
     data, pitches = tile.data, tile.pitches
     xs, ys, gs, results, opposites = data[X], data[Y], data[OTHER], data[RESULT], data[OPPOSITE]
     x_pitch, y_pitch, g_pitch = pitches[X], pitches[Y], pitches[OTHER]
@@ -98,7 +98,7 @@ def _tile(tile: Tile, kind: int, format: int, paired: int) -> None:
             g, rest = get(logs + 16 * slot), get(logs + 16 * slot + 8 * LANES)
         elif other:
             g = load(gs + row * g_pitch + at, format, 0.0)
-        value, total, second = term(kind, format, x, g, rest, first, second, constants, exponent)
+        value, total, second = term(kind, format, x, g, rest, first, second, constants, settings)
         if writes & (results != 0):
             store(results + row * result_pitch + at, value, format, streaming)
         if writes & (paired != 0) & (opposites != 0):

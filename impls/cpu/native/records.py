@@ -43,7 +43,7 @@ class Plan(ctypes.Structure):
         # The addresses of kernels.
         "task program measure sweep part transfer copy reduce_loop map_loop any_loop pool "
         # The arithmetic.
-        "reduce_kind map_kind format paired degree careful "
+        "reduce_kind map_kind format paired degree unsigned careful "
         # The division of the work.
         "axes kept_axes reduced_axes panels tasks tiles parts period by_column slice_step "
         "streaming gapless "

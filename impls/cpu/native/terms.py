@@ -28,7 +28,19 @@ All arithmetic is in float64. `a` to `d` are the slice's constants:
 from .compiling import inline
 from .formats import FLOAT64
 from .powers import exp2, log2, quick_exp2, quick_log2, scale, split, two_to, with_limits
-from .vectors import Vector, at_least, at_most, copysign, fma, magnitude, negated, splat, where
+from .vectors import (
+    Vector,
+    at_least,
+    at_most,
+    bits,
+    copysign,
+    fma,
+    from_bits,
+    magnitude,
+    negated,
+    splat,
+    where,
+)
 
 NONZERO, ABSOLUTE, SQUARE, WHOLE, POWER, FAR_POWER, LARGEST, SMALLEST = range(8)
 MOMENTS, PRODUCT_SPAN, FAR_PRODUCT = range(8, 11)
@@ -103,15 +115,16 @@ def term(
     first: Vector,
     second: Vector,
     constants: tuple[Vector, Vector, Vector, Vector],
-    exponent: tuple[float, float, int],
+    settings: tuple[float, float, int, int],
 ) -> tuple[Vector, Vector, Vector]:
     """The value to write, and the two sums with this vector in them.
 
     For a power, `g` and `rest` are the result of `logarithm`.
     """
     a, b, c, d = constants
-    high, low, degree = exponent
-    size = magnitude(x)
+    high, low, degree, unsigned = settings
+    # Given a constant mask, LLVM applies it to float32, which then cannot widen as it loads.
+    size = from_bits(bits(x) & unsigned)
     value = size
     if kind == NONZERO:
         value = where(x != 0.0, 1.0, 0.0)
