@@ -11,7 +11,7 @@ from . import witnesses
 from .cases.large import ENORMOUS
 from .cases.records import number
 from .checks.subject import Subject
-from .checks.trial import YIELDS, Trial, examine
+from .checks.trial import YIELDS, Trial, examine, examined
 from .checks.verdict import Verdict
 from .ledger import Key, Ledger, declared
 from .shrink import Allowance
@@ -64,22 +64,20 @@ def judge(
     points: list[tuple[int, Number, Number]] = []
     enormous: list[Verdict] = []
     subject.crashes.clear()
-    for trial in suite.trials():
-        if stopping():
-            break
-        if not YIELDS[trial.probe].isdisjoint(plan.checks):
+    wanted = (trial for trial in suite.trials() if not YIELDS[trial.probe].isdisjoint(plan.checks))
+    for trial, verdicts in examined(subject, wanted):
+        if stopping() and not any(verdict.status == "pass" for verdict in verdicts):
+            break  # Replies that were already in are still counted.
+        valid = trial.probe != "invalid" and not trial.twin
+        if valid and subject.worker.tainted and any(map(ledger.is_news, verdicts)):
+            subject.worker.stop()
             verdicts = examine(subject, trial)
-            valid = trial.probe != "invalid" and not trial.twin
-            if valid and subject.worker.tainted and any(map(ledger.is_news, verdicts)):
-                subject.worker.stop()
-                verdicts = examine(subject, trial)
-            # A time-out ends its function's run, so it is reported whatever was selected.
-            ledger.enter(
-                trial,
-                [v for v in verdicts if v.claim.check in plan.checks or v.status == "timeout"],
-            )
-            points += _point(trial, verdicts) if trial.charted and "values" in plan.checks else []
-            enormous += verdicts[:1] if trial.case.elements >= ENORMOUS else []
+        # A time-out ends its function's run, so it is reported whatever was selected.
+        ledger.enter(
+            trial, [v for v in verdicts if v.claim.check in plan.checks or v.status == "timeout"]
+        )
+        points += _point(trial, verdicts) if trial.charted and "values" in plan.checks else []
+        enormous += verdicts[:1] if trial.case.elements >= ENORMOUS else []
     name, op = subject.worker.load.source.name, subject.op.name
     if points:
         judgement.growth.append(Growth(impl=name, op=op, dtype=dtype, points=points))

@@ -1,9 +1,9 @@
 """Testing the harness: wrong kernels that it must catch, and right ones that it must pass."""
 
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, cycle, islice, tee
+from itertools import chain, count, cycle, islice, takewhile, tee
 from random import Random
 from typing import Any
 
@@ -19,7 +19,7 @@ from .cases.structure import Scope
 from .checks import results
 from .checks.problem import Problem
 from .checks.subject import Subject
-from .checks.trial import Trial, examine
+from .checks.trial import Trial, examined
 from .checks.verdict import Verdict
 from .judge import allowance
 from .ledger import Witness
@@ -30,6 +30,8 @@ from .worker.client import Worker
 from .worker.protocol import Load, Result
 
 LIBRARY = "opconform.impls.selftest"
+
+_COSTLY, _SHARED_AMONG = 1 << 20, 5
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,8 @@ class Examiner:
             for seed in self.seeds
         ]
         for at, streams in enumerate(rounds):
-            for trial in chain(*streams):
-                verdicts = [] if stopping() else examine(subject, trial)
+            trials = chain(*streams) if kernel.level else _for_right_kernel(chain(*streams), kernel)
+            for trial, verdicts in examined(subject, takewhile(lambda _: not stopping(), trials)):
                 graded = [
                     (LEVELS.index(subject.op.all_clauses[v.claim.clause].level), v)
                     for v in verdicts
@@ -136,6 +138,18 @@ class Examiner:
         return replace(outcome, baseline_fails=any(_baseline_fails(subject, t) for t in usual))
 
 
+def _for_right_kernel(trials: Iterable[Trial], kernel: Kernel) -> Iterator[Trial]:
+    """Those whose values are judged at core. The plug-ins take turns at the costliest."""
+    turns = count(sum(kernel.name.encode()))
+    for trial in trials:
+        if trial.probe in ("forward", "gradient"):
+            expectation = results.expectation_of(trial.problem, trial.role)
+            if not (expectation and expectation.ordinary):
+                continue
+        if trial.case.elements < _COSTLY or next(turns) % _SHARED_AMONG == 0:
+            yield trial
+
+
 def _caught(subject: Subject, outcome: Outcome, trial: Trial, verdict: Verdict) -> Outcome:
     shrunk = witnesses.minimise(subject, Witness(trial, verdict), allowance("standard"))
     case, evidence = shrunk.trial.case, shrunk.verdict.evidence
@@ -150,9 +164,9 @@ def _caught(subject: Subject, outcome: Outcome, trial: Trial, verdict: Verdict) 
 
 
 def _usual_trials(subject: Subject, scope: Scope, dtype: str) -> Iterator[Trial]:
-    count = pkgutil.resolve_name(f"{LIBRARY}.baseline:CASES")
+    number = pkgutil.resolve_name(f"{LIBRARY}.baseline:CASES")
     random = Random(f"baseline/{scope.op.name}")
-    for pinned in islice(cycle(attributes.settings(scope)[:5]), count):
+    for pinned in islice(cycle(attributes.settings(scope)[:5]), number):
         form = Form(random.randint(1, 3), (random.randint(2, 40),), least=2, most=4)
         recipe = Recipe(form, pinned, family="normal", scale=0.0, relation="none")
         if case := compose(scope, dtype, recipe, random):

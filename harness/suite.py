@@ -64,8 +64,8 @@ class Suite:
     @property
     def budget(self) -> Budget:
         budget = BUDGETS[self.effort]
-        if self.dtype not in FULL_WIDTH and self.effort == "standard":
-            budget = budget.scaled(_NARROW_SHARE)
+        if self.dtype not in FULL_WIDTH and self.effort != "deep":
+            budget = budget.scaled(_NARROW_SHARE if self.effort == "standard" else 0.5)
         share = (self.max_cases or math.inf) / sum(astuple(budget))
         return budget.scaled(share) if share < 1 else budget
 

@@ -71,6 +71,10 @@ class Problem:
         return other
 
     @cached_property
+    def forward_case(self) -> Case:
+        return self.case.forward_only()
+
+    @cached_property
     def magnitudes(self) -> NDArray[np.float64]:
         floating = [a for name, a in self.case.inputs.items() if name in self.op.floating]
         return np.concatenate([np.abs(a.values.astype(np.float64)).ravel() for a in floating])

@@ -39,11 +39,11 @@ def expectation_of(problem: Problem, role: Role) -> Expectation | None:
 def request(problem: Problem, role: Role) -> Request:
     expectation = expectation_of(problem, role)
     axes = tuple(each.axes if each else None for each in expectation.results) if expectation else ()
-    case = problem.case if role == "gradient" else problem.case.forward_only()
+    case = problem.case if role == "gradient" else problem.forward_case
     return Request(problem.op.name, role, case, axes)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=256)
 def whole_claim(problem: Problem, role: Role) -> Claim | None:
     """The clause that a call answers to if it gives no result at all. None if it is unspecified."""
     expectation, check = expectation_of(problem, role), check_of(role)

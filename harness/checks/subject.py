@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import psutil
@@ -33,6 +34,7 @@ class Subject:
         default_factory=lambda: defaultdict(float)
     )
     last_forward: tuple[Case, Reply] | None = None
+    _ahead: dict[Request, Reply] = field(default_factory=dict)
     _paces: dict[Role, list[tuple[int, float]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -59,6 +61,20 @@ class Subject:
         gradient = self.functions.get("gradient")
         return bool(gradient and (gradient.autograd or self.names("gradient", "wrt")))
 
+    def call_ahead(self, calls: Sequence[tuple[Request, str]]) -> None:
+        """Make small calls in one go, and keep their replies for `call`.
+
+        Waking the other process for each would take longer than most of them do.
+        """
+        requests = [r for r, clause in calls if not self._obstacle(r, clause, r.case.elements, 0.0)]
+        tainted = self.worker.tainted
+        replies = self.worker.call_all(requests) if requests else []
+        self._ahead = {
+            request: reply
+            for request, reply in zip(requests, replies, strict=False)
+            if not (tainted and reply.outcome == "crash")
+        }
+
     def call(self, request: Request, clause: str) -> Reply:
         role, case = request.role, request.case
         elements = max([case.elements, *(math.prod(lengths(a)) for a in request.axes if a)])
@@ -67,8 +83,9 @@ class Subject:
             return Reply("not_exercised", reason)
         if elements > 4 * HUGE:
             request = replace(request, memory_limit=int(psutil.virtual_memory().available * 0.9))
-        reply = self.worker.call(request, timeout)
-        if reply.outcome == "crash" and self.worker.tainted:
+        tainted = self.worker.tainted
+        reply = self._ahead.pop(request, None) or self.worker.call(request, timeout)
+        if reply.outcome == "crash" and tainted:
             self.worker.stop()
             reply = self.worker.call(request, timeout)
         if elements >= HUGE // 2 and _ran_out_of_memory(reply):

@@ -1,11 +1,14 @@
 """A trial is one case put to one probe. Running, shrinking and replaying all go through here."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import Literal
 
 from ...spec.clauses import Check
 from ..cases.case import OUT_GRAD, Case
 from ..cases.compose import companion
+from ..cases.large import LARGE
 from ..cases.structure import Scope, refusal_of
 from ..cases.twins import Twin
 from ..worker.protocol import Reply, Request, Result, Role
@@ -17,6 +20,8 @@ from .subject import Subject
 from .verdict import TOO_WIDE, Claim, Verdict, interrupted
 
 Probe = Literal["forward", "gradient", "shape", "invalid", "in_place", "memory"]
+
+_BATCH = 48
 
 YIELDS: dict[Probe, set[Check]] = {
     "forward": {"values", "shapes", "memory", "errors"},
@@ -45,7 +50,7 @@ class Trial:
     @property
     def case(self) -> Case:
         plain = self.probe in ("forward", "in_place")
-        return self.problem.case.forward_only() if plain else self.problem.case
+        return self.problem.forward_case if plain else self.problem.case
 
     @property
     def role(self) -> Role:
@@ -64,9 +69,49 @@ class Trial:
         return self.on(companion(self.case, self.problem.op.floating, seed))
 
 
+def examined(subject: Subject, trials: Iterable[Trial]) -> Iterator[tuple[Trial, list[Verdict]]]:
+    """Each trial with its verdicts, in order."""
+    for is_simple, run in groupby(trials, _is_simple):
+        while batch := list(islice(run, _BATCH if is_simple else 1)):
+            if is_simple:
+                wanted = [t for t in batch if _applies(subject, t) and _is_reached(t)]
+                subject.call_ahead(
+                    [(results.request(t.problem, t.role), _label(t)) for t in wanted]
+                )
+            yield from ((trial, examine(subject, trial)) for trial in batch)
+
+
+def _is_simple(trial: Trial) -> bool:
+    one_call = trial.probe in ("forward", "gradient") and not trial.twin
+    return one_call and trial.case.elements <= LARGE
+
+
+def _applies(subject: Subject, trial: Trial) -> bool:
+    return trial.role in subject.functions and (not trial.case.wrt or subject.takes_subsets)
+
+
+def _is_reached(trial: Trial) -> bool:
+    """Whether the reference could take the case, and it has a gradient if one is asked for."""
+    problem = trial.problem
+    evaluable = problem.forward is not None or problem.evaluable
+    return evaluable and (trial.role != "gradient" or problem.differentiable)
+
+
+def _variation(case: Case) -> str | None:
+    return "layout" if case.laid_out else "grad_subset" if case.wrt else None
+
+
+def _label(trial: Trial) -> str:
+    """The clause that a crash on this trial would be put down to."""
+    whole = results.whole_claim(trial.problem, trial.role)
+    clause = "survives" if whole is None else whole.clause
+    is_core = trial.problem.op.all_clauses[clause].level == "core"
+    return (_variation(trial.case) if is_core else None) or clause
+
+
 def examine(subject: Subject, trial: Trial) -> list[Verdict]:
     role, problem = trial.role, trial.problem
-    if role not in subject.functions or (problem.case.wrt and not subject.takes_subsets):
+    if not _applies(subject, trial):
         return []
     if trial.twin and trial.probe != "invalid":
         return _after_twin(subject, trial)
@@ -76,9 +121,7 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
         return shape_call(subject, problem)
     if trial.probe == "invalid":
         return invalid_call(subject, problem.case)
-    if (problem.forward is None and not problem.evaluable) or (
-        role == "gradient" and not problem.differentiable
-    ):
+    if not _is_reached(trial):
         return []
     if trial.probe == "in_place":
         return memory.in_place(subject, problem)
@@ -127,18 +170,13 @@ def _without_forward(trial: Trial, forward: Reply) -> list[Verdict]:
 
 
 def _called(subject: Subject, trial: Trial) -> list[Verdict]:
-    role, problem, case = trial.role, trial.problem, trial.case
-    whole = results.whole_claim(problem, role)
-    variation = "layout" if case.laid_out else "grad_subset" if case.wrt else None
-    clauses = problem.op.all_clauses
-    label = "survives" if whole is None else whole.clause
-    if variation and clauses[label].level == "core":
-        label = variation
-    reply = subject.call(results.request(problem, role), label)
+    role, problem = trial.role, trial.problem
+    whole, variation = results.whole_claim(problem, role), _variation(trial.case)
+    reply = subject.call(results.request(problem, role), _label(trial))
     if role == "forward":
         subject.last_forward = (problem.case, reply)
     verdicts = results.judge(problem, role, reply)
-    if variation in clauses and whole:
+    if variation in problem.op.all_clauses and whole:
         verdicts = _as_variation(subject, trial, verdicts, str(variation))
     if reply.outcome == "returned":
         verdicts += memory.side_effects(subject, role, reply)

@@ -76,7 +76,7 @@ def interrupted(claim: Claim, reply: Reply, role: Role, wanted: str = "a result"
     return Verdict(claim, "fail", Evidence("raised", summary, wanted, got, role, reply.log))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=256)
 def case_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
     """The clauses that govern a whole case because of its shapes and attributes."""
     shapes = problem.case.shapes.values()
@@ -94,7 +94,7 @@ def _whole_case_clauses(op: Operator) -> list[Clause]:
     return [c for c in op.all_clauses.values() if c.when or c.name in ("empty", "zero_d")]
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=256)
 def value_clauses(problem: Problem, expectation: Expectation, check: Check) -> tuple[str, ...]:
     """The clauses that govern all of a case's values or gradients, the most particular first."""
     sizes, format = problem.magnitudes, FORMATS[problem.case.dtype]

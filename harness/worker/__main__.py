@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from pickle import loads
+from typing import BinaryIO
 
 import psutil
 
@@ -39,6 +40,11 @@ def _memory_limit(extra: int | None) -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
+def _messages(incoming: BinaryIO) -> Iterator[object]:
+    while header := incoming.read(HEADER.size):
+        yield from loads(incoming.read(HEADER.unpack(header)[0]))
+
+
 def main(descriptor: int) -> None:
     if sys.platform == "linux":  # Even a hung kernel must not outlive its judge.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -48,8 +54,7 @@ def main(descriptor: int) -> None:
     channel = socket.socket(fileno=descriptor)
     incoming, own_pid = channel.makefile("rb"), os.getpid()
     caller = None
-    while header := incoming.read(HEADER.size):
-        message = loads(incoming.read(HEADER.unpack(header)[0]))
+    for message in _messages(incoming):
         answer: object
         if isinstance(message, Load):
             try:

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self
@@ -75,21 +75,31 @@ class Worker:
         return self._process.pid if self._process else None
 
     def call(self, message: Request | Timing, timeout: float | None = None) -> Reply:
+        return self.call_all([message], timeout)[0]
+
+    def call_all(
+        self, messages: Sequence[Request | Timing], timeout: float | None = None
+    ) -> list[Reply]:
+        """Make calls in order, each with its own time-out, up to the first that ends the worker."""
         if self._abandoned:
-            return _ABANDONED
+            return [_ABANDONED]
         if self._process is None:
             self._start()
         timeout = timeout or self.timeout
+        replies: list[Reply] = []
         try:
-            reply: Reply = self._exchange(message, timeout)
+            self._send(list(messages), timeout)
+            while len(replies) < len(messages) and self._process:
+                reply: Reply = self._answer(timeout)
+                replies.append(
+                    replace(reply, log=self._log() + reply.log) if self._printed else reply
+                )
+                if reply.restart:
+                    self.stop()
         except _Lost as lost:
-            reason = self._ending(lost, timeout)
-            if self._abandoned:
-                return _ABANDONED
-            return Reply("timeout" if lost.hung else "crash", reason, log=self._log())
-        if reply.restart:
-            self.stop()
-        return replace(reply, log=self._log() + reply.log) if self._printed else reply
+            ended = Reply("timeout" if lost.hung else "crash", self._ending(lost, timeout))
+            replies.append(_ABANDONED if self._abandoned else replace(ended, log=self._log()))
+        return replies
 
     def switch(self, load: Load) -> None:
         """Load another plug-in in the same process. Only for those that leave no trace in it."""
@@ -137,7 +147,8 @@ class Worker:
     def _loaded(self) -> Description:
         timeout = max(self.timeout, _LEAST_LOAD_SECONDS)
         try:
-            answer = self._exchange(self.load, timeout)
+            self._send([self.load], timeout)
+            answer = self._answer(timeout)
         except _Lost as lost:
             answer = (
                 f"Cannot load {self.load.source.argument}: on import, "
@@ -149,16 +160,19 @@ class Worker:
         self._description = answer
         return answer
 
-    def _exchange(self, message: object, timeout: float) -> Any:
-        self._printed = b""
-        deadline = time.monotonic() + timeout
+    def _send(self, message: object, timeout: float) -> None:
         try:
             self._channel.settimeout(timeout)
             self._channel.sendall(encode(message))
+        except OSError as error:
+            raise _Lost(hung=isinstance(error, TimeoutError)) from error
+
+    def _answer(self, timeout: float) -> Any:
+        self._printed = b""
+        deadline = time.monotonic() + timeout
+        try:
             (size,) = HEADER.unpack(self._receive(HEADER.size, deadline))
             return pickle.loads(self._receive(size, deadline))
-        except TimeoutError as error:
-            raise _Lost(hung=True) from error
         except (OSError, pickle.UnpicklingError, MemoryError, OverflowError) as error:
             raise _Lost(hung=False) from error
 
