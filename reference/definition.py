@@ -111,7 +111,8 @@ class Evaluation:
             for output, tensor, shape in zip(op.outputs, self.outputs, wanted, strict=True):
                 if (got := None if tensor is None else tensor.shape) != shape:
                     raise ValueError(
-                        f"it gives {output.name} the shape {got}, but the shape rule says {shape}"
+                        f"it gives {output.name} the shape {got}, but the shape rule says {shape}. "
+                        f"Mend the formula, or the shape in Output({output.name!r}, ...)"
                     )
 
     def gradients(self, out_grad: Values, written: bool = True) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from .verdict import Finding, Overview, Standing, Tally, by_level, grouped, note
 __all__ = ["failure", "plain", "summary"]
 
 WIDTH = 100
-KEY = "A row is one clause, check and dtype. In 5/7 pass, the other two rows were not judged."
+KEY = "A row is one clause, check and dtype. A count such as 5/7 means two were not judged."
 _IN_FULL = 10  # Findings past these get one line each.
 _MILD_IN_FULL = 3  # Of those that do not fail the run.
 _GAPS = 3

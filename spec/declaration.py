@@ -1,13 +1,23 @@
 """An operator's declaration, and the clauses that follow from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
 from . import standard
 from .clauses import Clause, Refusal, SpecError
 from .shapes import ANY_AXES, BROADCAST_AXES, parse
-from .signature import Attribute, Axis, Input, Output, Real, Scalar, Size, parameters
+from .signature import (
+    LIKE_FIRST_INPUT,
+    Attribute,
+    Axis,
+    Input,
+    Output,
+    Real,
+    Scalar,
+    Size,
+    parameters,
+)
 
 _RESERVED = ("out_grad", "wrt", "equal", "random", "shape")
 
@@ -41,6 +51,13 @@ class Operator:
     ignored_attributes: Mapping[str, Scalar] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for mistake in self._misbuilt():
+            raise SpecError(f"operator {self.name!r}: {mistake}")
+        first = self.inputs[0].shape
+        shaped = [
+            replace(o, shape=first) if o.shape == LIKE_FIRST_INPUT else o for o in self.outputs
+        ]
+        object.__setattr__(self, "outputs", shaped)
         for mistake in self._mistakes():
             raise SpecError(f"operator {self.name!r}: {mistake}")
 
@@ -121,7 +138,7 @@ class Operator:
         }
         return {name for name, holds in applies.items() if not holds}
 
-    def _mistakes(self) -> list[str]:
+    def _misbuilt(self) -> list[str]:
         if not (isinstance(self.name, str) and self.name.isidentifier() and self.name.isascii()):
             return ["its name must be an ASCII identifier, as it names a plug-in's function"]
         for label, kind in (("inputs", Input), ("outputs", Output), ("attributes", Attribute)):
@@ -130,6 +147,9 @@ class Operator:
                 return [f"{label} must be a list of {getattr(kind, '__name__', 'attribute')}s"]
         if not self.outputs or not any(i.indices is None and not i.optional for i in self.inputs):
             return ["it needs an output and a required floating-point input"]
+        return []
+
+    def _mistakes(self) -> list[str]:
         inputs = [input.name for input in self.inputs]
         arguments = inputs + list(self.defaults)
         names = [item.name for item in (*self.inputs, *self.attributes, *self.outputs)]

@@ -13,6 +13,8 @@ from .shapes import Pattern, Shape, parse
 Scalar = bool | int | float
 Result = TypeVar("Result")
 
+LIKE_FIRST_INPUT = "like_first_input"
+
 
 @dataclass(frozen=True)
 class Input:
@@ -44,11 +46,12 @@ class Input:
 class Output:
     """A result. `shape` is a pattern, or a function of input shapes and attributes, by name.
 
-    An output whose shape is None is absent. One that `aliases` an input may be that input or None.
+    By default it is the first input's. An output whose function gives None is absent. One that
+    `aliases` an input may be that input or None.
     """
 
     name: str = "out"
-    shape: str | Callable[..., Shape | None] = "..."
+    shape: str | Callable[..., Shape | None] = LIKE_FIRST_INPUT
     _: KW_ONLY
     doc: str = ""
     aliases: str | None = None

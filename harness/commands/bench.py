@@ -48,7 +48,7 @@ def bench(
     options = api.options(op or (), dtype or (), specs=spec or (), timeout=timeout, device=device)
     sizes = api.chosen_names("size", size or (), SIZES)
     if threads is not None and not 1 <= threads <= default_jobs():
-        raise UsageError(f"--threads is {threads}. Give from 1 to {default_jobs()}, the cores here.")
+        raise UsageError(f"--threads is {threads}. Give from 1 to {default_jobs()}.")
     peers = [name for name in _PEERS if not sources.BUILT_IN[name].obstacle]
     resolved = sources.resolve_all(implementations or ["cpu", *peers])
     api.prepare(out)

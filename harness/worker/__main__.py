@@ -9,10 +9,12 @@ import resource
 import signal
 import socket
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from pickle import loads
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import psutil
 
@@ -20,7 +22,7 @@ from .. import catalog
 from ..errors import UsageError
 from . import plugin
 from .calls import Allocations, Caller
-from .protocol import HEADER, Load, Reply, Request, Timing, encode
+from .protocol import COMPILING, HEADER, Load, Reply, Request, Timing, encode
 from .timing import measure
 
 _PR_SET_PDEATHSIG = 1
@@ -45,6 +47,22 @@ def _messages(incoming: BinaryIO) -> Iterator[object]:
         yield from loads(incoming.read(HEADER.unpack(header)[0]))
 
 
+def _report_compiling(channel: socket.socket) -> None:
+    """On a slow or busy machine, Numba's compiler must not be taken for a hang."""
+    events: Any = sys.modules.get("numba.core.event")
+    last = time.monotonic()
+
+    def report(*_: object) -> None:
+        nonlocal last
+        if time.monotonic() > last + 0.2 and threading.current_thread() is threading.main_thread():
+            last = time.monotonic()
+            channel.sendall(encode(COMPILING))
+
+    if events:
+        listener = type("Reporter", (events.Listener,), {"on_start": report, "on_end": report})
+        events.register("numba:compiler_lock", listener())
+
+
 def main(descriptor: int) -> None:
     if sys.platform == "linux":  # Even a hung kernel must not outlive its judge.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -63,6 +81,7 @@ def main(descriptor: int) -> None:
                 allocations = Allocations()
                 caller = Caller(plugin.load(message, operators, allocations), allocations)
                 answer = caller.plugin.description
+                _report_compiling(channel)
                 gc.freeze()  # Spare the collector all that a framework has imported.
             except UsageError as error:
                 answer = str(error)

@@ -15,12 +15,15 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..errors import UsageError
-from .protocol import HEADER, Description, Load, Reply, Request, Timing, encode
+from .protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
 
 LOG_LIMIT = 2000
 
 # Importing a framework can take longer than any one call should.
 _LEAST_LOAD_SECONDS = 30.0
+
+# Compiling restarts the clock, up to this many time-outs in all.
+_COMPILING_TIMEOUTS = 10
 
 _JUDGING = {
     # Threads that spin between calls would take the cores that the judges need.
@@ -169,10 +172,13 @@ class Worker:
 
     def _answer(self, timeout: float) -> Any:
         self._printed = b""
-        deadline = time.monotonic() + timeout
+        last = time.monotonic() + _COMPILING_TIMEOUTS * timeout
         try:
-            (size,) = HEADER.unpack(self._receive(HEADER.size, deadline))
-            return pickle.loads(self._receive(size, deadline))
+            while True:
+                deadline = min(time.monotonic() + timeout, last)
+                (size,) = HEADER.unpack(self._receive(HEADER.size, deadline))
+                if (answer := pickle.loads(self._receive(size, deadline))) is not COMPILING:
+                    return answer
         except (OSError, pickle.UnpicklingError, MemoryError, OverflowError) as error:
             raise _Lost(hung=False) from error
 

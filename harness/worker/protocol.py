@@ -19,6 +19,9 @@ Outcome = Literal["returned", "raised", "unsupported", "not_exercised", "crash",
 
 HEADER = struct.Struct("<Q")
 
+# Sent ahead of a reply, to say that the call is busy compiling and has not hung.
+COMPILING = None
+
 
 def encode(message: object, dumps: Any = pickle.dumps) -> bytes:
     body: bytes = dumps(message, protocol=5)

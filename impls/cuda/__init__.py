@@ -6,14 +6,7 @@ and out.
 
 from importlib import metadata
 
-from .backends import backend
-from .kernel import FLOATS
-from .ops.hardtanh import hardtanh, hardtanh_, hardtanh_grad
-from .ops.hsigmoid_loss import hsigmoid_loss, hsigmoid_loss_grad
-from .ops.huber_loss import huber_loss, huber_loss_grad
-from .ops.norm import norm, norm_grad
-from .ops.p_norms import dist, dist_grad, l1_norm, l1_norm_, l1_norm_grad, p_norm, p_norm_grad
-from .shapes import (
+from ..shapes import (
     dist_shape,
     hardtanh_shape,
     hsigmoid_loss_shape,
@@ -22,6 +15,13 @@ from .shapes import (
     norm_shape,
     p_norm_shape,
 )
+from .backends import backend
+from .kernel import FLOATS
+from .ops.hardtanh import hardtanh, hardtanh_, hardtanh_grad
+from .ops.hsigmoid_loss import hsigmoid_loss, hsigmoid_loss_grad
+from .ops.huber_loss import huber_loss, huber_loss_grad
+from .ops.norm import norm, norm_grad
+from .ops.p_norms import dist, dist_grad, l1_norm, l1_norm_, l1_norm_grad, p_norm, p_norm_grad
 
 __all__ = [
     "dist",

@@ -97,3 +97,11 @@ def test_cases_over_max_elements_are_not_exercised(shell):
         == 0
     )
     assert shell.statuses()["l1_norm.large", "values"] == "not_exercised"
+
+
+def test_time_in_numbas_compiler_is_not_a_hang(shell):
+    prelude = (
+        "from numba.core.compiler_lock import global_compiler_lock as lock\nsteps = iter(range(16))"
+    )
+    body = "for _ in steps:\n        with lock: time.sleep(0.5)\n    return abs(x).sum()"
+    assert judged(shell, body, "--timeout", "5", prelude=prelude).returncode == 0

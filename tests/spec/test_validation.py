@@ -53,6 +53,11 @@ def test_one_rule_gives_concrete_and_symbolic_shapes(op, shapes, attributes, out
     assert infer(OPERATORS[op], shapes, attributes).outputs == outputs
 
 
+def test_an_output_is_shaped_like_the_first_input_by_default():
+    op = Operator("mine", inputs=[Input("x", "... D"), Input("weight", "D")])
+    assert infer(op, {"x": (2, 3), "weight": (3,)}, {}).outputs == ((2, 3),)
+
+
 def test_dimensions_that_must_agree_become_constraints():
     inference = infer(OPERATORS["huber_loss"], {"input": ("A", 3), "label": ("B", "C")}, {})
     assert inference.required == (("A", "B"), (3, "C"))

@@ -1,18 +1,18 @@
-"""Output shapes, for dimensions that are integers or the names of symbols."""
+"""The shape functions of our CPU and CUDA kernels, for dimensions that are integers or symbols."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...spec import Operator
-from ...spec.ops.dist import DIST
-from ...spec.ops.hardtanh import HARDTANH
-from ...spec.ops.hsigmoid_loss import HSIGMOID_LOSS
-from ...spec.ops.huber_loss import HUBER_LOSS
-from ...spec.ops.l1_norm import L1_NORM
-from ...spec.ops.norm import NORM
-from ...spec.ops.p_norm import P_NORM
-from ...spec.shapes import Dim
-from ...spec.validation import output_shapes
+from ..spec import Operator
+from ..spec.ops.dist import DIST
+from ..spec.ops.hardtanh import HARDTANH
+from ..spec.ops.hsigmoid_loss import HSIGMOID_LOSS
+from ..spec.ops.huber_loss import HUBER_LOSS
+from ..spec.ops.l1_norm import L1_NORM
+from ..spec.ops.norm import NORM
+from ..spec.ops.p_norm import P_NORM
+from ..spec.shapes import Dim
+from ..spec.validation import output_shapes
 
 Dims = Sequence[Dim]
 Equal = Callable[[Dim, Dim], object] | None
