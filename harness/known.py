@@ -107,7 +107,7 @@ def read(path: Path, definitions: Mapping[str, Definition]) -> Known:
     reader = _Reader(path, text.split("\n"), definitions)
     for key in document.keys() - {"format", "known"}:
         raise reader.error(0, key, f"unknown name {key!r}. {nearest(key, ['known', 'format'])}")
-    if (version := document.get("format", FORMAT)) != FORMAT:
+    if (version := document.get("format", FORMAT)) not in (FORMAT, str(FORMAT)):
         problem = f"this opconform reads format {FORMAT}, not {version!r}. Upgrade it."
         raise reader.error(0, "format", problem)
     # [[known]] and [[Known]] are two lists to TOML, and one to us.

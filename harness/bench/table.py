@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -48,6 +49,8 @@ def run(
             if workload.size in (sizes or [workload.size]) and (variant or "") in workload.variant
             for dtype in options.dtypes or ("float32", "float64")
         ]
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, before)
         try:
             for at, (definition, workload, dtype) in enumerate(table):
                 if at % 20 == 0:

@@ -164,8 +164,11 @@ class Problem:
         for name, tensor, tight in zip(names, tensors, tights, strict=True):
             expected = None if tensor is None else self._expected(name, tensor, arithmetic)
             if expected and tight is not None and tighter:
-                narrowed = self._expected(name, tight, arithmetic).bound
-                expected = replace(expected, tight=np.minimum(narrowed, expected.bound))
+                narrowed = self._expected(name, tight, arithmetic)
+                # A sum can be so long that, in any order, nothing is known of what follows from it.
+                value = np.where(np.isinf(expected.bound), narrowed.value, expected.value)
+                tightest = np.minimum(narrowed.bound, expected.bound)
+                expected = replace(expected, value=value, tight=tightest)
             if expected and expected.marks is not None:
                 expected = _with_kinks(expected, arithmetic.bit(KINK), gradient, bool(kinks))
             results.append(expected)

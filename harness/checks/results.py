@@ -69,7 +69,7 @@ def parts(problem: Problem, role: Role, position: int) -> Iterator[tuple[list[st
     common = list(value_clauses(problem, expectation, check))
     if position and role != "gradient":
         common.insert(0, "secondary")
-    judged = expected.bound < np.inf
+    judged = (expected.bound if expected.tight is None else expected.tight) < np.inf
     if expected.marks is None:
         yield common, judged
         return
@@ -209,9 +209,12 @@ def values(problem: Problem, role: Role, position: int, result: Result) -> Itera
         found = claim(problem, check, names)
         if found is None or (part.size and not part.any()):
             continue
-        verdict = _within(comparison, expected.bound, part, found, role, position)
-        yield verdict
-        if verdict.failed or expected.tight is None:
+        bounded = part & (expected.bound < np.inf)
+        if bounded.any() or not part.size:
+            yield (verdict := _within(comparison, expected.bound, bounded, found, role, position))
+            if verdict.failed:
+                continue
+        if expected.tight is None:
             continue
         narrower = part & (expected.tight < 0.9 * expected.bound)
         if narrower.any() and (found := claim(problem, check, [*expectation.tighter, *names])):

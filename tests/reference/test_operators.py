@@ -2,6 +2,7 @@
 
 import math
 from itertools import islice
+from random import Random
 
 import mpmath
 import numpy as np
@@ -13,6 +14,9 @@ from opconform.harness.cases.compose import Recipe, compose
 from opconform.harness.cases.extents import Form
 from opconform.harness.cases.structure import Scope
 from opconform.harness.checks.problem import Problem
+from opconform.harness.checks.results import values as judged_values
+from opconform.harness.worker.protocol import Result
+from opconform.reference.axes import Stretch
 from opconform.reference.ops import DEFINITIONS
 
 each = np.vectorize(lambda f, *values: f(*values), otypes=[object], excluded=[0])
@@ -153,8 +157,6 @@ def test_gradients_are_finite_differences_away_from_kinks(op):
 @pytest.mark.parametrize("fill", ["tiles", "needles"])
 @pytest.mark.parametrize("op", DEFINITIONS)
 def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
-    from random import Random
-
     definition, compared = DEFINITIONS[op], 0
     for seed in range(12):
         recipe = Recipe(Form(2, (67,), most=2), family="band", scale=0.0, fill=fill)
@@ -213,3 +215,14 @@ def test_a_result_that_the_dtype_cannot_hold_is_not_judged():
     assert solved("l1_norm", x=[3e38, 3e38]).forward is None
     assert solved("dist", x=[1.5e-38, 1], y=[1.4e-38, 0]).forward is None
     assert solved("norm", out_grad=[1, 1], x=[math.inf, 1]).forward is None
+
+
+def test_a_sum_too_long_for_any_core_bound_is_still_held_to_the_robust_one():
+    length = 2**24 + 2**17
+    x = Array(np.float32([0.5]), (Stretch(length, 1),))
+    definition = DEFINITIONS["p_norm"]
+    problem = Problem(definition, Case("float32", {"x": x}, definition.operator.defaults))
+    for got, status in ((0.5 * length**0.5, "pass"), (0.5 * 2**12, "fail")):
+        result = Result((), "float32", Array.dense(np.array(got, np.float32)))
+        verdicts = judged_values(problem, "forward", 0, result)
+        assert [(v.claim.clause, v.status) for v in verdicts] == [("long_sum", status)]
