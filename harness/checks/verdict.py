@@ -22,7 +22,7 @@ TOO_WIDE = "the error bound is too wide to mean anything"
 class Claim:
     """A clause under one check.
 
-    A case may fall under several clauses that are not core. Its failure is then put down to this
+    A case may fall under several particular clauses. Its failure is then put down to this
     one, `unless` one of the others fails by itself and so explains it.
     """
 
@@ -119,7 +119,8 @@ def _claim(op: Operator, check: Check, names: tuple[str, ...]) -> Claim | None:
     if not all(name in clauses for name in listed):
         return None
     chosen = max(listed, key=lambda name: LEVELS.index(clauses[name].level))
-    others = (name for name in listed if name != chosen and clauses[name].level != "core")
+    particular = (name for name in listed if clauses[name].level != "core" or clauses[name].when)
+    others = (name for name in particular if name != chosen)
     return Claim(check, chosen, frozenset(others))
 
 

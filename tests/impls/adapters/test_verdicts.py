@@ -53,9 +53,9 @@ def test_jax_passes_core_in_float64_and_has_its_own_slope_at_a_bound():
 def test_onnxruntime_loses_a_nan_and_has_no_gradients():
     pytest.importorskip("onnxruntime")
     rows = judged("onnxruntime", [], ["values", "gradients"])
-    assert failing(rows, "core") <= {"p_norm.nan", "dist.nan"}
+    assert failing(rows, "core") <= {"p_norm.nan", "dist.nan", "dist.infinity"}
     whole = api.check("onnxruntime", ops=["p_norm", "dist"], checks="values", dtypes="float32")
-    assert failing(whole.results, "core") == {"p_norm.nan", "dist.nan"}
+    assert failing(whole.results, "core") == {"p_norm.nan", "dist.nan", "dist.infinity"}
     assert passing(rows) >= {f"{op}.value" for op in adapter("onnxruntime").CALLS}
     assert {row.status for row in rows if row.check == "gradients"} == {"unsupported"}
 
