@@ -34,6 +34,7 @@ class Subject:
         default_factory=lambda: defaultdict(float)
     )
     last_forward: tuple[Case, Reply] | None = None
+    _hung_on_invalid: set[Role] = field(default_factory=set)
     _ahead: dict[Request, Reply] = field(default_factory=dict)
     _paces: dict[Role, list[tuple[int, float]]] = field(default_factory=dict)
 
@@ -83,24 +84,27 @@ class Subject:
             return Reply("not_exercised", reason)
         if elements > 4 * HUGE:
             request = replace(request, memory_limit=int(psutil.virtual_memory().available * 0.9))
-        tainted = self.worker.tainted
+        tainted = self.worker.tainted  # Then a crash may be an earlier call's doing.
         reply = self._ahead.pop(request, None) or self.worker.call(request, timeout)
-        if reply.outcome == "crash" and tainted:
+        if tainted and reply.outcome == "crash":
             self.worker.stop()
             reply = self.worker.call(request, timeout)
         if elements >= HUGE // 2 and _ran_out_of_memory(reply):
             return Reply("not_exercised", f"it ran out of memory on {elements:,} elements")
         if reply.outcome == "crash":
-            self.crashes[role, clause, case.dtype] += 1 + (clause in self.op.refusals)
+            self.crashes[role, clause, case.dtype] += 1 + self._is_refusal(clause)
         elif reply.outcome == "timeout":
-            self.hung.add(role)
+            (self._hung_on_invalid if self._is_refusal(clause) else self.hung).add(role)
         elif reply.outcome == "returned" and elements > LARGE // 16:
             self._paces.setdefault(role, []).append((elements, reply.seconds / elements))
         return reply
 
+    def _is_refusal(self, clause: str) -> bool:
+        return clause in self.op.refusals or clause in ("grad_refusal", "shape_refusal")
+
     def _obstacle(self, request: Request, clause: str, elements: int, timeout: float) -> str | None:
         role, case = request.role, request.case
-        if role in self.hung:
+        if role in self.hung or (role in self._hung_on_invalid and self._is_refusal(clause)):
             return f"{self.functions[role].name} timed out on an earlier case"
         if self.crashes[role, clause, case.dtype] >= _CRASHES_PER_CLAUSE:
             return f"{self.functions[role].name} failed too badly on earlier cases like it"

@@ -105,3 +105,13 @@ def test_time_in_numbas_compiler_is_not_a_hang(shell):
     )
     body = "for _ in steps:\n        with lock: time.sleep(0.5)\n    return abs(x).sum()"
     assert judged(shell, body, "--timeout", "5", prelude=prelude).returncode == 0
+
+
+def test_a_hang_on_an_invalid_call_leaves_valid_ones_judged(shell):
+    body = "if x.dtype.kind == 'i': time.sleep(600)\n    return abs(x).sum()"
+    judged(shell, body, "--timeout", "3", "--dtype", "float64", "--dtype", "float32")
+    rows = shell.results()["results"]
+    assert [row["clause"] for row in rows if row["status"] == "timeout"] == [
+        "l1_norm.integer_input"
+    ]
+    assert [row["status"] for row in rows if row["clause"] == "l1_norm.value"] == ["pass"] * 2
