@@ -82,6 +82,19 @@ class Arrays(ABC):
             self.wait(call())
         return time.perf_counter() - start
 
+    def _between_events(
+        self, start: Any, stop: Any, call: Callable[[], object], repeats: int
+    ) -> float:
+        """`seconds` on a CUDA device, given two of the framework's timing events."""
+        self.wait(None)
+        start.record()
+        for _ in range(repeats):
+            call()
+        self.wait(None)  # An event alone would miss work on the plug-in's other streams.
+        stop.record()
+        stop.synchronize()
+        return float(start.elapsed_time(stop)) / 1000
+
     def copy(self, target: Any, source: Any) -> None:
         """Copy one flat buffer over another, on the device."""
         target[...] = source

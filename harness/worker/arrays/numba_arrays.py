@@ -74,14 +74,7 @@ class NumbaArrays(Arrays):
 
     def seconds(self, call: Callable[[], object], repeats: int) -> float:
         start, stop = cuda.event(), cuda.event()
-        self.wait(None)
-        start.record()
-        for _ in range(repeats):
-            call()
-        self.wait(None)  # An event alone would miss work on the plug-in's other streams.
-        stop.record()
-        stop.synchronize()
-        return float(start.elapsed_time(stop)) / 1000
+        return self._between_events(start, stop, call, repeats)
 
     def copy(self, target: Any, source: Any) -> None:
         target.copy_to_device(source)

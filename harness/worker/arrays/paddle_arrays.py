@@ -88,14 +88,7 @@ class PaddleArrays(Arrays):
         if not self.device.startswith("gpu"):
             return super().seconds(call, repeats)
         start, stop = (paddle.device.Event(enable_timing=True) for _ in range(2))
-        self.wait(None)
-        start.record()
-        for _ in range(repeats):
-            call()
-        self.wait(None)  # An event alone would miss work on the plug-in's other streams.
-        stop.record()
-        stop.synchronize()
-        return float(start.elapsed_time(stop)) / 1000
+        return self._between_events(start, stop, call, repeats)
 
     def versions(self) -> dict[str, str]:
         return {"paddle": str(paddle.__version__)}
