@@ -95,8 +95,10 @@ def _tries_needed(subject: Subject, best: Shrunk) -> int | None:
     trial, claim = best.trial, best.verdict.claim
     costly = best.verdict.status == "crash" or trial.case.elements > 4 * LARGE
     runs = 1 if costly or not has_values(trial) else _REPEATS
-    outcomes = [bool(failing(subject, trial, claim)) for _ in range(runs)]
-    if all(outcomes):
+    verdicts = [failing(subject, trial, claim) for _ in range(runs)]
+    outcomes = list(map(bool, verdicts))
+    if verdicts[0] and all(outcomes):
+        best.verdict = verdicts[0]  # A call of its own shows what it printed.
         return 1
     other = trial.other() if has_values(trial) else trial
     while sum(outcomes) < 3 and len(outcomes) < (_REPEATS if costly else _RARE_REPEATS):

@@ -57,11 +57,11 @@ class NotPlanted(Exception):
 
 
 def lengths(axes: Axes) -> tuple[int, ...]:
-    return tuple(axis.length if isinstance(axis, Stretch) else axis for axis in axes)
+    return tuple([axis.length if isinstance(axis, Stretch) else axis for axis in axes])
 
 
 def stored(axes: Axes) -> tuple[int, ...]:
-    return tuple(axis.stored if isinstance(axis, Stretch) else axis for axis in axes)
+    return tuple([axis.stored if isinstance(axis, Stretch) else axis for axis in axes])
 
 
 def broadcast(a: Axes, b: Axes) -> Axes:

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from itertools import repeat
 from operator import or_
+from typing import NamedTuple
 
 from . import axes as geometry
 from . import bounded
@@ -18,8 +18,7 @@ from .bounded import Number
 ABSENT: Number = tuple([0.0, 0.0])  # type: ignore[assignment]  # noqa: C409
 
 
-@dataclass(frozen=True, slots=True)
-class Grid:
+class Grid(NamedTuple):
     """Stored elements in C order. Each mark has a bit for every clause that governs its element."""
 
     axes: Axes
@@ -52,7 +51,7 @@ def union(marks: Iterable[list[int] | None]) -> list[int] | None:
 
 
 def aligned(grids: Sequence[Grid]) -> list[Grid]:
-    axes = reduce(geometry.broadcast, (grid.axes for grid in grids))
+    axes = reduce(geometry.broadcast, [grid.axes for grid in grids])
     return [grid.spread(axes) for grid in grids]
 
 
@@ -61,11 +60,11 @@ def elementwise(
 ) -> Grid:
     """Apply a rule with broadcasting. `new` results are intermediates, whose range counts."""
     grids = aligned(grids)
-    data = list(map(rule, *(grid.data for grid in grids), *map(repeat, extras)))
+    data = list(map(rule, *[grid.data for grid in grids], *map(repeat, extras)))
     return Grid(
         grids[0].axes,
         CURRENT.get().observe(data) if new else data,
-        union(grid.marks for grid in grids),
+        union([grid.marks for grid in grids]),
     )
 
 

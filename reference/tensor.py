@@ -283,7 +283,8 @@ def step(
 
         return pull
 
-    edges = [(each, pullback(each, back)) for each, back in zip(tensors, backs, strict=False)]
+    pairs = zip(tensors, backs, strict=False)
+    edges = [(each, pullback(each, back)) for each, back in pairs if each.live]
     return Tensor(values, edges, fixed=fixed)
 
 

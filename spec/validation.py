@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from .declaration import Operator
@@ -38,8 +39,15 @@ class Inference:
 
 def infer(op: Operator, shapes: Shapes, attributes: Attributes) -> Inference:
     """Check a call's shapes and attributes, or raise InvalidCallError. Absent inputs are None."""
-    attributes = op.defaults | dict(attributes)
-    shapes = {input.name: shapes.get(input.name) for input in op.inputs}
+    given = [shapes.get(input.name) for input in op.inputs]
+    values = [attributes.get(each.name, each.default) for each in op.attributes]
+    plain = all(type(value) in (bool, int, float) for value in values)
+    return (_remembered if plain else _infer)(op, *given, *values)
+
+
+def _infer(op: Operator, *given: Any) -> Inference:
+    shapes = {input.name: shape for input, shape in zip(op.inputs, given, strict=False)}
+    attributes = dict(zip(op.defaults, given[len(shapes) :], strict=True))
     for input in op.inputs:
         if shapes[input.name] is None and not input.optional:
             raise op.refusals["missing_input"](op=op.name, name=input.name)
@@ -69,6 +77,10 @@ def infer(op: Operator, shapes: Shapes, attributes: Attributes) -> Inference:
     )
     required = declared if op.validate else tuple(equalities.pairs)
     return Inference(outputs, required, equalities, matcher.dimensions)
+
+
+# One call is checked several times over: forward and backward, and as its case is made.
+_remembered = lru_cache(maxsize=256, typed=True)(_infer)
 
 
 def output_shapes(

@@ -77,6 +77,12 @@ class Array:
     def dense(cls, values: NDArray[Any]) -> "Array":
         return cls(values, values.shape)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled as bytes, which is several times as quick as NumPy's own way."""
+        values = self.values
+        stored = bytearray(values.tobytes()), dtype_name(values.dtype), values.shape
+        return _unpickled, (*stored, self.axes, self.layout)
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return geometry.lengths(self.axes)
@@ -87,14 +93,14 @@ class Array:
 
     @property
     def stretched(self) -> bool:
-        return any(isinstance(axis, Stretch) for axis in self.axes)
+        return self.shape != self.axes
 
     def chunks(self) -> Iterator[tuple[tuple[Any, ...], NDArray[Any]]]:
         """The whole tensor, a part at a time: an index, and its values until the next step."""
-        long = [(at, axis) for at, axis in enumerate(self.axes) if isinstance(axis, Stretch)]
-        if not long:
+        if not self.stretched:
             yield (...,), self.values
             return
+        long = [(at, axis) for at, axis in enumerate(self.axes) if isinstance(axis, Stretch)]
         (at, outer), values = long[0], self.values
         for inner_at, inner in long[1:]:
             values = values.take(entries(inner, np.arange(inner.length)), inner_at)
@@ -121,6 +127,12 @@ class Array:
         for index, block in self.chunks():
             whole[index] = block
         return replace(self, values=whole, axes=self.shape)
+
+
+def _unpickled(
+    data: bytearray, dtype: str, stored: tuple[int, ...], axes: Axes, layout: Layout | None
+) -> Array:
+    return Array(np.ndarray(stored, numpy_dtype(dtype), data), axes, layout)
 
 
 def entries(stretch: Stretch, positions: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -177,13 +189,14 @@ class Case:
 
     def with_tensors(self, **changes: Array | None) -> "Case":
         merged = {**self.tensors, **changes}
-        return replace(self, tensors={k: v for k, v in merged.items() if v is not None})
+        present = {name: array for name, array in merged.items() if array is not None}
+        return Case(self.dtype, present, self.attributes, self.wrt, self.symbols)
 
     def with_attributes(self, **changes: Scalar) -> "Case":
         return replace(self, attributes={**self.attributes, **changes})
 
     def forward_only(self) -> "Case":
-        return replace(self, tensors=self.inputs, wrt=None)
+        return Case(self.dtype, self.inputs, self.attributes, None, self.symbols)
 
     def contiguous(self) -> "Case":
         return self.with_tensors(**{k: replace(v, layout=None) for k, v in self.tensors.items()})

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,26 +46,28 @@ class Comparison:
     @cached_property
     def got(self) -> NDArray[np.float64]:
         assert self.result.packed
-        parts = (self.result.packed.values.ravel(), self.result.others)
+        values, others = self.result.packed.values.ravel(), self.result.others
         with np.errstate(invalid="ignore"):
-            return np.concatenate([part.astype(np.float64) for part in parts if part is not None])
+            return (values if others is None else np.concatenate([values, others])).astype(float)
 
     @cached_property
     def error(self) -> NDArray[np.float64]:
-        value = self.expected.value[self.entry]
+        value = self._at_entries(self.expected.value)
         with np.errstate(all="ignore"):
             error = np.abs(self.got - value)
-        if (odd := np.isnan(error)).any():
+        if np.count_nonzero(odd := np.isnan(error)):
             same = (self.got == value) | (np.isnan(self.got) & np.isnan(value))
             error[odd] = np.where(same[odd], 0.0, math.inf)
         return np.asarray(error)
 
+    def _at_entries(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self.result.others is None else values[self.entry]
+
     def shares(self, bound: NDArray[np.float64], part: Mask) -> NDArray[np.float64]:
         """Each error as a multiple of its bound; 0 outside the part."""
-        shares = np.zeros(len(self.error))
+        shares, counted = np.zeros(len(self.error)), self._at_entries(part) & (self.error > 0)
         with np.errstate(all="ignore"):
-            counted = part[self.entry] & (self.error > 0)
-            return np.divide(self.error, bound[self.entry], shares, where=counted)
+            return np.divide(self.error, self._at_entries(bound), shares, where=counted)
 
     def element(self, at: int, bound: NDArray[np.float64], share: float) -> Element:
         entry, axes = int(self.entry[at]), self.expected.axes
@@ -134,4 +137,4 @@ class Comparison:
 def is_telling(expected: Expected, bound: NDArray[np.float64], part: Mask) -> bool:
     """Whether some bound is narrow enough that a result of zero, or of double, would fail."""
     size, room = np.abs(expected.value[part]), bound[part]
-    return bool((room < size / 2).any() or not room.any())
+    return bool(np.count_nonzero(room < size / 2) or not np.count_nonzero(room))

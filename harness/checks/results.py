@@ -101,7 +101,7 @@ def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
     if not any(verdict.failed for verdict in verdicts) or not reply.log:
         return verdicts
     return [
-        replace(v, evidence=v.evidence and replace(v.evidence, log=reply.log)) for v in verdicts
+        v._replace(evidence=v.evidence and replace(v.evidence, log=reply.log)) for v in verdicts
     ]
 
 

@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import psutil
 
@@ -45,14 +47,14 @@ class Subject:
     def names(self, role: Role, parameter: str) -> bool:
         return role in self.functions and parameter in self.functions[role].parameters.values()
 
-    @property
+    @cached_property
     def scope(self) -> Scope:
         """The forward function's parameters decide what varies; without one, another's do."""
         first: Function | None = next(iter(self.functions.values()), None)
         free = Scope.whole(self.op).free
         return Scope(self.op, free & set(first.parameters.values()) if first else free)
 
-    @property
+    @cached_property
     def gradient_needs_forward(self) -> bool:
         outputs = (self.names("gradient", output.name) for output in self.op.outputs)
         return self.functions["gradient"].autograd or any(outputs)
@@ -62,19 +64,23 @@ class Subject:
         gradient = self.functions.get("gradient")
         return bool(gradient and (gradient.autograd or self.names("gradient", "wrt")))
 
-    def call_ahead(self, calls: Sequence[tuple[Request, str]]) -> None:
-        """Make small calls in one go, and keep their replies for `call`.
+    @contextmanager
+    def calling_ahead(self, calls: Sequence[tuple[Request, str]]) -> Iterator[None]:
+        """Make small calls while the body does other work, and keep their replies for `call`.
 
         Waking the other process for each would take longer than most of them do.
         """
         requests = [r for r, clause in calls if not self._obstacle(r, clause, r.case.elements, 0.0)]
         tainted = self.worker.tainted
-        replies = self.worker.call_all(requests) if requests else []
-        self._ahead = {
-            request: reply
-            for request, reply in zip(requests, replies, strict=False)
-            if not (tainted and reply.outcome == "crash")
-        }
+        replies = self.worker.submit(requests) if requests else list
+        try:
+            yield
+        finally:
+            self._ahead = {
+                request: reply
+                for request, reply in zip(requests, replies(), strict=False)
+                if not (tainted and reply.outcome == "crash")
+            }
 
     def call(self, request: Request, clause: str) -> Reply:
         role, case = request.role, request.case

@@ -70,15 +70,25 @@ class Trial:
 
 
 def examined(subject: Subject, trials: Iterable[Trial]) -> Iterator[tuple[Trial, list[Verdict]]]:
-    """Each trial with its verdicts, in order."""
+    """Each trial with its verdicts, in order. One batch is called while the next is worked out."""
+    batches = _batches(subject, trials)
+    batch, calls = next(batches)
+    while batch:
+        with subject.calling_ahead(calls):
+            following = next(batches)
+        yield from ((trial, examine(subject, trial)) for trial in batch)
+        batch, calls = following
+
+
+def _batches(
+    subject: Subject, trials: Iterable[Trial]
+) -> Iterator[tuple[list[Trial], list[tuple[Request, str]]]]:
+    """Trials, with those of their calls that can be made ahead. The last batch is empty."""
     for is_simple, run in groupby(trials, _is_simple):
         while batch := list(islice(run, _BATCH if is_simple else 1)):
-            if is_simple:
-                wanted = [t for t in batch if _applies(subject, t) and _is_reached(t)]
-                subject.call_ahead(
-                    [(results.request(t.problem, t.role), _label(t)) for t in wanted]
-                )
-            yield from ((trial, examine(subject, trial)) for trial in batch)
+            wanted = [t for t in batch if is_simple and _applies(subject, t) and _is_reached(t)]
+            yield batch, [(results.request(t.problem, t.role), _label(t)) for t in wanted]
+    yield [], []
 
 
 def _is_simple(trial: Trial) -> bool:
@@ -198,4 +208,4 @@ def _as_variation(
         again = _called(subject, Trial(trial.probe, trial.problem.varied(plain)))
         if any(v.status != "pass" and is_core(v) and v.note != TOO_WIDE for v in again):
             return verdicts
-    return [replace(v, claim=Claim(check, clause)) if is_core(v) else v for v in verdicts]
+    return [v._replace(claim=Claim(check, clause)) if is_core(v) else v for v in verdicts]

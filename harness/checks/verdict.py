@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ from .problem import Expectation, Problem
 TOO_WIDE = "the error bound is too wide to mean anything"
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """A clause under one check.
 
     A case may fall under several particular clauses. Its failure is then put down to this
@@ -43,8 +43,7 @@ class Evidence:
     worst: Element | None = None
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """`share` is the largest error over its bound. `note` says why it was not judged."""
 
     claim: Claim

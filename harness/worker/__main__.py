@@ -29,10 +29,10 @@ _PR_SET_PDEATHSIG = 1
 
 
 @contextlib.contextmanager
-def _memory_limit(extra: int | None) -> Iterator[None]:
+def _memory_limit(extra: int) -> Iterator[None]:
     """Make a kernel that wants more than there is raise, before the system starts killing."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
-    if extra and sys.platform == "linux" and before[0] == resource.RLIM_INFINITY:
+    if sys.platform == "linux" and before[0] == resource.RLIM_INFINITY:
         resource.setrlimit(
             resource.RLIMIT_DATA, (psutil.Process().memory_info().data + extra, before[1])
         )
@@ -86,7 +86,8 @@ def main(descriptor: int) -> None:
             except UsageError as error:
                 answer = str(error)
         elif caller and isinstance(message, Request):
-            with _memory_limit(message.memory_limit):
+            limit = message.memory_limit
+            with _memory_limit(limit) if limit else contextlib.nullcontext():
                 answer = caller.serve(message)
         elif caller and isinstance(message, Timing):
             answer = measure(caller, message)

@@ -1,7 +1,9 @@
 """Tensors in guarded memory: making them, seeing what a call did to them, and packing results."""
 
+import ctypes
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,17 @@ _WATCHED_BYTES = 4 << 20
 _MOST_OTHERS = 1 << 22
 
 
+@lru_cache(maxsize=256)
+def _placing(layout: Layout | None, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:
+    return (layout or Layout.plain(len(shape))).place(shape)
+
+
 def guarded(shape: tuple[int, ...], dtype: Any, layout: Layout | None) -> tuple[Any, Geometry]:
     """An aligned flat buffer that is poison wherever the tensor will not lie."""
-    strides, offset, length = (layout or Layout.plain(len(shape))).place(shape)
+    strides, offset, length = _placing(layout, shape)
     size = length * dtype.itemsize + 2 * GUARD_BYTES
     raw = np.empty(size + _ALIGNMENT, np.uint8)
-    raw = raw[-raw.ctypes.data % _ALIGNMENT :][:size]
+    raw = raw[-ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _ALIGNMENT :][:size]
     if layout or size <= _WATCHED_BYTES:
         raw.fill(POISON)
     else:
@@ -39,7 +46,7 @@ def guarded(shape: tuple[int, ...], dtype: Any, layout: Layout | None) -> tuple[
 
 def filled(array: Array) -> tuple[NDArray[Any], Geometry]:
     buffer, geometry = guarded(array.shape, array.values.dtype, array.layout)
-    target = view(buffer, replace(geometry, readonly=False))
+    target = view(buffer, geometry, writable=True)
     for index, block in array.chunks():
         target[index] = block
     return buffer, geometry
@@ -81,7 +88,7 @@ class Watched:
         if self.geometry is None or self.placed.storage is None:
             return Change(int(changed.sum()), 0)
         own = np.zeros(memory.size, bool)
-        view(own, replace(self.geometry, readonly=False))[...] = True
+        view(own, self.geometry, writable=True)[...] = True
         if len(changed) < len(own):
             own = np.concatenate([own[: len(changed) // 2], own[-len(changed) // 2 :]])
         return Change(int((changed & own).sum()), int((changed & ~own).sum()))
@@ -90,7 +97,7 @@ class Watched:
         """The tensor's elements now, even if the call gave the tensor itself another shape."""
         if self.geometry is None or self.placed.storage is None:
             return self._memory(arrays)
-        return view(self._memory(arrays), replace(self.geometry, readonly=True))
+        return view(self._memory(arrays), self.geometry)
 
     def span(self, arrays: Arrays) -> tuple[int, int] | None:
         whole = self.placed.tensor if self.placed.storage is None else self.placed.storage

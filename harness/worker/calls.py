@@ -142,8 +142,7 @@ class Caller:
         for made in self.allocations.made:
             if (change := made.change(_NUMPY)) and change.outside:
                 changes["a result"] = replace(change, inside=0)
-        reply = replace(
-            reply,
+        reply = reply._replace(
             changes=changes,
             spans={name: span for name, w in watched.items() if (span := w.span(arrays))},
             after=self._written(op, request) if request.role == "in_place" else None,

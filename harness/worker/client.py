@@ -9,8 +9,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from ..errors import UsageError
 from .protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
 
 LOG_LIMIT = 2000
+_CHUNK_BYTES = 1 << 16
 
 # Importing a framework can take longer than any one call should.
 _LEAST_LOAD_SECONDS = 30.0
@@ -78,31 +79,45 @@ class Worker:
         return self._process.pid if self._process else None
 
     def call(self, message: Request | Timing, timeout: float | None = None) -> Reply:
-        return self.call_all([message], timeout)[0]
+        reply = self.submit([message], timeout)()[0]
+        return reply._replace(log=self._log() + reply.log) if self._printed else reply
 
-    def call_all(
+    def submit(
         self, messages: Sequence[Request | Timing], timeout: float | None = None
-    ) -> list[Reply]:
-        """Make calls in order, each with its own time-out, up to the first that ends the worker."""
+    ) -> Callable[[], list[Reply]]:
+        """Start calls in order. The function returned must be called before any other call is made.
+
+        It gives their replies, up to the first call that ends the worker. Each has its own time-out.
+        What was printed cannot be told apart by call, so only a crash or a time-out gets it.
+        """
         if self._abandoned:
-            return [_ABANDONED]
+            return lambda: [_ABANDONED]
         if self._process is None:
             self._start()
-        timeout = timeout or self.timeout
+        limit = timeout or self.timeout
+        try:
+            self._send(list(messages), limit)
+        except _Lost as lost:
+            ended = self._last_reply(lost, limit)
+            return lambda: [ended]
+        return partial(self._replies, len(messages), limit)
+
+    def _replies(self, count: int, timeout: float) -> list[Reply]:
         replies: list[Reply] = []
         try:
-            self._send(list(messages), timeout)
-            while len(replies) < len(messages) and self._process:
-                reply: Reply = self._answer(timeout)
-                replies.append(
-                    replace(reply, log=self._log() + reply.log) if self._printed else reply
-                )
-                if reply.restart:
+            while len(replies) < count and self._process:
+                replies.append(self._answer(timeout))
+                if replies[-1].restart:
                     self.stop()
         except _Lost as lost:
-            ended = Reply("timeout" if lost.hung else "crash", self._ending(lost, timeout))
-            replies.append(_ABANDONED if self._abandoned else replace(ended, log=self._log()))
+            replies.append(self._last_reply(lost, timeout))
         return replies
+
+    def _last_reply(self, lost: _Lost, timeout: float) -> Reply:
+        message, log = self._ending(lost, timeout), self._log()
+        self._printed = b""
+        ended = Reply("timeout" if lost.hung else "crash", message, log=log)
+        return _ABANDONED if self._abandoned else ended
 
     def switch(self, load: Load) -> None:
         """Load another plug-in in the same process. Only for those that leave no trace in it."""
@@ -130,6 +145,7 @@ class Worker:
 
     def _start(self) -> Description:
         self._channel, theirs = socket.socketpair()
+        self._received = bytearray()
         self._output, their_output = os.pipe()
         environment = {**self._environment, **os.environ, **self.load.source.environment}
         # -P keeps the working folder, and a user's own spec.py or random.py, off the path.
@@ -164,6 +180,7 @@ class Worker:
         return answer
 
     def _send(self, message: object, timeout: float) -> None:
+        self._printed = b""
         try:
             self._channel.settimeout(timeout)
             self._channel.sendall(encode(message))
@@ -171,7 +188,6 @@ class Worker:
             raise _Lost(hung=isinstance(error, TimeoutError)) from error
 
     def _answer(self, timeout: float) -> Any:
-        self._printed = b""
         last = time.monotonic() + _COMPILING_TIMEOUTS * timeout
         try:
             while True:
@@ -184,25 +200,25 @@ class Worker:
 
     def _receive(self, size: int, deadline: float) -> bytearray:
         assert self._process
-        data, filled = bytearray(size), 0
         watched = [self._channel.fileno(), self._output]
-        while filled < size:
+        while len(self._received) < size:
             ready = select.select(watched, [], [], 0.1)[0]
             if self._output in ready and not self._drain():
                 watched.pop()
             if watched[0] in ready:
-                count = self._channel.recv_into(memoryview(data)[filled:])
-                if not count:
+                if not (chunk := os.read(watched[0], _CHUNK_BYTES)):
                     raise _Lost(hung=False)
-                filled += count
+                self._received += chunk
             elif self._process.poll() is not None:  # A child of its own may hold the socket open.
                 raise _Lost(hung=False)
             elif time.monotonic() > deadline:
                 raise _Lost(hung=True)
+        data = self._received[:size]
+        del self._received[:size]
         return data
 
     def _drain(self) -> bool:
-        chunk = os.read(self._output, 1 << 16)
+        chunk = os.read(self._output, _CHUNK_BYTES)
         self._printed = (self._printed + chunk)[-LOG_LIMIT:]
         return bool(chunk)
 

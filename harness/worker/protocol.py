@@ -3,8 +3,8 @@
 import pickle
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,8 +76,7 @@ class Timing:
     traffic: tuple[Literal["read", "copy"], int] | None = None
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     """A returned tensor, packed without loss.
 
     `packed` has the first element that holds each stored entry. Elements whose bits differ from
@@ -107,8 +106,7 @@ class Change:
     outside: int
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     """`results` has one entry for each output or gradient returned; text describes a non-tensor."""
 
     outcome: Outcome
@@ -119,8 +117,8 @@ class Reply:
     malformed: str = ""
     shapes: tuple[tuple[int | str, ...] | None, ...] = ()
     equalities: tuple[tuple[int | str, int | str], ...] = ()
-    changes: Mapping[str, Change] = field(default_factory=dict)
-    spans: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    changes: Mapping[str, Change] = {}
+    spans: Mapping[str, tuple[int, int]] = {}
     after: Result | None = None
     earlier_spans: tuple[tuple[int, int], ...] = ()
     earlier_changed: bool = False

@@ -41,9 +41,21 @@ def allocator(
         # Sizes are rounded up by at most a sixteenth, so that similar shapes share blocks.
         grain = 1 << (size.bit_length() - 5)
         return partial(_recycled, -(-size // grain) * grain + _PAGE, shape, dtype, strides)
+    if size > MOST_BYTES_KEPT // 2:
+        return partial(_instead_of_blocks, shape, dtype, strides)
     if strides is None or len(shape) < 2 or not size:
         return partial(np.empty, shape, dtype)
     return lambda: np.ndarray(shape, dtype, None, 0, strides)
+
+
+def _instead_of_blocks(
+    shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...] | None
+) -> Array:
+    """An array too large to keep is a sign that memory is wanted, so the blocks are let go."""
+    if _lock.acquire(blocking=False):
+        _blocks.clear()
+        _lock.release()
+    return np.ndarray(shape, dtype, None, 0, strides)
 
 
 def _recycled(

@@ -12,7 +12,7 @@ from ...spec.validation import check_indices, check_out_grad
 from .buffers import Array, allocator
 from .calls import Layout, Shape, check, memoised, tensor, wanted
 from .elementwise import zeros
-from .native import sigmoids, staging, trees
+from .native import row_sums, sigmoids, staging, trees
 from .native.compiling import address
 from .native.formats import CODES
 from .native.threads import POOL
@@ -22,6 +22,7 @@ from .tiling import runner
 _INPUTS = ("x", "label", "w", "bias", "path", "code")
 _GRAIN = 1 << 15  # Multiplications that are worth a task.
 _MOST_TASKS = 64
+_BLOCK = 48  # Steps whose rows of w are still in the cache when x's gradient needs them again.
 
 
 def hsigmoid_loss(
@@ -81,7 +82,7 @@ def hsigmoid_loss_grad(
             rows, values = np.empty(count, np.int64), allocator((count, weights.shape[1]), dtype)()
         elif for_w:
             values = zeros(weights.shape, dtype)()
-        plan.over_nodes(work, features, None, None, None, values, bias_grad, rows)
+        plan.over_nodes(work, features, None, None, grads, values, bias_grad, rows)
     return x_grad, values if rows is None or values is None else (rows, values), bias_grad
 
 
@@ -145,26 +146,28 @@ def _plan(
     tree = trees.Tree(samples=samples, features=features, depth=depth, nodes=w.shape[0])
     tree.classes, tree.limit = 0 if path else int(num_classes), LOGIT_LIMIT
     tree.pool, tree.copy = POOL.address, address(staging.copier(dtype.itemsize))
-    sample_task, node_task, combine = sigmoids.specialised(CODES[dtype.name])
-    tree.sample_task = address(sample_task)
+    tree.sample_task = address(sigmoids.specialised(CODES[dtype.name]))
     if backward:
-        tree.node_task, tree.combine = address(node_task), address(combine)
-    tree.x_pitch, tree.x_step = x.strides
-    tree.w_pitch, tree.w_step = w.strides
+        tree.node_task, tree.combine = map(address, row_sums.specialised(CODES[dtype.name]))
+    tree.x_pitch, tree.w_pitch = x.strides[0], w.strides[0]
+    tree.x_step, tree.w_step = (one.strides[1] if features > 1 else dtype.itemsize for one in (x, w))
     tree.path_pitch, tree.path_step = _strides(path)
     tree.code_pitch, tree.code_step = _strides(code)
     tree.label_step, tree.bias_step, tree.grad_step = (
         _strides(one)[0] for one in (label, bias, out_grad)
     )
     tree.tasks = max(min(steps * (features + 64) // _GRAIN, samples, _MOST_TASKS), 1)
-    tree.row_bytes, tree.path_bytes = _row_bytes(features), _row_bytes(depth)
-    tree.seat_bytes = 24 * LANES + 2 * tree.row_bytes + 5 * tree.path_bytes
+    tree.block = max(_BLOCK // max(depth, 1), 1)
+    tree.row_bytes, tree.block_bytes = _row_bytes(features), _row_bytes(tree.block * depth + LANES)
+    tree.terms_at = 8 * LANES + 2 * tree.row_bytes + 2 * tree.block_bytes
+    tree.seat_bytes = tree.terms_at + 3 * _row_bytes(max(depth, trees.CHUNK))
 
     words = steps
     if backward:
-        # The spare table is first the sort's, and then holds three words for each step.
-        lengths = {"slopes": steps, "weights": samples, "order": steps + 1, "spare": 3 * steps + 1}
-        for name, length in (lengths | {"starts": max(steps, trees.BUCKETS) + 2}).items():
+        groups = min(steps, w.shape[0])
+        lengths = {"slopes": steps, "order": steps + 1, "spare": steps + 1}
+        lengths["starts"] = max(groups, trees.BUCKETS) + 3
+        for name, length in lengths.items():
             setattr(tree, f"{name}_at", 8 * words)
             words += length
     parallel = tree.tasks > 1

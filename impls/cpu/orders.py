@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,7 @@ class Order:
             return self.dtype.itemsize >= 4 or not self.paired
         return self.dtype.itemsize >= 4 and 0 < abs(self.p - 1) <= 4 and abs(self.p) >= 2.0**-4
 
+    @lru_cache(maxsize=64)  # noqa: B019
     def fields(self, gradient: bool) -> dict[str, Any]:
         """The plan's fields for the arithmetic."""
         p, (reduce_kind, map_kind) = self.p, self.kinds

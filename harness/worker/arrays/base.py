@@ -3,8 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -13,8 +12,7 @@ class Inexpressible(Exception):
     """The framework cannot express this layout, dtype or step. The case is not exercised."""
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     """A tensor's place in a flat buffer, counted in elements. Strides may be negative or zero."""
 
     shape: tuple[int, ...]
@@ -23,8 +21,7 @@ class Geometry:
     readonly: bool = False
 
 
-@dataclass(frozen=True)
-class Placed:
+class Placed(NamedTuple):
     """A native tensor, and the flat native buffer (guard bands included) that it is a view of.
 
     `storage` is None where the framework's tensors own their memory and cannot be views.

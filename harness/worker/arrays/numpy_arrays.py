@@ -9,17 +9,14 @@ from numpy.typing import NDArray
 from .base import Arrays, Geometry, Placed
 
 
-def view(buffer: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
+def view(buffer: NDArray[Any], geometry: Geometry, writable: bool = False) -> NDArray[Any]:
     """The array that a geometry describes, over a flat buffer."""
+    shape, strides, offset, readonly = geometry
     size = buffer.itemsize
-    array: NDArray[Any] = np.ndarray(
-        geometry.shape,
-        buffer.dtype,
-        buffer.view(np.uint8).data,
-        geometry.offset * size,
-        tuple(stride * size for stride in geometry.strides),
-    )
-    array.flags.writeable = not geometry.readonly
+    steps = [stride * size for stride in strides]
+    array = np.ndarray(shape, buffer.dtype, buffer.view(np.uint8), offset * size, steps)
+    if readonly and not writable:
+        array.flags.writeable = False
     return array
 
 

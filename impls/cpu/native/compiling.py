@@ -24,7 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _lock = threading.RLock()
-_kernels: dict[tuple[object, ...], Any] = {}
+_kernels: dict[object, Any] = {}
+_addresses: dict[object, int] = {}
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of a compilation would inherit Numba's lock, held for ever.
@@ -61,8 +62,11 @@ def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 def address(function: Callable[..., int]) -> int:
     """The address of a compiled kernel. A closure is compiled once for each set of constants."""
-    signature = types.int64(*[types.int64] * function.__code__.co_argcount)
-    return int(_compiled(function, numba.cfunc, signature).address)
+    key = _key(function)
+    if key not in _addresses:
+        signature = types.int64(*[types.int64] * function.__code__.co_argcount)
+        _addresses[key] = int(_compiled(function, numba.cfunc, signature).address)
+    return _addresses[key]
 
 
 def entry_point(function: Callable[..., int], signature: Any) -> Callable[..., int]:
@@ -71,13 +75,17 @@ def entry_point(function: Callable[..., int], signature: Any) -> Callable[..., i
     return cast(Callable[..., int], dispatcher.get_overload(signature))
 
 
+def _key(function: Callable[..., int]) -> tuple[int, tuple[int, ...]]:
+    constants = [int(cell.cell_contents) for cell in function.__closure__ or ()]
+    return id(function.__code__), tuple(constants)
+
+
 def _compiled(function: Callable[..., int], compiler: Any, signature: Any, **options: bool) -> Any:
-    constants = tuple(int(cell.cell_contents) for cell in function.__closure__ or ())
-    key = (function.__code__, constants)
+    key = _key(function)
     if key not in _kernels:
         with _lock:
             if key not in _kernels:
-                named = _named(function, constants)
+                named = _named(function, key[1])
                 try:
                     _kernels[key] = compiler(signature, cache=True, **_OPTIONS, **options)(named)
                 except (OSError, RuntimeError):  # No folder can hold the cache.

@@ -9,15 +9,17 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from .compiling import features, inline, primitive
 from .pointers import WORD, pointer, prefetch
-from .vectors import DOUBLES, LANES, SINGLES, lanes_of
+from .vectors import DOUBLES, LANES, SINGLES, lanes_of, shuffle
 
 FLOAT32, FLOAT64, FLOAT16, BFLOAT16 = range(4)
 CODES = {"float32": FLOAT32, "float64": FLOAT64, "float16": FLOAT16, "bfloat16": BFLOAT16}
 
-_SHORTS, _INTS = lanes_of(ir.IntType(16)), lanes_of(ir.IntType(32))
+_INT = ir.IntType(32)
+_SHORTS, _INTS = lanes_of(ir.IntType(16)), lanes_of(_INT)
 _SINGLES, _DOUBLES = lanes_of(ir.FloatType()), lanes_of(ir.DoubleType())
 _STORED = {FLOAT32: _SINGLES, FLOAT64: _DOUBLES, FLOAT16: _SHORTS, BFLOAT16: _SHORTS}
 
@@ -107,11 +109,22 @@ def _resized(builder: Any, value: Any, vector: Any) -> Any:
     return (builder.fpext if vector == _DOUBLES else builder.fptrunc)(value, vector)
 
 
-def _read(builder: Any, address: Any, format: int) -> Any:
-    stored = builder.load(pointer(builder, address, _STORED[format]), align=1)
+def _decoded(builder: Any, stored: Any, format: int) -> Any:
     if format in (FLOAT32, FLOAT64):
         return stored
     return (_from_float16 if format == FLOAT16 else _from_bfloat16)(builder, stored)
+
+
+def _encoded(builder: Any, value: Any, format: int) -> Any:
+    value = _resized(builder, value, _DOUBLES if format == FLOAT64 else _SINGLES)
+    if format in (FLOAT32, FLOAT64):
+        return value
+    return (_to_float16 if format == FLOAT16 else _to_bfloat16)(builder, value)
+
+
+def _read(builder: Any, address: Any, format: int) -> Any:
+    stored = builder.load(pointer(builder, address, _STORED[format]), align=1)
+    return _decoded(builder, stored, format)
 
 
 def _switch(builder: Any, format: Any, emit: Callable[[int], Any]) -> Any:
@@ -154,6 +167,57 @@ def load(_: Any, address: Any, format: Any, like: Any) -> Any:
 
 
 @primitive
+def load_first(_: Any, address: Any, count: Any, format: Any) -> Any:
+    """Up to a vector of elements as float64, with zeros after them. No more memory is touched."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        limit = builder.insert_element(_INTS(None), builder.trunc(args[1], _INT), _INT(0))
+        limits = shuffle(builder, limit, limit, [0] * LANES)
+        mask = builder.icmp_signed("<", _INTS(list(range(LANES))), limits)
+
+        def emit(code: int) -> Any:
+            vector, name = _STORED[code], ("f32", "f64", "i16", "i16")[code]
+            operands = [pointer(builder, args[0], vector), _INT(1), mask, vector(None)]
+            kind = ir.FunctionType(vector, [operand.type for operand in operands])
+            name = f"llvm.masked.load.v{LANES}{name}.p0"
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            stored = builder.call(function, operands)
+            return _resized(builder, _decoded(builder, stored, code), _DOUBLES)
+
+        return _switch(builder, args[2], emit)
+
+    return DOUBLES(types.int64, types.int64, types.int64), generate
+
+
+@primitive
+def load_one(_: Any, address: Any, format: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def emit(code: int) -> Any:
+            one = builder.load(pointer(builder, args[0], _STORED[code].element), align=1)
+            stored = builder.insert_element(_STORED[code](None), one, _INT(0))
+            wide = _resized(builder, _decoded(builder, stored, code), _DOUBLES)
+            return builder.extract_element(wide, _INT(0))
+
+        return _switch(builder, args[1], emit)
+
+    return types.float64(types.int64, types.int64), generate
+
+
+@primitive
+def store_one(_: Any, address: Any, value: Any, format: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def emit(code: int) -> None:
+            wide = builder.insert_element(_DOUBLES(None), args[1], _INT(0))
+            one = builder.extract_element(_encoded(builder, wide, code), _INT(0))
+            builder.store(one, pointer(builder, args[0], one.type), align=1)
+
+        _switch(builder, args[2], emit)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.float64, types.int64), generate
+
+
+@primitive
 def load_difference(_: Any, left: Any, right: Any, format: Any) -> Any:
     """One vector minus another, as float64. Narrower formats subtract in float32."""
 
@@ -173,9 +237,7 @@ def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         def emit(code: int) -> None:
-            stored = _resized(builder, args[1], _DOUBLES if code == FLOAT64 else _SINGLES)
-            if code in (FLOAT16, BFLOAT16):
-                stored = (_to_float16 if code == FLOAT16 else _to_bfloat16)(builder, stored)
+            stored = _encoded(builder, args[1], code)
             target = pointer(builder, args[0], stored.type)
             alignment = 2 * LANES if code in (FLOAT16, BFLOAT16) else 64
             mask = builder.select(args[3], WORD(alignment - 1), WORD(-1))

@@ -96,16 +96,6 @@ def struct_view(structure: type[ctypes.Structure]) -> Callable[[int], Any]:
 
 
 @primitive
-def address_of(_: Any, view: Any) -> Any:
-    """The address behind a structure or an array of words."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return args[0] if isinstance(view, StructType) else builder.ptrtoint(args[0], WORD)
-
-    return types.int64(view), generate
-
-
-@primitive
 def call(_: Any, function: Any, *arguments: Any) -> Any:
     """Call the kernel at an address."""
 

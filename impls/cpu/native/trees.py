@@ -21,6 +21,7 @@ X_GRAD = FIRST
 W_GRAD, BIAS_GRAD, SPARSE_ROWS = FIRST, SECOND, SECOND + 1
 
 BAD_INDEX = 1
+CHUNK = 256  # The steps through one node that are gathered at a time.
 _DIGIT = 9
 BUCKETS = 1 << _DIGIT
 
@@ -29,13 +30,13 @@ class Tree(ctypes.Structure):
     """All that follows from a call's shapes, strides and dtype. Strides are in bytes."""
 
     _fields_ = fields(
-        "pool copy sample_task node_task combine samples features depth nodes classes tasks "
+        "pool copy sample_task node_task combine samples features depth nodes classes tasks block "
         "x_pitch x_step w_pitch w_step bias_step grad_step label_step "
         "path_pitch path_step code_pitch code_step "
         # Offsets in the workspace, which starts with the steps.
-        "slopes_at weights_at order_at spare_at starts_at "
-        # Lengths in one thread's scratch space.
-        "row_bytes path_bytes seat_bytes",
+        "slopes_at order_at spare_at starts_at "
+        # A thread's scratch space has a vector, two rows, two blocks of steps, and then terms.
+        "row_bytes block_bytes terms_at seat_bytes",
         "limit",
     )
 
@@ -110,7 +111,7 @@ def group(address: int, table: int, threads: int) -> int:
     tree, work = as_tree(address), words(table)[WORK]
     steps, starts = words(work), words(work + tree.starts_at)
     passes = 0
-    while tree.nodes >> (_DIGIT * passes) > 0 and _DIGIT * (passes + 1) < 64:
+    while tree.nodes - 1 >> (_DIGIT * passes) > 0 and _DIGIT * (passes + 1) < 64:
         passes += 1
     source, target = work + tree.order_at, work + tree.spare_at
     if passes & 1:

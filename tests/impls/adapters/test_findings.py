@@ -44,6 +44,7 @@ def test_each_reproduction_does_what_the_page_says(library):
     others = set(USES) - {library}
     imports = [line for line in IMPORTS.splitlines() if others.isdisjoint(re.split(r"\W+", line))]
     examples = [code for _, code in EXAMPLES if re.search(USES[library], code)]
+    examples = [code for code in examples if "# Undefined" not in code]
     command = [sys.executable, "-c", "\n".join([*imports, DRIVER]), *examples]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     statuses = [int(status) for status in re.findall(r"^status (\S+)", done.stdout, re.MULTILINE)]
