@@ -103,7 +103,14 @@ class Examiner:
         dtypes, scope = subject.worker.description.implementation.dtypes, subject.scope
         outcome = Outcome(kernel, baseline_fails=False)
         suites = [Suite(subject.definition, scope, dtype) for dtype in dtypes]
-        rounds = [[self._shared((scope.free, s.dtype), s.fixed_trials()) for s in suites]]
+        stages = enumerate(zip(*(suite.fixed_trials() for suite in suites), strict=True))
+        rounds = [
+            [
+                self._shared((scope.free, dtype, "fixed", at), trials)
+                for at, stage in stages
+                for dtype, trials in zip(dtypes, stage, strict=True)
+            ]
+        ]
         rounds += [
             [
                 self._shared((scope.free, s.dtype, seed), replace(s, seed=seed).drawn_trials())

@@ -17,6 +17,7 @@ from .checks import results
 from .checks.compare import is_telling
 from .checks.problem import Problem
 from .checks.trial import Trial
+from .worker.protocol import Role
 
 Effort = Literal["quick", "standard", "deep"]
 
@@ -73,9 +74,9 @@ class Suite:
         """Invalid calls come last, as one that gets through may corrupt memory."""
         return chain(self._small(), self.drawn_trials(), self._large(), self._invalid())
 
-    def fixed_trials(self) -> Iterator[Trial]:
-        """Those that no seed changes, short of deep effort, with the costly ones last."""
-        return chain(self._small(), self._invalid(), self._large())
+    def fixed_trials(self) -> list[Iterator[Trial]]:
+        """Those that no seed changes, short of deep effort, in groups from cheap to costly."""
+        return [self._small(), self._invalid(), self._large()]
 
     def drawn_trials(self) -> Iterator[Trial]:
         from .cases import drawn  # Importing Hypothesis is slow.
@@ -139,16 +140,16 @@ class Suite:
                 yield problem
 
     def _tame(self, recipe: Recipe, random: Random) -> Problem | None:
-        fallback = None
+        best, most = None, -1
         binades = math.log2(max(recipe.form.lengths, default=2))
-        for share in (0.0, 0.27, 0.5, 0.0, 0.6):
+        for share in (0.0, 0.27, 0.5, 0.39, 0.0, 0.6):
             smaller = replace(recipe, binades=-round(share * binades), balance=1)
             problem = self._problem(smaller, random)
-            if problem and problem.forward:
-                if _tells_at_core(problem):
-                    return problem
-                fallback = fallback or problem
-        return fallback
+            if problem and problem.forward and (told := _told_at_core(problem)) > most:
+                best, most = problem, told
+                if told == 2:
+                    break
+        return best
 
     def _huge(self) -> Iterator[Trial]:
         reduces = False
@@ -258,10 +259,13 @@ class Suite:
         forms += [Form(2, (0,), least=2), Form(2, (1031,), 0, least=2, most=3), Form(2, most=1)]
         plain = self._plain(islice(cycle(forms), max(number // 12, 2)))
         # Each form comes once with every optional input and once with none.
-        recipes = (
+        recipes = [
             replace(recipe, optional=bool((at + at // len(forms)) % 2) if at < 12 else None)
             for at, recipe in enumerate(plain)
-        )
+        ]
+        for at in (0, -1):  # However few there are, each flag is once off and once on.
+            flags = attributes.flags(self.scope)[at]
+            recipes[-at] = replace(recipes[-at], pinned=recipes[-at].pinned | flags)
         bases = [
             problem.case if problem.differentiable else problem.case.forward_only()
             for problem in self._problems(recipes, "invalid")
@@ -279,14 +283,21 @@ class Suite:
                 yield Trial("invalid", Problem(self.definition, backward))
 
 
-def _tells_at_core(problem: Problem) -> bool:
-    assert problem.forward
-    expected, clauses = problem.forward.results[0], problem.op.all_clauses
-    assert expected
+def _told_at_core(problem: Problem) -> int:
+    """0 if the values would show no fault at core, 1 if only they would, and otherwise 2."""
+    if not _tells_at_core(problem, "forward"):
+        return 0
+    return 2 if problem.gradient is None or _tells_at_core(problem, "gradient") else 1
+
+
+def _tells_at_core(problem: Problem, role: Role) -> bool:
+    expectation, clauses = results.expectation_of(problem, role), problem.op.all_clauses
+    assert expectation
+    position, expected = next((at, e) for at, e in enumerate(expectation.results) if e)
     bound = expected.bound if expected.tight is None else expected.tight
     return any(
         all(name in clauses and clauses[name].level == "core" for name in names)
         and part.any()
         and is_telling(expected, bound, part)
-        for names, part in results.parts(problem, "forward", 0)
+        for names, part in results.parts(problem, role, position)
     )

@@ -86,10 +86,7 @@ class Evaluation:
         self.arithmetic = arithmetic = Arithmetic(format, strict)
         op = definition.operator
         shapes = {name: geometry.lengths(axes) for name, (axes, _) in inputs.items()}
-        self._call = ", ".join(
-            [f"{name} of shape {list(shape)}" for name, shape in shapes.items()]
-            + [f"{name}={value}" for name, value in attributes.items()]
-        )
+        self._shapes, self._attributes = shapes, attributes
         with self._blaming("formula"):
             self._arguments: dict[str, Any] = dict.fromkeys(input.name for input in op.inputs)
             for name, values in inputs.items():
@@ -153,9 +150,11 @@ class Evaluation:
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f", line {f.lineno}" for f in frames if Path(f.filename) == Path(file)]
+            call = [f"{name} of shape {list(shape)}" for name, shape in self._shapes.items()]
+            call += [f"{name}={value}" for name, value in self._attributes.items()]
             raise SpecError(
                 f"{file}{lines[-1] if lines else ''}: the {what} of {op.name} fails on "
-                f"{self._call}: {type(error).__name__}: {error}"
+                f"{', '.join(call)}: {type(error).__name__}: {error}"
             ) from error
         finally:
             CURRENT.reset(token)

@@ -15,6 +15,7 @@ from .grid import ABSENT, Grid
 
 Operand = Union["Tensor", float]
 Pullback = Callable[["Tensor"], "Tensor"]
+_Back = Callable[["Tensor", "Tensor"], "Tensor"]
 Over = int | Sequence[int] | None
 
 _serials = count()
@@ -262,7 +263,7 @@ def step(
     rule: Callable[..., Number],
     operands: Sequence[Operand],
     costs: Sequence[str],
-    *backs: Callable[[Tensor, Tensor], Tensor],
+    *backs: _Back,
     new: bool = True,
 ) -> Tensor:
     """One elementwise step. Each of `backs` takes (gradient, result) to one operand's gradient."""
@@ -275,7 +276,7 @@ def step(
         rule, [each.grid for each in tensors], *(rates[c] for c in costs), new=new and not fixed
     )
 
-    def pullback(source: Tensor, back: Callable[[Tensor, Tensor], Tensor]) -> Pullback:
+    def pullback(source: Tensor, back: _Back) -> Pullback:
         def pull(g: Tensor) -> Tensor:
             flow = back(g, Tensor(values)).grid
             data = [a if a is ABSENT else b for a, b in zip(g.grid.data, flow.data, strict=True)]

@@ -106,8 +106,10 @@ class Array:
             values = values.take(entries(inner, np.arange(inner.length)), inner_at)
         across = max(self.size // outer.length, 1)
         span = min(max(_CHUNK_ELEMENTS // across // outer.period, 1) * outer.period, outer.length)
-        block = values.take(np.arange(span) % outer.period, at)
         lead = (slice(None),) * at
+        tile = values[(*lead, slice(outer.period))]
+        repeats = [-(-span // outer.period) if axis == at else 1 for axis in range(values.ndim)]
+        block = np.tile(tile, repeats)
         planted: dict[int, list[int]] = {}
         for position in outer.positions:
             planted.setdefault(position - position % span, []).append(position)

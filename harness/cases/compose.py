@@ -6,6 +6,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Stretch, lengths, stored
@@ -13,7 +14,7 @@ from ...spec import Axis, Input, Real, Size, SpecError
 from ...spec.dtypes import FORMATS
 from ...spec.signature import call_by_name, draw_index
 from . import attributes, extents, layouts
-from .case import OUT_GRAD, Array, Case, cast
+from .case import OUT_GRAD, Array, Case, cast, dtype_name
 from .extents import Extents, Form
 from .structure import Scope, output_axes, refusal_of
 from .values import FAMILIES, RELATIONS, SCALABLE, SUBNORMAL, Source, Values, related
@@ -54,14 +55,15 @@ class Recipe:
 
 def compose(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case | None:
     """A valid case with an out_grad, or None if the declaration admits no such case."""
+    rng = np.random.default_rng(random.getrandbits(24))
     for _ in range(_ATTEMPTS):
-        case = _draft(scope, dtype, recipe, random)
+        case = _draft(scope, dtype, recipe, random, rng)
         if refusal_of(scope.op, case):
             continue
         # A case that a convention governs says nothing about the mathematics, so have few.
         if _is_conventional(scope, case) and 0 not in recipe.form.lengths and random.randrange(6):
             continue
-        case = case.with_tensors(out_grad=_out_grad(scope, case, recipe, random))
+        case = case.with_tensors(out_grad=_out_grad(scope, case, recipe, random, rng))
         placed: Case | None = case
         if recipe.layouts == ("shared",):
             placed = layouts.sharing(case, scope.op.floating, random)
@@ -74,13 +76,12 @@ def compose(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case | 
 
 def _is_conventional(scope: Scope, case: Case) -> bool:
     arguments = {**dict.fromkeys(i.name for i in scope.op.inputs), **case.shapes, **case.attributes}
-    return any(
-        clause.when and clause.level != "core" and call_by_name(clause.when, arguments)
-        for clause in scope.op.all_clauses.values()
-    )
+    clauses = scope.op.all_clauses.values()
+    tests = [clause.when for clause in clauses if clause.when and clause.level != "core"]
+    return any(call_by_name(when, arguments) for when in tests)
 
 
-def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case:
+def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random, rng: Generator) -> Case:
     op = scope.op
     present = [
         input
@@ -100,9 +101,8 @@ def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case:
     known |= {name: lengths(axes) for name, axes in shapes.axes.items()} | chosen
     known |= {name: lengths((extent,))[0] for name, extent in shapes.dimensions.items()}
 
-    seed = random.getrandbits(24)
     reals = [chosen[a.name] for a in op.attributes if isinstance(a, Real) and a.span != ()]
-    source = Source(np.random.default_rng(seed), FORMATS[dtype], reals)
+    source = Source(rng, FORMATS[dtype], reals)
     floating = {name: axes for name, axes in shapes.axes.items() if name in op.floating}
     with np.errstate(all="ignore"):
         data = _floating(floating, source, recipe, random)
@@ -117,8 +117,8 @@ def _draft(scope: Scope, dtype: str, recipe: Recipe, random: Random) -> Case:
     tensors = {
         input.name: Array(cast(data[input.name], dtype), shapes.axes[input.name])
         if input.indices is None
-        else drawn_indices(op.name, input, shapes.axes[input.name], known, Random(seed + at))
-        for at, input in enumerate(present)
+        else drawn_indices(op.name, input, shapes.axes[input.name], known, random)
+        for input in present
     }
     return Case(dtype, tensors, chosen)
 
@@ -173,7 +173,7 @@ def _floating(
             if (base := _counterpart(first, shape)) is not None:
                 values = related(relation, source, base.ravel(), values)
         largest = source.format.largest
-        data[name] = np.clip(values, -largest, largest).reshape(shape)
+        data[name] = np.minimum(np.maximum(values, -largest), largest).reshape(shape)
     return data
 
 
@@ -226,9 +226,9 @@ def drawn_indices(
         raise SpecError(f"{op} cannot draw {input.name} of shape {list(shape)}: {error}") from error
 
 
-def _out_grad(scope: Scope, case: Case, recipe: Recipe, random: Random) -> Array:
+def _out_grad(scope: Scope, case: Case, recipe: Recipe, random: Random, rng: Generator) -> Array:
     axes = output_axes(scope.op, case)
-    source = Source(np.random.default_rng(random.getrandbits(24)), FORMATS[case.dtype], ())
+    source = Source(rng, FORMATS[case.dtype], ())
     count = math.prod(stored(axes))
     family = random.choice(("band", "band", "normal", "sparse")) if count > 1 else "band"
     values = FAMILIES[family](source, count).reshape(stored(axes))
@@ -248,7 +248,7 @@ def companion(case: Case, floating: tuple[str, ...], seed: int = 0) -> Case:
     rng = np.random.default_rng(seed)
     changed = {}
     for name, array in case.tensors.items():
-        if name in (*floating, OUT_GRAD) and array.values.dtype.name in FORMATS:
+        if name in (*floating, OUT_GRAD) and dtype_name(array.values.dtype) in FORMATS:
             shape = array.values.shape
             fresh = rng.uniform(0.4, 1.9, shape) * rng.choice((-1.0, 1.0), shape)
             values = cast(fresh, array.values.dtype)

@@ -109,6 +109,7 @@ FEATURES: tuple[Feature, ...] = (
     lambda random: _plain(Form(rank=0, most=1)),
     _family("tiny"),
     _infinite,
+    lambda random: _plain(Form(2, least=3, most=3), plants=((-math.inf, random.choice(_PLACES)),)),
     _family("subnormal"),
     lambda random: _plain(_long(random), "normal"),
     _family("zeros"),

@@ -91,6 +91,8 @@ def traced_output(op: Operator, case: Case, traced: Mapping[str, list[Member]]) 
 
 def output_axes(op: Operator, case: Case) -> Axes:
     """The axes of the first output, and so of out_grad."""
+    if not any(array.stretched for array in case.tensors.values()):
+        return traced_output(op, case, {})  # type: ignore[return-value]
     long = {slot: members for slot, members in slots(op, case).items() if type(slot[1]) is Stretch}
     extents = {f"<{label}>": extent for label, extent in long}
     traced = {f"<{label}>": members for (label, _), members in long.items()}

@@ -22,10 +22,11 @@ class Source:
     landmarks: Sequence[float]
 
     def signs(self, count: int) -> Values:
-        return self.rng.integers(0, 2, count) * 2.0 - 1.0
+        return np.copysign(1.0, self.rng.random(count) - 0.5)
 
     def powers(self, low: float, high: float, count: int) -> Values:
-        return np.asarray(self.signs(count) * np.exp2(self.rng.uniform(low, high, count)))
+        signs, shares = self.rng.random((2, count))
+        return np.asarray(np.copysign(np.exp2(low + (high - low) * shares), signs - 0.5))
 
     def clustered(self, low: float, high: float, count: int) -> Values:
         """Values of one size, whose exponent is somewhere from low to high."""

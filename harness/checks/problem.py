@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -177,8 +178,8 @@ class Problem:
 
     def _expected(self, name: str, tensor: Tensor, arithmetic: Arithmetic) -> Expected:
         grid = tensor.grid
-        pairs = np.array(grid.data, np.float64).reshape(-1, 2)
-        value, bound = pairs[:, 0], pairs[:, 1] * SLACK
+        pairs = np.fromiter(chain.from_iterable(grid.data), np.float64, 2 * len(grid.data))
+        value, bound = pairs[::2], pairs[1::2] * SLACK
         if "range" in arithmetic.strict:  # Constants were not rounded to storage, but results are.
             own = np.abs(value) * SLACK * arithmetic.format.roundoff
             bound = np.where(bound > 0, np.maximum(bound, own), bound)

@@ -1,6 +1,5 @@
 """Tensors in guarded memory: making them, seeing what a call did to them, and packing results."""
 
-import ctypes
 import math
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +12,7 @@ from ...reference.axes import Axes, Stretch, lengths
 from ..cases.case import Array, Layout, dtype_name, first_positions
 from .arrays import Arrays
 from .arrays.base import Geometry, Placed
-from .arrays.numpy_arrays import view
+from .arrays.numpy_arrays import address, view
 from .protocol import Change, Result
 
 # As a float of any width these bytes are huge, so a kernel that reads them shows it.
@@ -35,7 +34,7 @@ def guarded(shape: tuple[int, ...], dtype: Any, layout: Layout | None) -> tuple[
     strides, offset, length = _placing(layout, shape)
     size = length * dtype.itemsize + 2 * GUARD_BYTES
     raw = np.empty(size + _ALIGNMENT, np.uint8)
-    raw = raw[-ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _ALIGNMENT :][:size]
+    raw = raw[-address(raw) % _ALIGNMENT :][:size]
     if layout or size <= _WATCHED_BYTES:
         raw.fill(POISON)
     else:

@@ -111,7 +111,7 @@ def _plan(
     fresh = dense(shape, order, dtype.itemsize)
     strides = dict.fromkeys(results, fresh) | {slot: given[slot].strides for slot in given}
     single = dtype.itemsize < 8 and all(_SINGLE.round(bound) == bound for bound in (lower, upper))
-    loop = address(maps.specialised(kind, CODES[dtype.name], single))
+    loop = address(maps.specialised(kind, CODES[dtype.char], single))
     fields = {"map_kind": kind, "map_loop": loop, "lower": lower, "upper": upper}
     run = planned(sweeps.map_panel, dtype, shape, order, order, strides, len(strides), **fields)
     return run, allocator(shape, dtype, fresh)

@@ -146,9 +146,9 @@ def _plan(
     tree = trees.Tree(samples=samples, features=features, depth=depth, nodes=w.shape[0])
     tree.classes, tree.limit = 0 if path else int(num_classes), LOGIT_LIMIT
     tree.pool, tree.copy = POOL.address, address(staging.copier(dtype.itemsize))
-    tree.sample_task = address(sigmoids.specialised(CODES[dtype.name]))
+    tree.sample_task = address(sigmoids.specialised(CODES[dtype.char]))
     if backward:
-        tree.node_task, tree.combine = map(address, row_sums.specialised(CODES[dtype.name]))
+        tree.node_task, tree.combine = map(address, row_sums.specialised(CODES[dtype.char]))
     tree.x_pitch, tree.w_pitch = x.strides[0], w.strides[0]
     tree.x_step, tree.w_step = (one.strides[1] if features > 1 else dtype.itemsize for one in (x, w))
     tree.path_pitch, tree.path_step = _strides(path)

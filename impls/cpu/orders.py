@@ -24,7 +24,7 @@ _KINDS = {
 
 
 def loop(kind: int, dtype: np.dtype[Any], paired: bool = False) -> int:
-    return address(loops.specialised(kind, CODES[dtype.name], int(paired)))
+    return address(loops.specialised(kind, CODES[dtype.char], int(paired)))
 
 
 def _halves(name: str, exact: Fraction) -> dict[str, float]:

@@ -174,7 +174,7 @@ def planned(
     kept = [axis for axis in axes if not axis.reduced]
     swept = [axis for axis in axes if axis.reduced]
 
-    plan = Plan(format=CODES[dtype.name], pool=POOL.address, unsigned=2**63 - 1, **fields)
+    plan = Plan(format=CODES[dtype.char], pool=POOL.address, unsigned=2**63 - 1, **fields)
     plan.program, plan.copy = address(program), address(staging.copier(itemsize))
     for kernel in (sweeps.task, sweeps.sweep, sweeps.part, sweeps.transfer):
         setattr(plan, kernel.__name__, address(kernel))

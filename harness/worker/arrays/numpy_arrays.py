@@ -1,5 +1,6 @@
 """NumPy arrays, which a plug-in gets unless it asks for another kind."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,11 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from .base import Arrays, Geometry, Placed
+
+
+def address(array: NDArray[Any]) -> int:
+    """Where a writable, contiguous array starts. NumPy's own ways to ask are slow."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.reshape(-1).view(np.uint8).data))
 
 
 def view(buffer: NDArray[Any], geometry: Geometry, writable: bool = False) -> NDArray[Any]:
@@ -34,7 +40,11 @@ class NumpyArrays(Arrays):
         return np.asarray(tensor)
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
-        return byte_bounds(tensor) if isinstance(tensor, np.ndarray) and tensor.size else None
+        if not (isinstance(tensor, np.ndarray) and tensor.size):
+            return None
+        if tensor.flags.carray and type(tensor) is np.ndarray and tensor.dtype.kind == "f":
+            return (start := address(tensor)), start + tensor.nbytes
+        return byte_bounds(tensor)
 
 
 def create(device: str | None) -> Arrays:

@@ -16,7 +16,7 @@ from .pointers import WORD, pointer, prefetch
 from .vectors import DOUBLES, LANES, SINGLES, lanes_of, shuffle
 
 FLOAT32, FLOAT64, FLOAT16, BFLOAT16 = range(4)
-CODES = {"float32": FLOAT32, "float64": FLOAT64, "float16": FLOAT16, "bfloat16": BFLOAT16}
+CODES = {"f": FLOAT32, "d": FLOAT64, "e": FLOAT16, "E": BFLOAT16}  # By the dtype's `char`.
 
 _INT = ir.IntType(32)
 _SHORTS, _INTS = lanes_of(ir.IntType(16)), lanes_of(_INT)

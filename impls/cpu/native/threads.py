@@ -16,14 +16,14 @@ from .compiling import address, inline
 from .pointers import Word, call, exchange, fetch_add, observe, words
 
 # Offsets in the board that callers and helpers share. Each group has a cache line to itself.
-_TAKEN, _YIELD, _ACQUIRE, _RELEASE = 0, 8, 16, 24
+_TAKEN, _YIELD, _ACQUIRE, _RELEASE, _PATIENCE = 0, 8, 16, 24, 32
 _ROUND, _SEATS, _KERNEL, _ARGUMENT, _TASKS = 128, 136, 144, 152, 160
 _CLAIMS, _BUSY = 256, 264
 _BEDS, _BED_BYTES, _LOCK = 384, 128, 8
 _MOST_THREADS = 256
 _BOARD_BYTES = _BEDS + _MOST_THREADS * _BED_BYTES
 _FROM_BACK = 1 << 32
-_PATIENCE = 1000  # Yields before a helper sleeps: a few hundred microseconds.
+_YIELDS = 1000  # Yields before a helper sleeps: a few hundred microseconds.
 _POLLS = 200
 
 
@@ -73,6 +73,7 @@ def serve(board: int, seat: int) -> int:
     """A helper's whole life. It never needs the GIL."""
     bed = board + _BEDS + seat * _BED_BYTES
     give_way, acquire = observe(board + _YIELD), observe(board + _ACQUIRE)
+    patience = observe(board + _PATIENCE)
     seen = polls = 0
     while seen >= 0:
         current = observe(board + _ROUND)
@@ -83,7 +84,7 @@ def serve(board: int, seat: int) -> int:
             if seat < observe(board + _SEATS):
                 _work(board, seat)
             fetch_add(board + _BUSY, -1)
-        elif polls > _PATIENCE * _POLLS:
+        elif polls > patience:
             exchange(bed, 1)
             # A caller that has cleared the flag releases the lock, which must then be taken.
             if observe(board + _ROUND) == seen or not exchange(bed, 0):
@@ -123,6 +124,8 @@ class Pool:
         self._seats = 1
         self._lock = threading.Lock()
         ctypes.memset(self._board, 0, _BOARD_BYTES)
+        passive = os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE"
+        self._write(_PATIENCE, _POLLS * (1 if passive else _YIELDS))
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
