@@ -9,10 +9,10 @@ from typing import Literal
 
 from ..reference.definition import Definition
 from .cases import attributes, corners, invalid, large, layouts, symbolic, twins
-from .cases.case import OUT_GRAD
+from .cases.case import OUT_GRAD, Case
 from .cases.compose import Recipe, compose
 from .cases.extents import Form
-from .cases.structure import Scope
+from .cases.structure import Scope, refusal_of
 from .checks import results
 from .checks.compare import is_telling
 from .checks.problem import Problem
@@ -212,7 +212,12 @@ class Suite:
             pairs = product(twins.of_valid(self.scope), ("forward", "gradient"))
             # New values each time, so that what a kernel keeps comes from the twin.
             for seed, (twin, probe) in enumerate(pairs):
-                yield Trial(probe, problem, twin=twin).other(seed)  # type: ignore[arg-type]
+                yield (trial := Trial(probe, problem, twin=twin).other(seed))  # type: ignore[arg-type]
+                # A kernel that keeps its first plan for a shape gets the twin wrong, not the case.
+                before = trial.before(self.scope)
+                changed = before and before.attributes != problem.case.attributes
+                if before and changed and not refusal_of(self.scope.op, before):
+                    yield trial.on(before).other(seed + 1000)
 
     def _in_place(self, number: int) -> Iterator[Trial]:
         if not self.scope.op.in_place:
@@ -248,6 +253,16 @@ class Suite:
             for case in symbolic.variants(self.scope.op, problem.case, random):
                 yield Trial("shape", Problem(self.definition, case))
 
+    def _base(self, recipe: Recipe, at: int) -> Case | None:
+        """A call to spoil. One that needs its optional inputs could be refused for lack of them."""
+        random, op = Random(f"{self._label('invalid')}/{at}"), self.scope.op
+        absent = dict.fromkeys(input.name for input in op.inputs if input.optional)
+        for _ in range(6):
+            problem = self._problem(recipe, random)
+            if not (problem and refusal_of(op, problem.case.with_tensors(**absent))):
+                break
+        return problem and (problem.case if problem.differentiable else problem.forward_case)
+
     def _invalid(self) -> Iterator[Trial]:
         yield from self._after_twins()
         number = self.budget.invalid
@@ -266,10 +281,7 @@ class Suite:
         for at in (0, -1):  # However few there are, each flag is once off and once on.
             flags = attributes.flags(self.scope)[at]
             recipes[-at] = replace(recipes[-at], pinned=recipes[-at].pinned | flags)
-        bases = [
-            problem.case if problem.differentiable else problem.case.forward_only()
-            for problem in self._problems(recipes, "invalid")
-        ]
+        bases = [base for at, each in enumerate(recipes) if (base := self._base(each, at))]
         thorough = self.effort != "quick" and not self.max_cases and self.dtype == "float32"
         for at, (case, base) in enumerate(invalid.dealt(self.scope, bases, number, thorough)):
             yield Trial(

@@ -234,8 +234,9 @@ def smallest(*terms: Number) -> Number:
 
 def total(
     terms: Sequence[Number], counts: Sequence[int] | None, rate: float, most: float, zeros: bool
-) -> tuple[Number, int]:
-    """A sum in any order, with `counts[i]` copies of term i; and how many terms were charged.
+) -> tuple[Number, int, Number]:
+    """A sum in any order, with `counts[i]` copies of term i; how many terms were charged; and
+    what `started` needs.
 
     Each addition costs `rate` times the sum of magnitudes, for at most `most` terms. Adding an
     exact zero is free unless `zeros` is set.
@@ -247,13 +248,14 @@ def total(
     if not zeros:
         charged = sum(count for _, count in live)
     if charged <= 1 or not live:
-        return live[0][0] if live else ZERO, charged
+        return live[0][0] if live else ZERO, charged, ZERO
     size = sum([(abs(value) + error) * count for (value, error), count in live])
     if not size < INF:
-        return _special(sum(term[0] for term, _ in live), *(term for term, _ in live)), 0
+        return _special(sum(term[0] for term, _ in live), *(term for term, _ in live)), 0, ZERO
     value = wide.total([term[0] * count for term, count in live])
     carried = sum([term[1] * count for term, count in live])
-    rounding = size * _compounded(rate, min(charged, most) - 1)
+    growth = _compounded(rate, min(charged, most) - 1)
+    rounding = size * growth
     if charged > len(live) and not zeros:
         # An addition errs by no more than its smaller operand, so a mass of negligible terms
         # costs at most what it weighs, however many there are.
@@ -262,7 +264,18 @@ def total(
         rest = charged - sum(count for _, count in slight)
         weight = sum(each * count for each, count in slight) * (1 + _compounded(rate, charged))
         rounding = min(rounding, size * _compounded(rate, min(rest, most)) + 2 * weight)
-    return (value, carried + rounding + size * 2.0**-52), charged
+    return (value, carried + rounding + size * 2.0**-52), charged, (growth, size)
+
+
+def started(result: Number, additions: Number, start: Number) -> Number:
+    """A sum plus `start`, widened for a kernel that starts its accumulator there.
+
+    Each addition then rounds `start` too, though by no more than the term that it adds.
+    """
+    growth, size = additions
+    if not (size and abs(result[0]) + result[1] < INF):
+        return result
+    return result[0], result[1] + min(growth * (abs(start[0]) + start[1]), size)
 
 
 def _compounded(rate: float, steps: float) -> float:

@@ -88,21 +88,22 @@ def summed(
     counts: Iterable[Sequence[int] | None],
     roundings: float = 1.0,
     zeros: bool = False,
-) -> Grid:
-    """The sum of each group, with `roundings` charged for each term."""
+) -> tuple[Grid, list[Number]]:
+    """The sum of each group, with `roundings` charged for each term; and each one's additions."""
     arithmetic = CURRENT.get()
     rate = arithmetic.accumulator.roundoff * roundings
     most = ROBUST_TERMS if "long_sum" in arithmetic.strict else math.inf
-    data = []
+    data, additions = [], []
     for group, weights in zip(groups, counts, strict=False):
         terms = [grid.data[at] for at in group]
-        number, charged = bounded.total(terms, weights, rate, most, zeros)
+        number, charged, added = bounded.total(terms, weights, rate, most, zeros)
         if charged > ROBUST_TERMS:
             arithmetic.tighter.add("long_sum")
         if charged > 1 and arithmetic.narrow:
             number = bounded.multiply(number, bounded.ONE, arithmetic.format.roundoff)
         data.append(number)
-    return Grid(axes, arithmetic.observe(data), group_marks(grid, groups))
+        additions.append(added)
+    return Grid(axes, arithmetic.observe(data), group_marks(grid, groups)), additions
 
 
 def scattered(grid: Grid, axes: Axes, index: Sequence[int], counts: Sequence[int] | None) -> Grid:
@@ -112,4 +113,4 @@ def scattered(grid: Grid, axes: Axes, index: Sequence[int], counts: Sequence[int
         groups[source].append(at)
     groups.pop()
     weights = ([counts[at] for at in group] if counts else None for group in groups)
-    return summed(grid, axes, groups, weights)
+    return summed(grid, axes, groups, weights)[0]

@@ -27,7 +27,7 @@ class Tensor:
     A real attribute is a 0-d tensor that is `fixed`: it may also be tested with `if` and `float`.
     """
 
-    __slots__ = ("fixed", "grid", "live", "parents", "serial")
+    __slots__ = ("additions", "fixed", "grid", "live", "parents", "serial")
     __array_ufunc__ = None
 
     def __init__(
@@ -37,8 +37,10 @@ class Tensor:
         *,
         live: bool = False,
         fixed: bool = False,
+        additions: list[Number] | None = None,
     ) -> None:
         self.grid = values
+        self.additions = additions  # Of a sum: see bounded.started.
         self.fixed = fixed
         self.parents = [edge for edge in parents if edge[0].live]
         self.live: bool = live or bool(self.parents)
@@ -71,7 +73,9 @@ class Tensor:
         return bool(float(self))
 
     def __neg__(self) -> "Tensor":
-        return step(bounded.negate, (self,), (), lambda g, _: -g, new=False)
+        result = step(bounded.negate, (self,), (), lambda g, _: -g, new=False)
+        result.additions = self.additions
+        return result
 
     def __abs__(self) -> "Tensor":
         def back(g: Tensor, _: Tensor) -> Tensor:
@@ -80,7 +84,13 @@ class Tensor:
         return step(bounded.absolute, (self,), (), back, new=False)
 
     def __add__(self, other: Operand) -> "Tensor":
-        return step(bounded.add, (self, other), ("add",), lambda g, _: g, lambda g, _: g)
+        other = tensor(other)
+        result = step(bounded.add, (self, other), ("add",), lambda g, _: g, lambda g, _: g)
+        for total, start in ((self, other), (other, self)):
+            if total.additions:
+                grids = [result.grid, Grid(total.grid.axes, total.additions), start.grid]
+                result.grid = grid.elementwise(bounded.started, grids, new=False)
+        return result
 
     def __sub__(self, other: Operand) -> "Tensor":
         return self + -other
@@ -211,9 +221,9 @@ class Tensor:
     def _summed(self, axis: Over, keepdim: bool, roundings: float, zeros: bool) -> "Tensor":
         over = views.chosen(self.ndim, axis)
         axes, groups, counts = grid.grouped(self.grid, over)
-        values = grid.summed(self.grid, axes, groups, repeat(counts), roundings, zeros)
-        total = Tensor(values, [(self, lambda g: Tensor(g.grid.spread(self.grid.axes)))])
-        return total._kept(over, keepdim)
+        values, additions = grid.summed(self.grid, axes, groups, repeat(counts), roundings, zeros)
+        edge: tuple[Tensor, Pullback] = (self, lambda g: Tensor(g.grid.spread(self.grid.axes)))
+        return Tensor(values, [edge], additions=additions)._kept(over, keepdim)
 
     def _kept(self, over: tuple[int, ...], keepdim: bool) -> "Tensor":
         axes = self.grid.axes
@@ -221,7 +231,7 @@ class Tensor:
 
     def _renamed(self, axes: Axes) -> "Tensor":
         values = Grid(axes, self.grid.data, self.grid.marks)
-        return Tensor(values, [(self, lambda g: g._renamed(self.grid.axes))])
+        return Tensor(values, [(self, lambda g: g._renamed(self.grid.axes))], additions=self.additions)
 
     def _view(self, axes: Axes, index: list[int]) -> "Tensor":
         if index == list(range(len(self.grid.data))):

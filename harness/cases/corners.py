@@ -204,6 +204,9 @@ def _sweeps(scope: Scope) -> Iterator[Feature]:
             yield fixed(_plain(form, layouts=(kind,), layout_target=target))
         yield fixed(_plain(Form(rank=1, least=3), layouts=(kind,)))
         yield fixed(_plain(Form(rank=2, lengths=(130, 67), most=2), layouts=(kind,)))
+    plainest = usual | attributes.settings(scope)[0]
+    for rank, kind in [*product([4], layouts.KINDS[:6]), (5, "permuted"), (6, "fortran")]:
+        yield fixed(_plain(Form(rank, least=2, most=2), layouts=(kind,), pinned=plainest))
     for turn in range(6 * (len(scope.op.floating) > 1)):
         form = Form(rank=2, lengths=(3, 3), least=3, most=3, broadcast=turn % 2 == 1)
         yield fixed(_plain(form, layouts=("shared",)))

@@ -1,15 +1,20 @@
 """JAX on the CPU, jitted. Gradients come from its autograd.
 
 Only attributes that shape the program are static, since each new value of one compiles again.
+
+Left alone, `jax.vjp` works out elementwise derivatives during the forward pass. They are put off
+to the backward pass, as in the other libraries, so that the benchmark's two rows time all the work.
 """
 
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 
 from ...spec.ops.hsigmoid_loss import LOGIT_LIMIT
+from ...spec.signature import parameters
 
 Array = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,9 +35,19 @@ CALLS = {
 }
 
 
+def _is_kept(primitive: Any, *_: Any, **__: Any) -> bool:
+    return primitive.name in ("reduce_sum", "reduce_max", "reduce_min", "sqrt", "dot_general")
+
+
 def _jit(*static: str) -> Callable[[Function], Function]:
     def compiled(function: Function) -> Function:
-        return cast(Function, jax.jit(function, static_argnames=static))
+        @wraps(function)
+        def deferring(*values: Any, **named: Any) -> Any:
+            named |= dict(zip(parameters(function), values, strict=False))
+            fixed = partial(function, **{name: named.pop(name) for name in static})
+            return jax.checkpoint(fixed, prevent_cse=False, policy=_is_kept)(**named)
+
+        return cast(Function, jax.jit(deferring, static_argnames=static))
 
     return compiled
 

@@ -136,8 +136,13 @@ def _totals(x: Layout, reduced: list[int], shape: Shape) -> tuple[Shape, Callabl
     return _spread(strides, x, reduced), allocator(shape, x.dtype, strides)
 
 
+def _order(x: Layout, p: float, axis: int | None) -> Order:
+    length = math.prod(x.shape[at] for at in _reduced_axes(x, axis))
+    return Order.of(p, x.dtype, math.prod(x.shape) and length)
+
+
 def _forward(x: Layout, p: float, axis: int | None, shape: Shape) -> _Planned:
-    reduced, order = _reduced_axes(x, axis), Order.of(p, x.dtype, math.prod(x.shape))
+    reduced, order = _reduced_axes(x, axis), _order(x, p, axis)
     totals, new = _totals(x, reduced, shape)
     strides = {X: x.strides, TOTAL: totals}
     layout = (x.dtype, x.shape, memory_order(x), reduced, strides)
@@ -147,7 +152,7 @@ def _forward(x: Layout, p: float, axis: int | None, shape: Shape) -> _Planned:
 def _backward(
     x: Layout, out_grad: Layout, out: Layout | None, p: float, axis: int | None
 ) -> tuple[_Planned, bool]:
-    reduced, order = _reduced_axes(x, axis), Order.of(p, x.dtype, math.prod(x.shape))
+    reduced, order = _reduced_axes(x, axis), _order(x, p, axis)
     if not order.p:
         return (lambda *_: None, zeros(x.shape, x.dtype)), False
     fresh = dense(x.shape, memory_order(x), x.dtype.itemsize)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .native import loops, p_norms, terms
+from .native import loops, p_norms, single_powers, terms
 from .native.compiling import address
 from .native.formats import CODES
 
 _LARGEST_DEGREE = 8
+_LONG_SLICE = 64  # From here on, the errors of terms from float32 lanes mostly cancel.
 _KINDS = {
     0.0: (terms.NONZERO, terms.SIGN),
     1.0: (terms.ABSOLUTE, terms.SIGN),
@@ -40,23 +41,26 @@ class Order:
 
     p: float
     dtype: np.dtype[Any]
-    paired: bool = False
+    paired: bool
+    long: bool
 
     @classmethod
-    def of(cls, p: float, dtype: np.dtype[Any], size: int, paired: bool = False) -> "Order":
+    def of(cls, p: float, dtype: np.dtype[Any], length: int, paired: bool = False) -> "Order":
         """Orders beyond 2^±60 give what those limits give. No elements give what order 1 does."""
-        p = float(p) if size else 1.0
+        p = float(p) if length else 1.0
         if abs(p) > 2.0**60:
             p = math.copysign(math.inf, p)
-        return cls(p and math.copysign(max(abs(p), 2.0**-60), p), dtype, paired)
+        p = p and math.copysign(max(abs(p), 2.0**-60), p)
+        return cls(p, dtype, paired, length >= _LONG_SLICE)
 
     @property
     def kinds(self) -> tuple[int, int]:
-        return _KINDS.get(self.p, (terms.POWER, terms.POWER_SLOPE))
+        single = self.long and self.dtype.itemsize < 8 and 1 < self.p < single_powers.LARGEST_ORDER
+        return _KINDS.get(self.p, (terms.SINGLE_POWER if single else terms.POWER, terms.POWER_SLOPE))
 
     @property
     def cost(self) -> int:
-        return 8 if self.kinds[0] == terms.POWER else 1 + self.paired
+        return 8 if self.kinds[1] == terms.POWER_SLOPE else 1 + self.paired
 
     @property
     def trusts_out(self) -> bool:
@@ -88,5 +92,8 @@ class Order:
         if wide or not 1 <= abs(p) <= 4:
             reach = 900 * min(abs(p), 1)
             fields |= {"least": 2.0**-reach, "most": 2.0**reach}
+            fields["any_loop"] = address(loops.any_loop)
+        if reduce_kind == terms.SINGLE_POWER:
+            fields |= {"least": 2.0 ** (64 - 126 * p), "most": 2.0 ** (127 * p)}
             fields["any_loop"] = address(loops.any_loop)
         return fields

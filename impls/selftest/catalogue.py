@@ -63,6 +63,7 @@ class Variant:
 
     name: str
     summary: str
+    ops: Sequence[str]
     build: Callable[[], object]
 
 

@@ -76,6 +76,21 @@ class Lanes(Sequential):
         return np.moveaxis(super().sum(np.concatenate([lanes, terms[8 * blocks :]]), 0), 0, axis)
 
 
+class FromEpsilon(Sequential):
+    def length(self, values: Array, axis: int, epsilon: float = 0.0) -> Array:
+        start = np.full_like(values.sum(axis, keepdims=True), epsilon)
+        return np.sqrt(self.sum(np.concatenate([start, values * values], axis), axis))
+
+
+class FromBias(HsigmoidLoss):
+    def logits(self, values: Array, w: Array, bias: Array, visits: Any) -> Array:
+        if bias is None or not values.size:
+            return super().logits(values, w, bias, visits)
+        terms = values[visits.samples] * self.load(w[visits.nodes])
+        terms[:, 0] += self.load(bias.reshape(-1)[visits.nodes])
+        return np.cumsum(terms, 1)[:, -1]
+
+
 class Rescaled(Kernel):
     def length(self, values: Array, axis: int, epsilon: float = 0.0) -> Array:
         scale = np.abs(values).max(axis, keepdims=True, initial=epsilon**0.5)
@@ -241,50 +256,57 @@ def _applies(swap: type[Kernel], kernel: type[Kernel]) -> bool:
     return issubclass(kernel, owner)
 
 
-def _build(swaps: tuple[type[Kernel], ...], dtypes: tuple[str, ...]) -> object:
+def _build(swaps: tuple[type[Kernel], ...], ops: str, dtypes: tuple[str, ...]) -> object:
     functions: dict[str, Function] = {}
-    for op, kernel in KERNELS.items():
-        functions |= exported(assemble(op, [swap for swap in swaps if _applies(swap, kernel)]))
+    for op in ops.split():
+        functions |= exported(assemble(op, [swap for swap in swaps if _applies(swap, KERNELS[op])]))
     return SimpleNamespace(DTYPES=dtypes, **functions)
 
 
 def _variant(
-    name: str, summary: str, *swaps: type[Kernel], dtypes: tuple[str, ...] = FULL
+    name: str, summary: str, ops: str, *swaps: type[Kernel], dtypes: tuple[str, ...] = FULL
 ) -> Variant:
-    return Variant(name, summary, functools.partial(_build, swaps, dtypes))
+    return Variant(name, summary, ops.split(), functools.partial(_build, swaps, ops, dtypes))
 
+
+# A plug-in defines the operators that its swaps change.
+_ALL = " ".join(KERNELS)
+_ROOTS = "p_norm dist norm"
+_SUMS = f"l1_norm {_ROOTS} hsigmoid_loss"
 
 # fmt: off
 _VARIANTS = (
     _variant("plain", "Wider arithmetic and every convention: right at all levels.",
-             dtypes=FULL + HALF),
+             _ALL, dtypes=FULL + HALF),
     _variant("native", "The formulas in the data's precision, with gradients from the outputs.",
-             Native, Unscaled, dtypes=FULL + HALF),
+             _ALL, Native, Unscaled, dtypes=FULL + HALF),
     _variant("sequential", "Running sums, from the first term to the last.",
-             Sequential, Native, Unscaled),
+             f"l1_norm {_ROOTS}", Sequential, Native, Unscaled),
     _variant("reversed", "Running sums, from the last term to the first.",
-             Reversed, ReversedScatter, Recomputing, Native, Unscaled),
+             _SUMS, Reversed, ReversedScatter, Recomputing, Native, Unscaled),
+    _variant("seeded", "Running sums that start from epsilon, or from the bias.",
+             "norm hsigmoid_loss", FromEpsilon, FromBias, Recomputing, Native),
     _variant("pairwise", "Sums folded in halves, and Huber's line expanded.",
-             Pairwise, ExpandedHuber, Native, Unscaled),
+             f"{_SUMS} huber_loss", Pairwise, ExpandedHuber, Native, Unscaled),
     _variant("lanes", "Sums in eight lanes with a scalar tail, and Huber without a branch.",
-             Lanes, BranchlessHuber, Native, Unscaled),
+             f"l1_norm {_ROOTS} huber_loss", Lanes, BranchlessHuber, Native, Unscaled),
     _variant("rescaled", "Norms and sums scaled by their largest term, and a stable softplus.",
-             Rescaled, RescaledSum, UnitProjection, StableSoftplus, Recomputing, Native),
+             _SUMS, Rescaled, RescaledSum, UnitProjection, StableSoftplus, Recomputing, Native),
     _variant("hypot", "Euclidean lengths by a running hypot.",
-             Hypot, UnitProjection, Native),
+             _ROOTS, Hypot, UnitProjection, Native),
     _variant("reciprocals", "Every division and negative power through a reciprocal.",
-             Reciprocals, ReciprocalPowers, ReciprocalProjection, Native, Unscaled),
+             _ROOTS, Reciprocals, ReciprocalPowers, ReciprocalProjection, Native, Unscaled),
     _variant("exp-log", "Powers as exp(p · log x).",
-             ExpLog, Native, Unscaled),
+             "p_norm dist", ExpLog, Native, Unscaled),
     _variant("plain-softplus", "log(1 + exp z), with the sigmoid recovered from pre_out.",
-             PlainSoftplus, Sequential, Native, Unscaled),
+             "hsigmoid_loss", PlainSoftplus, Sequential, Native, Unscaled),
     _variant("other-conventions", "Other choices at kinks, ties, clips, padding and refusals.",
-             RightDerivative, OtherKinks, ClosedInterval, TextbookTree, OwnErrors, Recomputing,
-             Native, Unscaled),
+             _ALL, RightDerivative, OtherKinks, ClosedInterval, TextbookTree, OwnErrors,
+             Recomputing, Native, Unscaled),
     _variant("odd-results", "NumPy scalars, read-only strided results and no secondary outputs.",
-             OddResults, Terse),
+             _ALL, OddResults, Terse),
     _variant("stored-terms", "16-bit differences and terms, summed in float32.",
-             StoredTerms, Recomputing, Native, Unscaled, dtypes=HALF),
+             f"{_SUMS} huber_loss", StoredTerms, Recomputing, Native, Unscaled, dtypes=HALF),
 )
 # fmt: on
 

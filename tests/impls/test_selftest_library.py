@@ -128,7 +128,7 @@ def test_the_right_gradients_match_central_differences(op):
 @pytest.mark.parametrize("name", CORRECT)
 def test_each_variant_agrees_with_the_right_kernels(name):
     plugin = build(name)
-    for op, dtype in itertools.product(OPERATORS, map(dtype_of, plugin.DTYPES)):
+    for op, dtype in itertools.product(CORRECT[name].ops, map(dtype_of, plugin.DTYPES)):
         tolerance = 16 * float(ml_dtypes.finfo(dtype).eps)
         for given in calls(op, dtype):
             out, _, grads = forward_and_backward(plugin, op, given)
@@ -139,7 +139,7 @@ def test_each_variant_agrees_with_the_right_kernels(name):
                 assert np.abs(got - wanted).max() <= tolerance * np.abs(wanted).max(), (op, given)
 
 
-@pytest.mark.parametrize("name", CORRECT)
+@pytest.mark.parametrize("name", [name for name in CORRECT if "p_norm" in CORRECT[name].ops])
 def test_each_variant_is_right_on_nan_infinity_and_zero(name):
     plugin = build(name)
     dtype = dtype_of(plugin.DTYPES[0])

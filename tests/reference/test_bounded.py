@@ -83,7 +83,7 @@ def test_the_bound_on_exact_operands_is_a_few_roundings(name, a, b):
 @given(st.lists(moderate, min_size=1, max_size=60), st.integers(0, 99))
 def test_a_sum_is_within_its_bound_in_any_order(values, seed):
     terms = [float(np.float32(value)) for value in values] + [0.0] * 20
-    (value, error), _ = bounded.total([(t, 0.0) for t in terms], None, 2.0**-24, math.inf, False)
+    (value, error), *_ = bounded.total([(t, 0.0) for t in terms], None, 2.0**-24, math.inf, False)
     random.Random(seed).shuffle(terms)
     assert abs(float(np.cumsum(terms, dtype=np.float32)[-1]) - value) <= error
     assert abs(mpmath.fsum(terms) - value) <= abs(value) * 2.0**-53
@@ -96,7 +96,7 @@ def test_a_long_running_sum_is_within_its_bound(filler, needles_first):
     parts = [np.full(count, filler, np.float32), np.float32([1.0, 0.75])]
     running = np.cumsum(np.concatenate(parts[::-1] if needles_first else parts), dtype=np.float32)
     terms = [(filler, 0.0), (1.0, 0.0), (0.75, 0.0)]
-    (value, error), _ = bounded.total(terms, [count, 1, 1], 2.0**-24, math.inf, False)
+    (value, error), *_ = bounded.total(terms, [count, 1, 1], 2.0**-24, math.inf, False)
     assert abs(float(running[-1]) - value) <= error
     assert (error < 1e-6) == (filler < 1e-9)
 

@@ -1,12 +1,13 @@
 """What one vector of elements adds to its slice's two sums, and what it writes.
 
-All arithmetic is in float64. `a` to `d` are the slice's constants:
+Sums are in float64. `a` to `d` are the slice's constants:
 
     kind            first sum               second sum      writes
     NONZERO         x != 0
     ABSOLUTE        |x|
     SQUARE          x²
     WHOLE           |x|^degree
+    SINGLE_POWER    |x|^p, from float32 lanes
     POWER           |x|^p
     FAR_POWER       (|x| / 2^(a+b))^p
     LARGEST         max |x|                 |x|, for NaNs
@@ -28,6 +29,7 @@ All arithmetic is in float64. `a` to `d` are the slice's constants:
 from .compiling import inline
 from .formats import FLOAT64
 from .powers import exp2, log2, quick_exp2, quick_log2, scale, split, two_to, with_limits
+from .single_powers import add_single_exp2, single_log2
 from .vectors import (
     Vector,
     at_least,
@@ -42,10 +44,10 @@ from .vectors import (
     where,
 )
 
-NONZERO, ABSOLUTE, SQUARE, WHOLE, POWER, FAR_POWER, LARGEST, SMALLEST = range(8)
-MOMENTS, PRODUCT_SPAN, FAR_PRODUCT = range(8, 11)
-SIGN, LINEAR, WHOLE_SLOPE, POWER_SLOPE, FAR_SLOPE, TIED, SCALED = range(11, 18)
-PROJECTION, FAR_PROJECTION = range(18, 20)
+NONZERO, ABSOLUTE, SQUARE, WHOLE, SINGLE_POWER, POWER, FAR_POWER, LARGEST, SMALLEST = range(9)
+MOMENTS, PRODUCT_SPAN, FAR_PRODUCT = range(9, 12)
+SIGN, LINEAR, WHOLE_SLOPE, POWER_SLOPE, FAR_SLOPE, TIED, SCALED = range(12, 19)
+PROJECTION, FAR_PROJECTION = range(19, 21)
 
 BOOST = 2.0**300  # Lifts float64 products so that those which still underflow cannot matter.
 SPAN_BIAS = 2200.0
@@ -76,12 +78,13 @@ def merge(kind: int, left: Vector, right: Vector) -> Vector:
 
 @inline
 def is_power(kind: int) -> bool:
-    return (kind == POWER) | (kind == FAR_POWER) | (kind == POWER_SLOPE) | (kind == FAR_SLOPE)
+    summed = (kind >= SINGLE_POWER) & (kind <= FAR_POWER)
+    return summed | (kind == POWER_SLOPE) | (kind == FAR_SLOPE)
 
 
 @inline
 def is_quick(kind: int, format: int) -> bool:
-    return (format != FLOAT64) & ((kind == POWER) | (kind == POWER_SLOPE))
+    return (format != FLOAT64) & ((kind == SINGLE_POWER) | (kind == POWER) | (kind == POWER_SLOPE))
 
 
 @inline
@@ -90,6 +93,8 @@ def logarithm(
 ) -> tuple[Vector, Vector]:
     """The first half of a power, for `term` to finish. A quick one is all in the first vector."""
     a, b, _, d = constants
+    if kind == SINGLE_POWER:
+        return single_log2(x, p), x
     if kind == POWER:
         a, b, d = splat(0.0), splat(0.0), splat(-0.0)
     if is_quick(kind, format):
@@ -138,6 +143,8 @@ def term(
         while degree > 3:
             value, degree = value * size, degree - 1
         return x, fma(value, size, first), second
+    elif kind == SINGLE_POWER:
+        return x, add_single_exp2(first, g), second
     elif kind == LARGEST:
         return x, at_least(first, size), second + size
     elif kind == SMALLEST:

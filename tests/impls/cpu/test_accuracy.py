@@ -80,3 +80,29 @@ def test_a_broadcast_gradient_is_right_where_its_partial_sums_overflow():
 
 def test_huber_loss_takes_a_delta_that_float32_cannot_hold():
     assert cpu.huber_loss(single(0), single(2.0**100), 2.0**-200)[0] == 2.0**-100
+
+
+@pytest.mark.parametrize("p", [1.01, 1.7, 2.5, 7.7])
+@pytest.mark.parametrize("scale", [1.0, 1e-40, 1e-30, 1e36])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_long_float32_norms_of_any_order_are_within_an_ulp_or_two(p, scale, axis):
+    x = (np.random.default_rng(0).normal(size=(70, 67)) * scale).astype(np.float32)
+    x[0], x[:, 0] = 0, x[:, 1] * (np.arange(70) == 5)
+    exact = np.linalg.norm(x.astype(np.float64), p, axis)
+    error = np.abs(cpu.p_norm(x, p, axis) - exact) / np.spacing(exact.astype(np.float32))
+    assert error.max() <= 2 and error.mean() < 0.35
+
+
+@pytest.mark.parametrize("special", [math.nan, math.inf, 3.3e38])
+def test_a_long_float32_norm_keeps_a_special_value(special):
+    x = np.ones(100, np.float32)
+    x[37] = special
+    assert np.array_equal(cpu.p_norm(x, 2.5), np.float32(special), equal_nan=True)
+
+
+@pytest.mark.parametrize("features", [1, 20])
+def test_a_weight_gradient_is_right_where_its_partial_sums_overflow(features):
+    x, w = np.ones((601, features)), np.zeros((1, features))
+    out_grad = np.repeat([2.0**1023, -(2.0**1023)], [301, 300])[:, None]
+    _, w_grad, bias_grad = cpu.hsigmoid_loss_grad(x, np.zeros(601, int), w, out_grad, np.zeros(1))
+    assert (w_grad == 2.0**1022).all() and bias_grad == 2.0**1022
