@@ -11,10 +11,10 @@ from ..reports.results import Results
 from ..spec.clauses import CHECKS, Check
 from ..spec.dtypes import FORMATS
 from . import catalog, known, runner, sources
+from .budgets import Effort
 from .checks.verdict import TOO_WIDE
 from .errors import UsageError, nearest
 from .judge import Plan
-from .suite import Effort
 
 StrPath = str | os.PathLike[str]
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..reports.results import Failure, Growth, Number, Row
 from ..spec.clauses import CHECKS, Check
 from . import witnesses
+from .budgets import Effort
 from .cases.large import ENORMOUS
 from .cases.records import number
 from .checks.subject import Subject
@@ -15,7 +16,7 @@ from .checks.trial import YIELDS, Trial, examine, examined
 from .checks.verdict import Verdict
 from .ledger import Key, Ledger, declared
 from .shrink import Allowance
-from .suite import Effort, Suite
+from .suite import Suite
 
 _SHRINKING: dict[Effort, tuple[int, float]] = {
     "quick": (120, 2.0),

@@ -2,55 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain, combinations, count, cycle, islice, product
 from random import Random
-from typing import Literal
 
 from ..reference.definition import Definition
+from .budgets import FULL_WIDTH, Budget, Effort, budget_for
 from .cases import attributes, corners, invalid, large, layouts, symbolic, twins
 from .cases.case import OUT_GRAD, Case
 from .cases.compose import Recipe, compose
 from .cases.extents import Form
 from .cases.structure import Scope, refusal_of
-from .checks import results
-from .checks.compare import is_telling
 from .checks.problem import Problem
+from .checks.telling import told_at_core
 from .checks.trial import Trial
-from .worker.protocol import Role
-
-Effort = Literal["quick", "standard", "deep"]
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How many cases of each kind."""
-
-    corners: int
-    drawn: int
-    large: int
-    memory: int
-    in_place: int
-    shapes: int
-    invalid: int
-
-    def scaled(self, share: float) -> "Budget":
-        return Budget(*(max(int(each * share), 1) for each in astuple(self)))
-
-
-BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(corners=36, drawn=4, large=2, memory=1, in_place=4, shapes=3, invalid=24),
-    "standard": Budget(
-        corners=850, drawn=60, large=40, memory=10, in_place=48, shapes=24, invalid=144
-    ),
-    "deep": Budget(
-        corners=2000, drawn=1500, large=40, memory=60, in_place=150, shapes=80, invalid=600
-    ),
-}
-
-# Kernels for 16-bit floats seldom have code of their own for each shape, so they get fewer cases.
-_NARROW_SHARE = 0.24
-FULL_WIDTH = ("float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -64,11 +29,7 @@ class Suite:
 
     @property
     def budget(self) -> Budget:
-        budget = BUDGETS[self.effort]
-        if self.dtype not in FULL_WIDTH and self.effort != "deep":
-            budget = budget.scaled(_NARROW_SHARE if self.effort == "standard" else 0.5)
-        share = (self.max_cases or math.inf) / sum(astuple(budget))
-        return budget.scaled(share) if share < 1 else budget
+        return budget_for(self.effort, self.dtype, self.max_cases)
 
     def trials(self) -> Iterator[Trial]:
         """Invalid calls come last, as one that gets through may corrupt memory."""
@@ -145,7 +106,7 @@ class Suite:
         for share in (0.0, 0.27, 0.5, 0.39, 0.0, 0.6):
             smaller = replace(recipe, binades=-round(share * binades), balance=1)
             problem = self._problem(smaller, random)
-            if problem and problem.forward and (told := _told_at_core(problem)) > most:
+            if problem and problem.forward and (told := told_at_core(problem)) > most:
                 best, most = problem, told
                 if told == 2:
                     break
@@ -293,23 +254,3 @@ class Suite:
             if OUT_GRAD in base.tensors:
                 backward = case.with_tensors(out_grad=base.tensors[OUT_GRAD])
                 yield Trial("invalid", Problem(self.definition, backward))
-
-
-def _told_at_core(problem: Problem) -> int:
-    """0 if the values would show no fault at core, 1 if only they would, and otherwise 2."""
-    if not _tells_at_core(problem, "forward"):
-        return 0
-    return 2 if problem.gradient is None or _tells_at_core(problem, "gradient") else 1
-
-
-def _tells_at_core(problem: Problem, role: Role) -> bool:
-    expectation, clauses = results.expectation_of(problem, role), problem.op.all_clauses
-    assert expectation
-    position, expected = next((at, e) for at, e in enumerate(expectation.results) if e)
-    bound = expected.bound if expected.tight is None else expected.tight
-    return any(
-        all(name in clauses and clauses[name].level == "core" for name in names)
-        and part.any()
-        and is_telling(expected, bound, part)
-        for names, part in results.parts(problem, role, position)
-    )

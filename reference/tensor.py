@@ -231,7 +231,9 @@ class Tensor:
 
     def _renamed(self, axes: Axes) -> "Tensor":
         values = Grid(axes, self.grid.data, self.grid.marks)
-        return Tensor(values, [(self, lambda g: g._renamed(self.grid.axes))], additions=self.additions)
+        return Tensor(
+            values, [(self, lambda g: g._renamed(self.grid.axes))], additions=self.additions
+        )
 
     def _view(self, axes: Axes, index: list[int]) -> "Tensor":
         if index == list(range(len(self.grid.data))):

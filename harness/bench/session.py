@@ -106,7 +106,7 @@ def rows(
         }
         if not rivals or (role == "gradient" and not problem.differentiable):
             continue
-        _time(list(rivals.values()), replace(request, axes=(), keep=True))
+        _time(list(rivals.values()), replace(request, axes=(), keep=True, timed=True))
         width = numpy_dtype(dtype).itemsize
         given = sum(array.size for array in request.case.tensors.values()) * width
         outputs = definition.operator.outputs

@@ -119,7 +119,7 @@ class Caller:
             raise Inexpressible("there is not enough memory for it") from error
         except Exception as error:  # It must not pass for the kernel's refusal, or its fault.
             raise Inexpressible(_text(error)) from error
-        watched = dict(self.inputs)
+        watched, arrays.timed = dict(self.inputs), request.timed
         if request.role == "gradient":
             run = self._gradient(op, binding, offered, request, watched)
         else:

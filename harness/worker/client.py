@@ -87,7 +87,7 @@ class Worker:
     ) -> Callable[[], list[Reply]]:
         """Start calls in order. The function returned must be called before any other call is made.
 
-        It gives their replies, up to the first call that ends the worker. Each has its own time-out.
+        It gives their replies, up to the first that ends the worker. Each has its own time-out.
         What was printed cannot be told apart by call, so only a crash or a time-out gets it.
         """
         if self._abandoned:

@@ -60,6 +60,7 @@ class Request:
     keep: bool = False
     refill: bool = False
     scribble: bool = False
+    timed: bool = False
     memory_limit: int | None = None
 
 

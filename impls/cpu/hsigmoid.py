@@ -150,7 +150,9 @@ def _plan(
     if backward:
         tree.node_task, tree.combine = map(address, row_sums.specialised(CODES[dtype.char]))
     tree.x_pitch, tree.w_pitch = x.strides[0], w.strides[0]
-    tree.x_step, tree.w_step = (one.strides[1] if features > 1 else dtype.itemsize for one in (x, w))
+    tree.x_step, tree.w_step = (
+        one.strides[1] if features > 1 else dtype.itemsize for one in (x, w)
+    )
     tree.path_pitch, tree.path_step = _strides(path)
     tree.code_pitch, tree.code_step = _strides(code)
     tree.label_step, tree.bias_step, tree.grad_step = (

@@ -56,7 +56,9 @@ class Order:
     @property
     def kinds(self) -> tuple[int, int]:
         single = self.long and self.dtype.itemsize < 8 and 1 < self.p < single_powers.LARGEST_ORDER
-        return _KINDS.get(self.p, (terms.SINGLE_POWER if single else terms.POWER, terms.POWER_SLOPE))
+        return _KINDS.get(
+            self.p, (terms.SINGLE_POWER if single else terms.POWER, terms.POWER_SLOPE)
+        )
 
     @property
     def cost(self) -> int:

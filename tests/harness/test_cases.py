@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ def suite(op, **options):
 
 @cache
 def cases(op, probe):
-    return [trial.case for trial in suite(op).fixed_trials() if trial.probe == probe]
+    return [trial.case for trial in chain(*suite(op).fixed_trials()) if trial.probe == probe]
 
 
 @st.composite

@@ -84,6 +84,14 @@ def test_a_branch_not_taken_does_not_spoil_the_gradient():
     assert slopes == pytest.approx(np.where(X > 1, 1 / (X - 1), 0).ravel())
 
 
+@pytest.mark.parametrize("term", [0.51 * 2.0**-52, 2.0**-80, 0.0])
+def test_a_sum_may_start_from_what_is_added_to_it(term):
+    inputs = {"x": ((1, 200), [term] * 200), "y": ((200,), [1.0] * 200)}
+    ((value, error),) = evaluated(lambda x, y: y[0] + x.sum(1), (1,), inputs).outputs[0].grid.data
+    running = np.cumsum([1.0] + [term] * 200)[-1]
+    assert abs(running - value) <= error <= 2.0**-51 + 201 * term
+
+
 def test_a_formula_that_counts_positions_cannot_use_a_stretched_axis():
     long = Stretch(1000, 1, (0,))
     inputs = {"x": ((1, long), [0, 1]), "y": ((long,), [0, 1])}

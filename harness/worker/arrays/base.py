@@ -36,6 +36,7 @@ class Arrays(ABC):
 
     device: str = "cpu"
     differentiates: bool = False
+    timed: bool = False  # Set while calls are prepared for the benchmark.
 
     @abstractmethod
     def place(self, buffer: NDArray[Any], geometry: Geometry) -> Placed:

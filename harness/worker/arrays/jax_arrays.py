@@ -65,7 +65,8 @@ class JaxArrays(Arrays):
             lifted = out.shape == (1,) and out_grad.ndim == 0
             return transposed(out_grad.reshape(1) if lifted else out_grad)
 
-        compiled = jax.jit(apply)
+        # Jitting the pull-back saves some dispatch, at the price of compiling for every case.
+        compiled = jax.jit(apply) if self.timed else apply
         return lambda out_grad: tuple(compiled(transposed, out_grad))
 
     def versions(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """|x|^p in float32 lanes, of which a register holds twice as many, with a float64 result.
 
 The error is about 2p roundings of float32, which the root of a norm divides by p again. Zeros and
-subnormals count as 2^-127, and infinity and NaN as 2^128 or more, so a sum near those is not trusted.
+subnormals count as 2^-127, and infinity and NaN as 2^128 or more, so sums near those are redone.
 """
 
 import struct

@@ -1,0 +1,26 @@
+"""Whether a case's bounds are narrow enough to be worth a costly call."""
+
+from ..worker.protocol import Role
+from . import results
+from .compare import is_telling
+from .problem import Problem
+
+
+def told_at_core(problem: Problem) -> int:
+    """0 if the values would show no fault at core, 1 if only they would, and otherwise 2."""
+    if not _tells_at_core(problem, "forward"):
+        return 0
+    return 2 if problem.gradient is None or _tells_at_core(problem, "gradient") else 1
+
+
+def _tells_at_core(problem: Problem, role: Role) -> bool:
+    expectation, clauses = results.expectation_of(problem, role), problem.op.all_clauses
+    assert expectation
+    position, expected = next((at, e) for at, e in enumerate(expectation.results) if e)
+    bound = expected.bound if expected.tight is None else expected.tight
+    return any(
+        all(name in clauses and clauses[name].level == "core" for name in names)
+        and part.any()
+        and is_telling(expected, bound, part)
+        for names, part in results.parts(problem, role, position)
+    )
