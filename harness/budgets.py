@@ -26,7 +26,7 @@ class Budget:
 _BUDGETS: dict[Effort, Budget] = {
     "quick": Budget(corners=36, drawn=4, large=2, memory=1, in_place=4, shapes=3, invalid=24),
     "standard": Budget(
-        corners=850, drawn=60, large=40, memory=10, in_place=48, shapes=24, invalid=144
+        corners=900, drawn=60, large=40, memory=10, in_place=48, shapes=24, invalid=144
     ),
     "deep": Budget(
         corners=2000, drawn=1500, large=40, memory=60, in_place=150, shapes=80, invalid=600
@@ -34,7 +34,7 @@ _BUDGETS: dict[Effort, Budget] = {
 }
 
 # Kernels for 16-bit floats seldom have code of their own for each shape, so they get fewer cases.
-_NARROW_SHARE = 0.24
+_NARROW_SHARE = 0.23
 FULL_WIDTH = ("float32", "float64")
 
 

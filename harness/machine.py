@@ -1,6 +1,9 @@
 """The versions and hardware that a result was measured with."""
 
+import contextlib
+import fcntl
 import platform
+from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -33,3 +36,12 @@ def _processor() -> str:
     lines = listing.read_text().splitlines() if listing.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return next(names, platform.processor() or "unknown")
+
+
+@contextlib.contextmanager
+def all_memory() -> Iterator[None]:
+    """Take turns with other judges, so that what one finds free is not being taken by another."""
+    with open(__file__, "rb") as token:
+        with contextlib.suppress(OSError):  # Some file systems have no locks.
+            fcntl.flock(token, fcntl.LOCK_EX)
+        yield

@@ -59,6 +59,8 @@ class Suite:
             yield from self._growth()
             if self.dtype in FULL_WIDTH:
                 yield from self._calls(self._varied())
+            if self.dtype == "float32":
+                yield from self._calls(self._tamed(large.large_branches(self.scope), "rows"))
         if self.dtype == "float32" and self.effort != "quick":
             yield from self._huge()
 
@@ -242,8 +244,9 @@ class Suite:
         for at in (0, -1):  # However few there are, each flag is once off and once on.
             flags = attributes.flags(self.scope)[at]
             recipes[-at] = replace(recipes[-at], pinned=recipes[-at].pinned | flags)
-        bases = [base for at, each in enumerate(recipes) if (base := self._base(each, at))]
         thorough = self.effort != "quick" and not self.max_cases and self.dtype == "float32"
+        recipes += self._plain([Form(5, least=2, most=2, broadcast=False)] * thorough)
+        bases = [base for at, each in enumerate(recipes) if (base := self._base(each, at))]
         for at, (case, base) in enumerate(invalid.dealt(self.scope, bases, number, thorough)):
             yield Trial(
                 "invalid", Problem(self.definition, case), twin=None if at % 3 else twins.accepted

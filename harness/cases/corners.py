@@ -125,6 +125,7 @@ FEATURES: tuple[Feature, ...] = (
     _family("band", scale=0.44),
     _family("band", scale=-0.44),
     _family("band", scale=0.3),
+    _family("band", scale=-0.85),
     _family("negative", "positive", "ascending"),
     _family("offset", "close"),
     _related("near", "band"),
@@ -146,6 +147,8 @@ FEATURES: tuple[Feature, ...] = (
         _long_along(random), random.choice(("huge", "tiny", "ties")), fill="needles"
     ),
     lambda random: _plain(_long_along(random), "integers", fill="window"),
+    lambda random: _plain(replace(_long_along(random), broadcast=False), "offset", relation="near"),
+    lambda random: _plain(_long(random), random.choice(("landmarks", "sparse", "ties", "close"))),
 )
 
 

@@ -15,6 +15,8 @@ from .structure import Scope, refusal_of, slots
 
 Mutant = tuple[str, Case]
 
+_COMMON_RANK = 4  # Kernels often check this many axes, and have another path or none for the rest.
+
 
 def judged_refusal(op: Operator, case: Case) -> InvalidCallError | None:
     """The error that a kernel is asked for. Which axes a 0-d tensor has is itself a convention."""
@@ -33,7 +35,9 @@ def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[
     seen: Counter[tuple[Refusal, str]] = Counter()
     for base in bases:
         taken = set()
-        for label, case in _mutants(scope, base):
+        deep = max(map(len, base.shapes.values())) > _COMMON_RANK
+        for step, case in _mutants(scope, base):
+            label = step + " deep" * deep
             if label not in taken and (error := judged_refusal(scope.op, case)):
                 taken.add(label)
                 seen[error.refusal, label] += 1

@@ -74,6 +74,14 @@ def large(scope: Scope) -> Iterator[Recipe]:
             yield replace(_recipe(form, "tiles", branches[0]), layouts=(kind,))
 
 
+def large_branches(scope: Scope) -> Iterator[Recipe]:
+    """Each other branch may have loops and counters of its own, for a long row and for many."""
+    for pinned in attributes.settings(scope)[1:MAIN_SETTINGS]:
+        for rank, along in ((1, True), (2, False)):
+            form = Form(rank, (LARGE + 4465,), 0, along, rank, rank, broadcast=False)
+            yield _recipe(form, "tiles", pinned)
+
+
 def varied(scope: Scope) -> Iterator[Recipe]:
     """Hundreds of elements, or of lookups in a long table, that repeat in no pattern."""
     pinned = attributes.settings(scope)[0]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,6 +12,7 @@ import psutil
 from ...reference.axes import lengths
 from ...reference.definition import Definition
 from ...reports.results import Function
+from .. import machine
 from ..cases.case import Case, numpy_dtype
 from ..cases.large import HUGE, LARGE
 from ..cases.structure import Scope
@@ -83,8 +84,13 @@ class Subject:
             }
 
     def call(self, request: Request, clause: str) -> Reply:
+        sizes = [math.prod(lengths(axes)) for axes in request.axes if axes]
+        elements = max([request.case.elements, *sizes])
+        with machine.all_memory() if elements > 4 * HUGE else nullcontext():
+            return self._call(request, clause, elements)
+
+    def _call(self, request: Request, clause: str, elements: int) -> Reply:
         role, case = request.role, request.case
-        elements = max([case.elements, *(math.prod(lengths(a)) for a in request.axes if a)])
         timeout = self.worker.timeout + elements * _SECONDS_PER_ELEMENT
         if reason := self._obstacle(request, clause, elements, timeout):
             return Reply("not_exercised", reason)

@@ -23,12 +23,6 @@ HARDTANH = Operator(
             when=lambda t_min, t_max: t_min > t_max,
         ),
         Clause(
-            "equal_bounds",
-            "convention",
-            "With t_min = t_max, every result is that bound and the gradient is 0.",
-            when=lambda t_min, t_max: t_min == t_max,
-        ),
-        Clause(
             "grad_at_bounds",
             "convention",
             "The gradient is 0 at both bounds.",
