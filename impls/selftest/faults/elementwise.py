@@ -160,3 +160,11 @@ class SignAtMinusDelta(HuberLoss):
     def slopes(self, residuals: Array, delta: float) -> Array:
         linear = np.where(residuals < -delta, -delta, delta)
         return np.where(np.abs(residuals) < delta, residuals, linear)
+
+
+@fault("symmetric-by-size", "attribute", "core", "hardtanh")
+class SymmetricBySize(Hardtanh):
+    """Bounds of one size are taken to be -t and t, even if they are equal."""
+
+    def clip(self, values: Array, low: float, high: float) -> Array:
+        return super().clip(values, *((-abs(high), abs(high)) if low == high else (low, high)))

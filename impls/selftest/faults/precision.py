@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..catalogue import DOUBLE, HALF, SINGLE, fault
-from ..kernels import Array, HsigmoidLoss, HuberLoss, Kernel, Orders
+from ..kernels import Array, Dist, HsigmoidLoss, HuberLoss, Kernel, Orders
 
 
 @fault("ten-bit-inputs", "precision", "core", "l1_norm norm_grad dist hardtanh", dtypes=SINGLE)
@@ -178,3 +178,16 @@ class ThroughFloat16(Kernel):
 @fault("float16-squares", "range", "robust", "p_norm", dtypes=("float16",))
 class HalfSquares(OverflowingSquares):
     """The sum of squares is stored as float16 before its root is taken."""
+
+
+@fault("expanded-square", "precision", "core", "dist", dtypes=SINGLE, sized=True)
+class ExpandedSquare(Dist):
+    """From 512 elements on, (x - y)² is x² - 2xy + y², which cancels when the two are close."""
+
+    def difference(self, x: Array, y: Array) -> Array:
+        plain = super().difference(x, y)
+        if x.size < 512 or x.shape != y.shape:
+            return plain
+        square = x * x - 2 * x * y + y * y
+        lost = np.isfinite(square) & (np.abs(plain) < 1e-2 * np.abs(x))
+        return np.where(lost, np.sqrt(np.abs(square)), plain)

@@ -168,3 +168,11 @@ class RankLimit(Kernel):
         if values.size:
             values[...] = values[(0,) * (values.ndim - 4)]
         return values
+
+
+@fault("16-bit-count", "size", "core", "p_norm dist", sized=True)
+class SixteenBitCount(Orders):
+    """Order 0 counts the non-zero elements in 16 bits."""
+
+    def count(self, sizes: Array, axis: int) -> Array:
+        return super().count(sizes, axis) % (1 << 16)
