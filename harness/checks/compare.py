@@ -67,7 +67,8 @@ class Comparison:
         """Each error as a multiple of its bound; 0 outside the part."""
         shares, counted = np.zeros(len(self.error)), self._at_entries(part) & (self.error > 0)
         with np.errstate(all="ignore"):
-            return np.divide(self.error, self._at_entries(bound), shares, where=counted)
+            np.divide(self.error, self._at_entries(bound), shares, where=counted)
+        return shares
 
     def element(self, at: int, bound: NDArray[np.float64], share: float) -> Element:
         entry, axes = int(self.entry[at]), self.expected.axes

@@ -3,8 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
-from statistics import median
 
 import numpy as np
 
@@ -34,16 +32,15 @@ def measure(caller: Caller, timing: Timing) -> Reply:
 
 
 def _traffic(arrays: Arrays, kind: str, size: int, repeats: int) -> float:
-    """The median time to read or copy some bytes: on the device, or with a thread for each core."""
+    """The best time to read or copy some bytes: on the device, or with a thread for each core."""
     source, target = np.ones(size // 4, np.float32), np.ones(size // 4, np.float32)
     if arrays.device != "cpu":
         geometry = Geometry(source.shape, (1,), 0)
         here, there = (arrays.place(each, geometry).tensor for each in (source, target))
-        again = partial(arrays.copy, there, here)
-        return median(arrays.seconds(again, 4) / 4 for _ in range(repeats))
+        return min(arrays.seconds(lambda: arrays.copy(there, here), 4) / 4 for _ in range(repeats))
     threads = int(os.environ.get("OMP_NUM_THREADS") or 1)
     parts = [np.array_split(each.view(np.int32), threads) for each in (target, source)]
     step = np.copyto if kind == "copy" else lambda _, part: part.max()
     with ThreadPoolExecutor(threads) as pool:
         whole = lambda: [None for _ in pool.map(step, *parts)]  # noqa: E731
-        return median(Arrays.seconds(arrays, whole, 1) for _ in range(repeats))
+        return min(Arrays.seconds(arrays, whole, 1) for _ in range(repeats))

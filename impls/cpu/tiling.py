@@ -19,6 +19,7 @@ from .native.records import (
     ARRAYS,
     ARRAYS_OFFSET,
     COLUMNS,
+    OPPOSITE,
     RESULT,
     ROWS,
     STRIDED,
@@ -106,10 +107,15 @@ def _crosses(down: _Axis, along: _Axis, itemsize: int) -> bool:
     )
 
 
+def _is_one_block(down: _Axis, along: _Axis, slot: int, itemsize: int) -> bool:
+    """Whether an operand's tile lies in memory without gaps, but transposed."""
+    return down.strides[slot] == itemsize and along.strides[slot] == down.size * itemsize
+
+
 def _choose_blocks(down: _Axis, along: _Axis, itemsize: int, size: int) -> None:
     rows, columns = 256, _TILE
     if _crosses(down, along, itemsize):
-        rows, columns = 64, min(_TILE // min(max(down.size, 1), 64), 1024)
+        rows, columns = 64, min(_TILE // min(max(down.size, 1), 64), 2048 // itemsize)
     elif not along.reduced:
         rows, columns = 64, _WIDEST
         if down.size < 256:  # Too short to share out in parts, so there must be enough panels.
@@ -127,7 +133,7 @@ def _prefetching(plan: Plan, down: _Axis, along: _Axis, itemsize: int) -> None:
     for slot in range(RESULT):
         pitch, step = down.strides[slot], along.strides[slot]
         read = write = _LEAD
-        if pitch == itemsize and step == down.size * itemsize:  # One block, to be transposed.
+        if _is_one_block(down, along, slot, itemsize):
             read = write = along.block * step
             pitch = along.block * itemsize
         elif step != itemsize:
@@ -211,6 +217,11 @@ def planned(
     offset = plan.totals + 2 * plan.span
     for slot in staged:
         plan.buffers[slot], offset = offset, offset + down.block * plan.buffer_pitch
+    results = strides.keys() & {RESULT, OPPOSITE}
+    whole = all(_is_one_block(down, along, slot, itemsize) for slot in results)
+    if whole and down.block == down.size and written * itemsize >= _STREAMED_BYTES:
+        plan.streaming, plan.outbox = True, offset
+        offset += down.block * plan.buffer_pitch
     plan.sums, plan.seat_bytes = offset, offset + 2 * plan.span + 64
     return runner(sweeps.run, plan, plan.parts > 1 or plan.tasks > 1, table)
 

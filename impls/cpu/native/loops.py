@@ -55,7 +55,7 @@ def _add_row(kind: int, sums: int, span: int, first: Vector, second: Vector) -> 
 @inline
 def _tile(tile: Tile, kind: int, format: int, paired: int) -> None:
     plan = as_plan(tile.plan)
-    size, span, streaming = itemsize(format), plan.span, plan.streaming != 0
+    size, span, streaming = itemsize(format), plan.span, plan.streaming != 0 and not plan.outbox
     rows, columns, arrays, sums = tile.rows, tile.columns, tile.arrays, tile.sums
     writes, other = kind >= SIGN, reads_other(kind)
     high = plan.slope_high if writes else plan.order_high

@@ -16,9 +16,10 @@ CLIP, CLIP_SLOPE, HUBER, HUBER_SLOPE, PAIR_SLOPE, ZERO = range(32, 38)
 
 @inline
 def _tile(tile: Tile, kind: int, format: int, lower: float, upper: float) -> None:
-    size, streaming = itemsize(format), as_plan(tile.plan).streaming != 0
+    plan = as_plan(tile.plan)
+    size, streaming = itemsize(format), plan.streaming != 0 and not plan.outbox
     data, pitches, columns = tile.data, tile.pitches, tile.columns
-    upcoming, fetch_pitches = tile.upcoming, as_plan(tile.plan).fetch_pitches
+    upcoming, fetch_pitches = tile.upcoming, plan.fetch_pitches
     last = max(columns - LANES, 0)
     for row in range(tile.rows):
         xs, ys = data[X] + row * pitches[X], data[Y] + row * pitches[Y]

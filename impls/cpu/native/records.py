@@ -48,7 +48,8 @@ class Plan(ctypes.Structure):
         "axes kept_axes reduced_axes panels tasks tiles parts period by_column slice_step "
         "streaming gapless "
         # One thread's scratch space, in bytes. `span` is the length of a panel's array.
-        "span seat_bytes totals sums buffer_pitch",
+        # A transposed tile that is one block of a result is streamed there from the `outbox`.
+        "span seat_bytes totals sums buffer_pitch outbox",
         # An exponent is the sum of its two halves. A sum outside [least, most] is not trusted.
         "order_high order_low root_high root_low slope_high slope_low least most "
         "epsilon lower upper sign",

@@ -45,7 +45,7 @@ def _joined(_: Any, first: Any, second: Any) -> Any:
     """Two float32 vectors, in the space of one float64 vector."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(shuffle(builder, *args, list(range(2 * LANES))), _DOUBLES)
+        return builder.bitcast(shuffle(builder, args[0], args[1], list(range(2 * LANES))), _DOUBLES)
 
     return DOUBLES(first, second), generate
 

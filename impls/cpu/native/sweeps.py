@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from .compiling import inline
-from .formats import itemsize, load, store
+from .formats import FLOAT64, itemsize, load, store
 from .launching import OUT_OF_MEMORY
 from .pointers import call, fence, free, malloc, words
 from .records import (
@@ -37,6 +37,8 @@ from .records import (
 from .terms import SMALLEST, has_second_sum, is_maximum, merge
 from .threads import distribute
 from .vectors import LANES, Vector, get, magnitude, put, splat, where
+
+_VECTOR = 8 * LANES
 
 
 @inline
@@ -183,8 +185,12 @@ def part(panel_home: int, index: int, seat: int) -> int:
         for slot in range(RESULT, slots):
             if operands[slot] and plan.buffers[slot]:
                 down, step = plan.pitches[slot], plan.steps[slot]
-                buffer = home + plan.buffers[slot]
-                call(plan.copy, cursor[slot], down, step, buffer, pitch, size, rows, columns)
+                buffer, length = home + plan.buffers[slot], rows * columns * size
+                target = home + plan.outbox if plan.outbox and length >= _VECTOR else cursor[slot]
+                call(plan.copy, target, down, step, buffer, pitch, size, rows, columns)
+                for start in range(0, length if target != cursor[slot] else 0, _VECTOR):
+                    at = min(start, length - _VECTOR)
+                    store(cursor[slot] + at, get(target + at), FLOAT64, True)
         unfolded += 1
         if unfolded == plan.period or number == end - 1:
             unfolded = 0

@@ -110,6 +110,12 @@ def test_streamed_results_are_complete():
     assert np.array_equal(cpu.p_norm_grad(x, np.ones(2048), 1.0), np.sign(x))
 
 
+@pytest.mark.parametrize("length", [2, 3, 7])
+def test_streamed_results_with_short_rows_are_complete(length):
+    x = np.random.default_rng(0).normal(size=((1 << 22) // length + 5, length)).astype(np.float32)
+    assert np.array_equal(cpu.p_norm_grad(x, x[:, 0], 1.0), np.sign(x) * x[:, :1])
+
+
 def test_float16_needs_no_conversion_instruction_and_kernels_need_no_cache(tmp_path):
     script = (
         "import numba.core.caching\n"
