@@ -17,6 +17,8 @@ from .checks.problem import Problem
 from .checks.telling import told_at_core
 from .checks.trial import Trial
 
+_CASES_FOR_A_CHART = 50
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -55,8 +57,9 @@ class Suite:
     def _large(self) -> Iterator[Trial]:
         problems = self._tamed(large.large(self.scope), "large")
         yield from self._calls(islice(problems, self.budget.large))
-        if self.effort != "quick" and not self.max_cases:
+        if self.effort != "quick" and (self.max_cases or math.inf) >= _CASES_FOR_A_CHART:
             yield from self._growth()
+        if self.effort != "quick" and not self.max_cases:
             if self.dtype in FULL_WIDTH:
                 yield from self._calls(self._varied())
             if self.dtype == "float32":

@@ -120,10 +120,16 @@ def summary(benchmark: Benchmark) -> Iterator[str]:
                 f"fastest other (geometric mean of {len(ratios)} medium and large rows; "
                 f"lowest {min(ratios):.2f}×, {sum(ratio < 1 for ratio in ratios)} below 1)."
             )
-    seen = (each for row in benchmark.rows for each in row.measurements if each.note)
-    for impl, result, note in dict.fromkeys((each.impl, each.result, each.note) for each in seen):
+
+
+def notes(benchmark: Benchmark) -> Iterator[str]:
+    """What each implementation's marks stand for."""
+    found: dict[tuple[str, str], dict[str, None]] = {}
+    for each in (each for row in benchmark.rows for each in row.measurements if each.note):
+        found.setdefault((each.impl, each.result), {})[text.line(each.note)] = None
+    for (impl, result), reasons in sorted(found.items()):
         mark = f"{MARKS[result]} means it breaks" if result in MARKS else "not run means"
-        yield f"{text.name(impl)}: {mark} {text.line(note)}."
+        yield f"{text.name(impl)}: {mark} {'; '.join(reasons)}."
 
 
 def to_markdown(benchmark: Benchmark) -> str:
@@ -133,7 +139,8 @@ def to_markdown(benchmark: Benchmark) -> str:
         if rows:
             escaped = [[markdown.escape(each) for each in row] for row in (headings, *rows)]
             lines += ["", *markdown.table(escaped[0], escaped[1:])]
-    return "\n".join(lines) + "\n"
+    lines += ["", *(f"- {markdown.escape(line)}" for line in notes(benchmark))]
+    return "\n".join(lines).rstrip() + "\n"
 
 
 def _positions(row: TimedRow, names: Sequence[str]) -> list[tuple[int, float, Measurement]]:
@@ -165,6 +172,7 @@ def to_html(benchmark: Benchmark) -> str:
         sections += [(headings, list(zip(cells, dots, strict=True)))] * bool(cells)
     return environment.get_template("benchmark.html.jinja").render(
         summary=list(summary(benchmark)),
+        notes=list(notes(benchmark)),
         names=list(map(text.name, names)),
         sections=sections,
         cell=cell,

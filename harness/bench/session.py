@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import statistics
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -71,7 +72,8 @@ class _Rival:
 
 def _trouble(reply: Reply) -> str:
     kind = reply.error_types[0] if reply.error_types else reply.outcome.replace("_", " ")
-    return f"{kind}: {reply.message.strip().partition(chr(10))[0][:120]}".rstrip(": ")
+    first = textwrap.shorten(reply.message.strip().partition("\n")[0], 120, placeholder=" …")
+    return f"{kind}: {first}".rstrip(": ")
 
 
 def bandwidth(workers: Sequence[Worker]) -> dict[str, dict[str, float]]:

@@ -59,7 +59,7 @@ def bench(
         if rows:
             aligned = ["left", *["right"] * (len(headings) - 1)]
             print(tabulate(rows, headings, colalign=aligned, disable_numparse=True), end="\n\n")
-    print(*benchmark.summary(timed), sep="\n")
+    print(*benchmark.summary(timed), *benchmark.notes(timed), sep="\n")
     with api.writing(out):
         benchmark.publish(timed, out)
     print(f"Reports: {out / 'benchmark.html'}")
