@@ -61,12 +61,15 @@ def _landmarks(source: Source, count: int) -> Values:
     """Values at each attribute, an ulp to either side of it, and well to either side."""
     format = source.format
     pool = [0.0, -0.0]
-    for mark in (format.round(each) for each in source.landmarks or (1.0,)):
-        if math.isfinite(mark):
-            step = format.spacing(mark) if mark else format.ordinary[0] * 4
-            pool += [mark, mark, -mark, mark + step, mark - step, -mark - step, -mark + step]
-            pool += [mark * factor for factor in (0.47, 0.97, 1.03, 2.3, -0.71, -1.9)]
-    return source.rng.choice(np.array(pool), count)
+    marks = list(filter(math.isfinite, map(format.round, source.landmarks or (1.0,))))
+    for mark in marks:
+        step = format.spacing(mark) if mark else format.ordinary[0] * 4
+        pool += [mark, -mark, mark + step, mark - step, -mark - step, -mark + step]
+        pool += [mark * factor for factor in (0.47, 0.97, 1.03, 2.3, -0.71, -1.9)]
+    values = source.rng.choice(np.array(pool), count)
+    if count > len(marks):  # Each mark is met exactly, and not just by luck.
+        values[source.rng.permutation(count)[: len(marks)]] = marks
+    return values
 
 
 def _top(source: Source) -> float:

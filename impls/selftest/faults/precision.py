@@ -180,8 +180,8 @@ class HalfSquares(OverflowingSquares):
     """The sum of squares is stored as float16 before its root is taken."""
 
 
-@fault("expanded-square", "precision", "core", "dist", dtypes=SINGLE, sized=True)
-class ExpandedSquare(Dist):
+@fault("long-expanded-square", "precision", "core", "dist", dtypes=SINGLE, sized=True)
+class LongExpandedSquare(Dist):
     """From 512 elements on, (x - y)² is x² - 2xy + y², which cancels when the two are close."""
 
     def difference(self, x: Array, y: Array) -> Array:

@@ -12,7 +12,7 @@ from opconform.spec import InvalidCallError
 from opconform.spec.ops import OPERATORS
 
 
-@pytest.mark.parametrize("name", ops.__all__)
+@pytest.mark.parametrize("name", ops.cuda.__all__)
 def test_defaults_are_the_specs(name):
     op = OPERATORS[name.removesuffix("_").removesuffix("_grad").removesuffix("_shape")]
     parameters = inspect.signature(getattr(ops, name)).parameters
