@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -53,6 +54,7 @@ def judge(
     plan: Plan,
     stopping: Callable[[], bool],
     is_known: Callable[[str], bool],
+    stored: Callable[[], Iterable[Trial]],
 ) -> Judgement:
     """Once `stopping` says so, what has been judged is returned. Known clauses are not shrunk."""
     description = subject.worker.description
@@ -65,7 +67,8 @@ def judge(
     points: list[tuple[int, Number, Number]] = []
     enormous: list[Verdict] = []
     subject.crashes.clear()
-    wanted = (trial for trial in suite.trials() if not YIELDS[trial.probe].isdisjoint(plan.checks))
+    trials = chain(suite.trials(), stored())
+    wanted = (trial for trial in trials if not YIELDS[trial.probe].isdisjoint(plan.checks))
     for trial, verdicts in examined(subject, wanted):
         if stopping() and not any(verdict.status == "pass" for verdict in verdicts):
             break  # Replies that were already in are still counted.

@@ -17,9 +17,10 @@ from ..reports.results import (
 from ..reports.schema import Misfit, decode, encode
 from ..spec.dtypes import FORMATS
 from .checks.subject import Subject
+from .checks.trial import Trial
 from .errors import UsageError, nearest
 from .judge import Judgement
-from .replay import Stored, replay, restore
+from .replay import Stored, replay, restore, unnamed
 
 FORMAT = 1
 
@@ -50,6 +51,19 @@ class Known:
     def entry_for(self, impl: str, clause: str, dtype: str) -> Entry | None:
         return next((each for each in self.entries if each.covers(impl, clause, dtype)), None)
 
+    def trials(self, subject: Subject, dtype: str) -> list[Trial]:
+        """The witnesses to add to a run, so that a fault which only they show is still seen."""
+        name, op = subject.worker.load.source.name, subject.op.name
+        trials = [
+            _restored(entry, subject)
+            for entry in self.entries
+            if entry.witness
+            and entry.witness.dtype == dtype
+            and entry.clause.startswith(f"{op}.")
+            and entry.covers(name, entry.clause, dtype)
+        ]
+        return [trial for trial in trials if not unnamed(subject, trial)]
+
     def applied(self, judgement: Judgement, subject: Subject, dtype: str) -> Judgement:
         """Mark known rows, and flag entries whose witness now passes."""
         if not self.entries:
@@ -78,16 +92,20 @@ class Known:
         return replace(judgement, rows=rows, failures=failures, notes=notes)
 
 
+def _restored(entry: Entry, subject: Subject) -> Trial:
+    assert entry.witness
+    try:
+        return restore(subject, entry.witness)
+    except UsageError as error:
+        raise UsageError(f"{entry.place}: {error}") from error
+
+
 def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Any]) -> bool:
     if entry.witness is None:
         return not any(row.status == "known" for row in rows)
     if entry.witness.dtype != dtype:
         return False
-    try:
-        trial = restore(subject, entry.witness)
-    except UsageError as error:
-        raise UsageError(f"{entry.place}: {error}") from error
-    clause = entry.clause.partition(".")[2]
+    trial, clause = _restored(entry, subject), entry.clause.partition(".")[2]
     verdict = replay(subject, trial, clause, entry.witness.intermittent).verdict
     return verdict is not None and verdict.status == "pass"
 

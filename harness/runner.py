@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,9 @@ class Judge:
         def is_known(clause: str) -> bool:
             return bool(known.entry_for(name, f"{subject.op.name}.{clause}", dtype))
 
-        return known.applied(judge(subject, dtype, plan, stopping, is_known), subject, dtype)
+        witnesses = partial(known.trials, subject, dtype)
+        judgement = judge(subject, dtype, plan, stopping, is_known, witnesses)
+        return known.applied(judgement, subject, dtype)
 
     def serve(self, job: _Job, interruption: Interruption) -> Iterator[Any]:
         worker = self.worker_for(job.source)

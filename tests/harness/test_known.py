@@ -40,6 +40,17 @@ def test_a_known_failure_stops_failing_others_still_do_and_a_mended_one_is_flagg
     )
 
 
+def test_a_fault_that_only_its_witness_shows_is_known_and_not_a_pass(shell):
+    shell.write("mine.py", KINKED)
+    shell.quick("mine.py", "--write-known", "known.toml")
+    rare = "return out_grad * ((t_min < x) & (x < t_max) | (x == 1) & (out_grad == 1))"
+    shell.write("mine.py", re.sub("return out_grad.*", rare, KINKED))
+    shell.quick("mine.py")
+    assert shell.statuses()["hardtanh.grad_at_bounds", "gradients"] == "pass"
+    shell.quick("mine.py", "--known", "known.toml")
+    assert shell.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
+
+
 def test_writing_known_failures_overwrites_no_file_of_another_kind(shell):
     shell.write("mine.py", KINKED)
     assert shell.quick("mine.py", "--write-known", "mine.py").returncode == 2
