@@ -175,6 +175,13 @@ def recipes(scope: Scope, seed: str) -> Iterator[tuple[Recipe, Random]]:
         yield replace(recipe, pinned=pinned | recipe.pinned), random
 
 
+def far_from_one(scope: Scope) -> Iterator[Recipe]:
+    """For 16-bit dtypes, whose few cases must still strain the range of the likeliest branches."""
+    for pinned, family in product(attributes.settings(scope)[:3], ("huge", "tiny", "root")):
+        for rank in (1, 2):
+            yield _plain(Form(rank, least=2, most=3), family, pinned=pinned)
+
+
 def _sweeps(scope: Scope) -> Iterator[Feature]:
     """Every rank, length and layout, and attributes that float32 cannot hold."""
 
