@@ -180,6 +180,8 @@ def far_from_one(scope: Scope) -> Iterator[Recipe]:
     for pinned, family in product(attributes.settings(scope)[:3], ("huge", "tiny", "root")):
         for rank in (1, 2):
             yield _plain(Form(rank, least=2, most=3), family, pinned=pinned)
+    for rank in (1, 2, 2):
+        yield _plain(Form(rank, least=2, most=3), "traces", pinned=attributes.settings(scope)[0])
 
 
 def _sweeps(scope: Scope) -> Iterator[Feature]:
