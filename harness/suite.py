@@ -51,7 +51,8 @@ class Suite:
         budget = self.budget
         yield from self._calls(islice(self._corners(), budget.corners))
         if self.dtype not in FULL_WIDTH and self.effort == "standard" and not self.max_cases:
-            yield from self._calls(self._problems(corners.far_from_one(self.scope), "far"))
+            recipes = corners.far_from_one(self.scope, self.dtype)
+            yield from self._calls(self._problems(recipes, "far"))
         yield from self._across_calls(budget.memory)
         yield from self._in_place(budget.in_place)
         yield from self._shapes(budget.shapes)

@@ -79,8 +79,9 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as bytes, which is several times as quick as NumPy's own way."""
-        values = self.values
-        stored = bytearray(values.tobytes()), dtype_name(values.dtype), values.shape
+        name = dtype_name(self.values.dtype)
+        values = np.asarray(self.values, numpy_dtype(name))  # In the machine's byte order.
+        stored = bytearray(values.tobytes()), name, values.shape
         return _unpickled, (*stored, self.axes, self.layout)
 
     @cached_property

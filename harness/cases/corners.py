@@ -7,6 +7,7 @@ from itertools import product
 from random import Random
 
 from ...spec import Axis, Flag
+from ...spec.dtypes import FORMATS
 from . import attributes, layouts
 from .compose import Recipe
 from .extents import LONG_LENGTHS, VECTOR_LENGTHS, Form
@@ -175,13 +176,14 @@ def recipes(scope: Scope, seed: str) -> Iterator[tuple[Recipe, Random]]:
         yield replace(recipe, pinned=pinned | recipe.pinned), random
 
 
-def far_from_one(scope: Scope) -> Iterator[Recipe]:
+def far_from_one(scope: Scope, dtype: str) -> Iterator[Recipe]:
     """For 16-bit dtypes, whose few cases must still strain the range of the likeliest branches."""
     for pinned, family in product(attributes.settings(scope)[:3], ("huge", "tiny", "root")):
         for rank in (1, 2):
             yield _plain(Form(rank, least=2, most=3), family, pinned=pinned)
-    for rank in (1, 2, 2):
-        yield _plain(Form(rank, least=2, most=3), "traces", pinned=attributes.settings(scope)[0])
+    trace, first = (0.75 * FORMATS[dtype].tiny, "last"), attributes.settings(scope)[0]
+    for rank in (1, 2):  # Among small values, a subnormal one's quotients are normal.
+        yield _plain(Form(rank, least=2, most=3), binades=-4, plants=(trace,), pinned=first)
 
 
 def _sweeps(scope: Scope) -> Iterator[Feature]:

@@ -1,3 +1,4 @@
+import pickle
 from functools import cache
 from itertools import chain
 
@@ -43,6 +44,12 @@ def test_packing_a_stretched_result_loses_nothing(stretch, axis, spoilt):
     rebuilt = result.packed.expanded().values
     rebuilt.flat[result.positions] = result.others
     assert (rebuilt == whole).all()
+
+
+@pytest.mark.parametrize("dtype", [">f4", "<f8", "int32"])
+def test_a_tensor_crosses_to_another_process_with_its_values(dtype):
+    values = np.arange(6).reshape(2, 3).astype(dtype).T
+    assert np.array_equal(pickle.loads(pickle.dumps(Array.dense(values))).values, values)
 
 
 def test_cases_reach_every_rank_and_axis_and_the_sizes_that_break_kernels():
