@@ -39,7 +39,6 @@ def _compare(written: Problem, derived: Problem) -> None:
     """At level core, a written gradient must be the one that reverse mode finds."""
     if not (written.gradient and derived.gradient):
         return
-    clauses = written.op.all_clauses
     pairs = zip(written.gradient.results, derived.gradient.results, strict=True)
     for position, (own, true) in enumerate(pairs):
         if own is None or true is None:
@@ -47,9 +46,8 @@ def _compare(written: Problem, derived: Problem) -> None:
         smooth = np.isfinite(true.bound) & (true.marks is None or true.marks == 0)
         with np.errstate(invalid="ignore"):
             differs = smooth & (np.abs(own.value - true.value) > own.bound + true.bound)
-        for names, part in results.parts(written, "gradient", position):
-            core = all(name in clauses and clauses[name].level == "core" for name in names)
-            if core and (differs & part).any():
+        for part in results.core_parts(written, "gradient", position):
+            if (differs & part).any():
                 at, case = int((differs & part).argmax()), written.case
                 shapes = ", ".join(f"{name} {shown(shape)}" for name, shape in case.shapes.items())
                 raise SpecError(

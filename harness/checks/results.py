@@ -77,6 +77,14 @@ def parts(problem: Problem, role: Role, position: int) -> Iterator[tuple[list[st
         yield cited(problem, expectation, marks, check) + common, judged & (expected.marks == marks)
 
 
+def core_parts(problem: Problem, role: Role, position: int) -> Iterator[Mask]:
+    """Those parts that only core clauses govern."""
+    clauses = problem.op.all_clauses
+    for names, part in parts(problem, role, position):
+        if all(name in clauses and clauses[name].level == "core" for name in names):
+            yield part
+
+
 def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
     """Every verdict on one reply, except those about memory."""
     whole, expectation = whole_claim(problem, role), expectation_of(problem, role)

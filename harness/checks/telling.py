@@ -14,13 +14,9 @@ def told_at_core(problem: Problem) -> int:
 
 
 def _tells_at_core(problem: Problem, role: Role) -> bool:
-    expectation, clauses = results.expectation_of(problem, role), problem.op.all_clauses
+    expectation = results.expectation_of(problem, role)
     assert expectation
     position, expected = next((at, e) for at, e in enumerate(expectation.results) if e)
     bound = expected.bound if expected.tight is None else expected.tight
-    return any(
-        all(name in clauses and clauses[name].level == "core" for name in names)
-        and part.any()
-        and is_telling(expected, bound, part)
-        for names, part in results.parts(problem, role, position)
-    )
+    parts = results.core_parts(problem, role, position)
+    return any(part.any() and is_telling(expected, bound, part) for part in parts)

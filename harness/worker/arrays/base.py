@@ -91,7 +91,10 @@ class Arrays(ABC):
         self.wait(None)  # An event alone would miss work on the plug-in's other streams.
         stop.record()
         stop.synchronize()
-        return float(start.elapsed_time(stop)) / 1000
+        return self._milliseconds(start, stop) / 1000
+
+    def _milliseconds(self, start: Any, stop: Any) -> float:
+        return float(start.elapsed_time(stop))
 
     def copy(self, target: Any, source: Any) -> None:
         """Copy one flat buffer over another, on the device."""

@@ -53,15 +53,10 @@ class CupyArrays(Arrays):
         return False
 
     def seconds(self, call: Callable[[], object], repeats: int) -> float:
-        start, stop = cupy.cuda.Event(), cupy.cuda.Event()
-        self.wait(None)
-        start.record()
-        for _ in range(repeats):
-            call()
-        self.wait(None)  # An event alone would miss work on the plug-in's other streams.
-        stop.record()
-        stop.synchronize()
-        return float(cupy.cuda.get_elapsed_time(start, stop)) / 1000
+        return self._between_events(cupy.cuda.Event(), cupy.cuda.Event(), call, repeats)
+
+    def _milliseconds(self, start: Any, stop: Any) -> float:
+        return float(cupy.cuda.get_elapsed_time(start, stop))
 
     def versions(self) -> dict[str, str]:
         return {"cupy": str(cupy.__version__)}
