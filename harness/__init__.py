@@ -3,16 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import UsageError
+from .model.errors import UsageError
 
 if TYPE_CHECKING:
-    from .api import check, passed
-    from .pytest_cases import conformance_tests
+    from .run.api import check, passed
+    from .testing.pytest_cases import conformance_tests
 
 __all__ = ["UsageError", "check", "conformance_tests", "passed"]
 
 # Imported on first use, since workers and `--help` import this package too.
-_HOMES = {"check": "api", "passed": "api", "conformance_tests": "pytest_cases"}
+_HOMES = {"check": "run.api", "passed": "run.api", "conformance_tests": "testing.pytest_cases"}
 
 
 def __getattr__(name: str) -> Any:

@@ -54,6 +54,6 @@ def test_generic_code_names_no_operator_and_no_tolerance(folder):
 
 
 def test_help_imports_no_numerical_library():
-    code = "import sys, opconform.harness.cli; print(*sys.modules)"
+    code = "import sys, opconform.harness.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert not {"numba", "numpy", "torch", "jax", "paddle", "hypothesis"} & set(loaded)

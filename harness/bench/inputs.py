@@ -13,9 +13,9 @@ import numpy as np
 from ...reference.axes import Extent, Stretch, stored
 from ...spec import Operator
 from ...spec.workloads import Workload
-from ..cases.case import Array, Case, Layout, cast
-from ..cases.compose import drawn_indices
-from ..cases.structure import output_axes, slot_names
+from ..generate.compose import drawn_indices
+from ..model.case import Array, Case, Layout, cast
+from ..model.structure import output_axes, slot_names
 
 _PERIODS = {1: (1021,), 2: (31, 37), 3: (11, 13, 7)}
 _SHORT = 40

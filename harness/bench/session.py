@@ -13,12 +13,12 @@ from ...reference.definition import Definition
 from ...reports.benchmark import Measurement, TimedRow
 from ...spec.clauses import LEVELS
 from ...spec.workloads import Workload
-from ..cases.case import numpy_dtype
 from ..checks import results
 from ..checks.problem import Problem
 from ..checks.subject import Subject
+from ..model.case import numpy_dtype
+from ..model.protocol import Reply, Request, Role, Timing
 from ..worker.client import Worker
-from ..worker.protocol import Reply, Request, Role, Timing
 from .inputs import case_for
 
 ROUNDS = 9

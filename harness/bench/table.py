@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 
 from ...reports.benchmark import Benchmark, TimedRow
 from ...spec.workloads import workloads
-from .. import machine, runner
-from ..errors import UsageError
-from ..sources import Source
+from ..model import machine
+from ..model.errors import UsageError
+from ..model.sources import Source
+from ..run import runner
 from ..worker.client import Worker
 from . import session
 

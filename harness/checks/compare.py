@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from ...reference.axes import Stretch, stored
 from ...reports.results import Element, Mismatch
 from ...spec.dtypes import Format
-from ..cases.case import Array, entries, first_positions
-from ..cases.records import number
-from ..worker.protocol import Result
+from ..model.case import Array, entries, first_positions
+from ..model.protocol import Result
+from ..model.records import number
 from .problem import Expected
 
 Mask = NDArray[np.bool_]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from ..worker.protocol import Reply, Result, Role
+from ..model.protocol import Reply, Result, Role
 from . import results
 from .problem import Problem
 from .subject import Subject

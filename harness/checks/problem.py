@@ -17,7 +17,7 @@ from ...reference.functions import Unspecified
 from ...reference.tensor import Tensor
 from ...spec.dtypes import FORMATS
 from ...spec.signature import call_by_name
-from ..cases.case import OUT_GRAD, Array, Case
+from ..model.case import OUT_GRAD, Array, Case
 
 # A formula that cannot use a stretched axis is evaluated in full, up to this many elements.
 _EXPANDABLE = 600

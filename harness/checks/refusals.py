@@ -1,9 +1,9 @@
 """The errors check: an invalid call is refused, with the right type and message."""
 
 from ...spec import InvalidCallError
-from ..cases.case import OUT_GRAD, Case
-from ..cases.invalid import judged_refusal
-from ..worker.protocol import Reply, Request, Role
+from ..generate.invalid import judged_refusal
+from ..model.case import OUT_GRAD, Case
+from ..model.protocol import Reply, Request, Role
 from .subject import Subject
 from .verdict import Claim, Evidence, Verdict, decided, interrupted
 

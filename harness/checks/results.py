@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ...reports import text
 from ...spec.clauses import Check
 from ...spec.dtypes import FORMATS
-from ..worker.protocol import Reply, Request, Result, Role
+from ..model.protocol import Reply, Request, Result, Role
 from .compare import Comparison, Mask, is_telling
 from .problem import Expectation, Expected, Problem
 from .verdict import (

@@ -2,10 +2,10 @@
 
 from ...spec.shapes import UNKNOWN, Equalities, Shape
 from ...spec.validation import Inference, infer
-from ..cases.case import Case
-from ..cases.invalid import judged_refusal
-from ..cases.structure import refusal_of
-from ..worker.protocol import Reply, Request
+from ..generate.invalid import judged_refusal
+from ..model.case import Case
+from ..model.protocol import Reply, Request
+from ..model.structure import refusal_of
 from .problem import Problem
 from .refusals import accepted, misworded
 from .subject import Subject

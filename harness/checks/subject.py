@@ -12,12 +12,12 @@ import psutil
 from ...reference.axes import lengths
 from ...reference.definition import Definition
 from ...reports.results import Function
-from .. import machine
-from ..cases.case import Case, numpy_dtype
-from ..cases.large import HUGE, LARGE
-from ..cases.structure import Scope
+from ..generate.large import HUGE, LARGE
+from ..model import machine
+from ..model.case import Case, numpy_dtype
+from ..model.protocol import Reply, Request, Role
+from ..model.structure import Scope
 from ..worker.client import Worker
-from ..worker.protocol import Reply, Request, Role
 
 # Each crash costs a restart, so a clause that has crashed this often is not tried again. An invalid
 # call counts double if it crashes, and half if it is let through.

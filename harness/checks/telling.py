@@ -1,6 +1,6 @@
 """Whether a case's bounds are narrow enough to be worth a costly call."""
 
-from ..worker.protocol import Role
+from ..model.protocol import Role
 from . import results
 from .compare import is_telling
 from .problem import Problem

@@ -6,12 +6,12 @@ from itertools import groupby, islice
 from typing import Literal
 
 from ...spec.clauses import Check
-from ..cases.case import OUT_GRAD, Case
-from ..cases.compose import companion
-from ..cases.large import LARGE
-from ..cases.structure import Scope, refusal_of
-from ..cases.twins import Twin
-from ..worker.protocol import Reply, Request, Result, Role
+from ..generate.compose import companion
+from ..generate.large import LARGE
+from ..generate.twins import Twin
+from ..model.case import OUT_GRAD, Case
+from ..model.protocol import Reply, Request, Result, Role
+from ..model.structure import Scope, refusal_of
 from . import memory, results
 from .problem import Problem
 from .refusals import invalid_call

@@ -12,8 +12,8 @@ from ...spec import Clause, Operator
 from ...spec.clauses import LEVELS, Check
 from ...spec.dtypes import FORMATS
 from ...spec.signature import call_by_name
-from ..cases.large import LARGE
-from ..worker.protocol import Reply, Role
+from ..generate.large import LARGE
+from ..model.protocol import Reply, Role
 from .problem import Expectation, Problem
 
 TOO_WIDE = "the error bound is too wide to mean anything"

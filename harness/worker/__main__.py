@@ -18,11 +18,11 @@ from typing import Any, BinaryIO
 
 import psutil
 
-from .. import catalog
-from ..errors import UsageError
+from ..model import catalog
+from ..model.errors import UsageError
+from ..model.protocol import COMPILING, HEADER, Load, Reply, Request, Timing, encode
 from . import plugin
 from .calls import Allocations, Caller
-from .protocol import COMPILING, HEADER, Load, Reply, Request, Timing, encode
 from .timing import measure
 
 _PR_SET_PDEATHSIG = 1

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Stretch, lengths
-from ..cases.case import Array, Layout, dtype_name, first_positions
+from ..model.case import Array, Layout, dtype_name, first_positions
+from ..model.protocol import Change, Result
 from .arrays import Arrays
 from .arrays.base import Geometry, Placed
 from .arrays.numpy_arrays import address, view
-from .protocol import Change, Result
 
 # As a float of any width these bytes are huge, so a kernel that reads them shows it.
 POISON = 0x7B

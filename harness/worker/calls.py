@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from ...reference.axes import Axes, lengths
 from ...spec import Operator
 from ...spec.shapes import Dim, Equalities
-from ..cases.case import OUT_GRAD, numpy_dtype
+from ..model.case import OUT_GRAD, numpy_dtype
+from ..model.protocol import Reply, Request, Result
 from . import buffers
 from .arrays import Inexpressible
 from .arrays.base import Placed
 from .arrays.numpy_arrays import NumpyArrays, view
 from .buffers import Watched
 from .plugin import Binding, Plugin
-from .protocol import Reply, Request, Result
 
 TEXT_LIMIT = 4000
 

@@ -14,8 +14,8 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
-from ..errors import UsageError
-from .protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
+from ..model.errors import UsageError
+from ..model.protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
 
 LOG_LIMIT = 2000
 _CHUNK_BYTES = 1 << 16

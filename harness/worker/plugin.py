@@ -15,11 +15,11 @@ from typing import Any
 from ...reports.results import Function, Implementation
 from ...spec import Operator
 from ...spec.dtypes import FORMATS
-from ..errors import UsageError, nearest
-from ..sources import Source
+from ..model.errors import UsageError, nearest
+from ..model.protocol import Description, Load, Role
+from ..model.sources import Source
 from . import arrays as kinds
 from .arrays import Arrays
-from .protocol import Description, Load, Role
 
 SUFFIXES: dict[Role, str] = {"forward": "", "gradient": "_grad", "shape": "_shape", "in_place": "_"}
 
@@ -68,7 +68,7 @@ def load(order: Load, operators: Mapping[str, Operator], allocate: Callable[...,
 
 def _import(source: Source, operators: Mapping[str, Operator], allocate: Any) -> Any:
     if source.native:
-        native = importlib.import_module("opconform.impls.native")
+        native = importlib.import_module("opconform.impls.c_abi")
         return native.load(Path(source.argument), list(operators.values()), allocate)
     if source.module:
         if not source.module.startswith("opconform."):

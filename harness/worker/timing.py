@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..model.protocol import Reply, Timing
 from .arrays import Arrays
 from .arrays.base import Geometry
 from .calls import Caller
-from .protocol import Reply, Timing
 
 
 def measure(caller: Caller, timing: Timing) -> Reply:

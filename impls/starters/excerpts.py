@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from ...spec import Operator
 from ...spec.ops import OPERATORS
-from ..native.header import prototypes
+from ..c_abi.header import prototypes
 
 
 def has_starter(op: Operator) -> bool:

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opconform.harness.errors import UsageError
+from opconform.harness.model.errors import UsageError
 from opconform.harness.worker import arrays as kinds
 from opconform.harness.worker.arrays.base import Geometry, Inexpressible
 from opconform.harness.worker.arrays.numpy_arrays import view

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opconform.harness.cases.case import Array, entries
-from opconform.harness.cases.records import from_record, to_record
-from opconform.harness.cases.structure import Scope, refusal_of
-from opconform.harness.suite import Suite
+from opconform.harness.model.case import Array, entries
+from opconform.harness.model.records import from_record, to_record
+from opconform.harness.model.structure import Scope, refusal_of
+from opconform.harness.run.suite import Suite
 from opconform.harness.worker import buffers
 from opconform.harness.worker.arrays.numpy_arrays import view
 from opconform.reference.axes import Stretch, stored

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from opconform.harness import UsageError, catalog, known
+from opconform.harness import UsageError
+from opconform.harness.model import catalog
+from opconform.harness.triage import known
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/format-1/known.toml"
 KINKED = """

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from opconform.harness import api
-from opconform.harness.cli import app
-from opconform.harness.errors import UsageError
+from opconform.harness.cli.app import app
+from opconform.harness.model.errors import UsageError
+from opconform.harness.run import api
 from opconform.spec.ops import OPERATORS
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from opconform.harness import UsageError, check, passed, sources
+from opconform.harness import UsageError, check, passed
+from opconform.harness.model import sources
+from opconform.harness.model.protocol import Load
 from opconform.harness.worker.client import Worker
-from opconform.harness.worker.protocol import Load
 
 
 def described(shell, text):

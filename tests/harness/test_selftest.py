@@ -1,8 +1,8 @@
 import re
 from dataclasses import replace
 
-from opconform.harness.commands.selftest import _print
-from opconform.harness.selftest import Kernel, Outcome
+from opconform.harness.cli.selftest import _print
+from opconform.harness.run.selftest import Kernel, Outcome
 from opconform.impls.selftest import FAULTS
 
 

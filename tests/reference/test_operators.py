@@ -8,14 +8,14 @@ import mpmath
 import numpy as np
 import pytest
 
-from opconform.harness.cases import corners
-from opconform.harness.cases.case import Array, Case
-from opconform.harness.cases.compose import Recipe, compose
-from opconform.harness.cases.extents import Form
-from opconform.harness.cases.structure import Scope
 from opconform.harness.checks.problem import Problem
 from opconform.harness.checks.results import values as judged_values
-from opconform.harness.worker.protocol import Result
+from opconform.harness.generate import corners
+from opconform.harness.generate.compose import Recipe, compose
+from opconform.harness.generate.extents import Form
+from opconform.harness.model.case import Array, Case
+from opconform.harness.model.protocol import Result
+from opconform.harness.model.structure import Scope
 from opconform.reference.axes import Stretch
 from opconform.reference.ops import DEFINITIONS
 

@@ -8,8 +8,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from opconform.harness.commands import diff, report, spec
-from opconform.harness.errors import UsageError
+from opconform.harness.cli import diff, report, spec
+from opconform.harness.model.errors import UsageError
 from opconform.reports.publish import publish
 from opconform.reports.storage import load_results
 from opconform.spec.ops import OPERATORS

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from opconform.harness import api
+from opconform.harness.run import api
 from opconform.harness.worker.arrays import KINDS
 from opconform.reports import script
 from opconform.reports.results import CaseRecord, Function, LayoutRecord, Probe, Symptom

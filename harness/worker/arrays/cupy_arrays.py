@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 from numpy.typing import NDArray
 
-from ...errors import UsageError
+from ...model.errors import UsageError
 from .base import Arrays, Geometry, Inexpressible, Placed
 from .strides import span
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import UsageError
+from ...model.errors import UsageError
 from .base import Arrays, Geometry, Inexpressible, Placed
 from .numpy_arrays import view
 

@@ -8,7 +8,7 @@ import numpy as np
 from numba import config, cuda
 from numpy.typing import NDArray
 
-from ...errors import UsageError
+from ...model.errors import UsageError
 from .base import Arrays, Geometry, Inexpressible, Placed
 from .numpy_arrays import view
 from .strides import span

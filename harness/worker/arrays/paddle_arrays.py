@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from ...errors import UsageError
+from ...model.errors import UsageError
 from .base import Arrays, Geometry, Inexpressible, Placed
 from .strides import span
 

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from opconform.harness import api
+from opconform.harness.run import api
 from opconform.spec.ops import OPERATORS
 
 LIBRARIES = ["numpy", "torch", "jax", "paddle", "onnxruntime"]

@@ -1,0 +1,67 @@
+"""opconform bench"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..model.errors import UsageError
+from . import console
+
+_PEERS = ("numpy", "torch", "jax", "paddle")
+
+
+def bench(
+    implementations: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[IMPL]...",
+            help="The first is compared with the rest.",
+            show_default="cpu and each installed peer",
+        ),
+    ] = None,
+    op: console.Ops = None,
+    dtype: console.Dtypes = None,
+    size: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only small, medium or large rows.")
+    ] = None,
+    variant: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only rows with this variant, such as p=2.5.")
+    ] = None,
+    spec: console.Specs = None,
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="Threads for each.", show_default="one a core")
+    ] = None,
+    timeout: console.Timeout = 120.0,
+    device: console.Device = None,
+    out: console.Out = Path("conformance"),
+) -> None:
+    """Time implementations side by side, and check each timed result."""
+    from tabulate import tabulate
+
+    from ...reports import benchmark
+    from ...spec.workloads import SIZES
+    from ..bench import table
+    from ..model import sources
+    from ..run import api
+    from ..run.pool import default_jobs
+
+    options = api.options(op or (), dtype or (), specs=spec or (), timeout=timeout, device=device)
+    sizes = api.chosen_names("size", size or (), SIZES)
+    if threads is not None and not 1 <= threads <= default_jobs():
+        raise UsageError(f"--threads is {threads}. Give from 1 to {default_jobs()}.")
+    peers = [name for name in _PEERS if not sources.BUILT_IN[name].obstacle]
+    resolved = sources.resolve_all(implementations or ["cpu", *peers])
+    api.prepare(out)
+    with console.progress() as progress:
+        timed = table.run(resolved, options, sizes, variant, threads or default_jobs(), progress)
+    for direction in ("forward", "backward"):
+        headings, rows = benchmark.grid(timed, direction)
+        if rows:
+            aligned = ["left", *["right"] * (len(headings) - 1)]
+            print(tabulate(rows, headings, colalign=aligned, disable_numparse=True), end="\n\n")
+    print(*benchmark.summary(timed), *benchmark.notes(timed), sep="\n")
+    with api.writing(out):
+        benchmark.publish(timed, out)
+    print(f"Reports: {out / 'benchmark.html'}")
+    raise typer.Exit(0 if timed.complete else console.INTERRUPTED)

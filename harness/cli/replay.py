@@ -1,0 +1,70 @@
+"""opconform replay"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..model.errors import UsageError
+from . import console
+
+
+def replay(
+    failure: Annotated[Path, typer.Argument(metavar="FAILURE", help="A file in failures/.")],
+    implementation: Annotated[
+        str | None, typer.Argument(metavar="[IMPL]", show_default="the recorded one")
+    ] = None,
+    spec: console.Specs = None,
+    timeout: console.Timeout = 30.0,
+    device: console.Device = None,
+) -> None:
+    """Run a stored failure again. Exits 1 if it remains, and 0 if it is gone."""
+    from dataclasses import replace
+
+    from ...reports import storage, terminal
+    from ..model import catalog, sources
+    from ..run import api, runner
+    from ..run.ledger import Witness
+    from ..triage import replay as replaying
+    from ..triage import witnesses
+
+    try:
+        stored = storage.load_failure(failure)
+    except storage.FormatError as error:
+        raise UsageError(str(error)) from error
+    options = api.options(
+        specs=spec or stored.specs, timeout=timeout, device=device or stored.device
+    )
+    (op,) = catalog.select(catalog.load(options.specs), [stored.op])
+    source = sources.resolve(implementation or stored.source)
+    judge = runner.Judge(options)
+    try:
+        subject = judge.subject(source, op)
+        clause = stored.clause.partition(".")[2]
+        if clause not in subject.op.all_clauses:
+            raise UsageError(f"{failure} cites {stored.clause}, which the spec does not have.")
+        trial = replaying.restore(subject, replaying.Stored.of(stored))
+        if trial.role not in subject.functions:
+            raise UsageError(f"{source.argument} does not define {stored.function.name}.")
+        if stored.dtype not in subject.worker.description.implementation.dtypes:
+            raise UsageError(f"{source.argument} does not have {stored.dtype} in its DTYPES.")
+        if unnamed := replaying.unnamed(subject, trial):
+            raise UsageError(f"The case needs {unnamed}, which {source.argument} does not take.")
+        outcome = replaying.replay(subject, trial, clause, bool(stored.intermittent))
+    finally:
+        judge.close()
+    verdict = outcome.verdict
+    if verdict and verdict.failed:
+        key = (verdict.claim.check, verdict.claim.clause)
+        shrunk = witnesses.Shrunk(outcome.trial, verdict, stored.intermittent)
+        now = witnesses.record(subject, key, Witness(outcome.trial, verdict), shrunk)
+        print(terminal.failure(replace(now, replay=""), console.in_color()))
+        print("The failure remains.")
+        raise typer.Exit(1)
+    if verdict is None or verdict.status != "pass":
+        raise UsageError(
+            f"The case was not judged: {verdict.note if verdict else 'it gave no result'}."
+        )
+    print(
+        terminal.plain(f"The failure is gone: {source.name} passes {stored.clause} on this case.")
+    )

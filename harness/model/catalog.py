@@ -1,0 +1,96 @@
+"""The operators that a run knows: the built-in ones, installed ones and those in --spec files."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+
+from ...reference.definition import Definition
+from ...reference.ops import DEFINITIONS
+from .errors import UsageError, nearest
+
+ENTRY_POINTS = "opconform.operators"
+
+
+def load(spec_files: Sequence[Path] = ()) -> dict[str, Definition]:
+    found = dict(DEFINITIONS)
+    groups = [*_installed(), *(_from_file(Path(file).resolve()) for file in spec_files)]
+    for definition in (definition for group in groups for definition in group):
+        name = definition.operator.name
+        earlier = found.setdefault(name, definition)
+        if Path(earlier.file).resolve() != Path(definition.file).resolve():
+            raise UsageError(
+                f"{definition.file} declares the operator {name!r}, which {earlier.file} declares "
+                "too. Give it another name."
+            )
+    return found
+
+
+def select(known: dict[str, Definition], names: Sequence[str]) -> list[str]:
+    """Operators by their own or their legacy names."""
+    aliases = {
+        legacy: name
+        for name, definition in known.items()
+        for legacy, meant in definition.operator.legacy_names.items()
+        if meant == name
+    }
+    for name in names:
+        if name not in known and name not in aliases:
+            raise UsageError(
+                f"No operator is called {name!r}. {nearest(name, known)} "
+                "Your own operators load with --spec FILE."
+            )
+    return list(dict.fromkeys(aliases.get(name, name) for name in names))
+
+
+@cache
+def _installed() -> list[list[Definition]]:
+    return [
+        _definitions(f"the entry point {entry.name} ({entry.value})", entry.load)
+        for entry in entry_points(group=ENTRY_POINTS)
+    ]
+
+
+@cache
+def _from_file(path: Path) -> list[Definition]:
+    if not path.is_file():
+        raise UsageError(f"The spec file {path} does not exist. Check the path after --spec.")
+
+    def run() -> ModuleType:
+        name = f"opconform_spec_{path.stem}_{len(sys.modules)}"
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec is None or spec.loader is None:
+            raise ImportError("it is not a .py file")
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        sys.path.append(str(path.parent))
+        try:
+            spec.loader.exec_module(module)
+        finally:
+            sys.path.remove(str(path.parent))
+        return module
+
+    return _definitions(str(path), run)
+
+
+def _definitions(where: str, run: Callable[[], object]) -> list[Definition]:
+    try:
+        loaded = run()
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == where]
+        raise UsageError(
+            f"Cannot load the spec in {where}{lines[-1] if lines else ''}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    members = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
+    found = [member for member in members if isinstance(member, Definition)]
+    if not found:
+        raise UsageError(
+            f"The spec in {where} defines no operator. Decorate a function with "
+            "@formula(Operator(...)); `opconform new NAME --operator` writes an example."
+        )
+    return found

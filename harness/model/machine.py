@@ -1,0 +1,47 @@
+"""The versions and hardware that a result was measured with."""
+
+import contextlib
+import fcntl
+import platform
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import psutil
+
+from ..run.pool import default_jobs
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in ("opconform", "numpy", "numba", "hypothesis"):
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            found[name] = "unknown"
+    return found
+
+
+def hardware() -> dict[str, str]:
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cpu": _processor(),
+        "cores": str(default_jobs()),
+        "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+    }
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or "unknown")
+
+
+@contextlib.contextmanager
+def all_memory() -> Iterator[None]:
+    """Take turns with other judges, so that what one finds free is not being taken by another."""
+    with open(__file__, "rb") as token:
+        with contextlib.suppress(OSError):  # Some file systems have no locks.
+            fcntl.flock(token, fcntl.LOCK_EX)
+        yield

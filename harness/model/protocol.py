@@ -1,0 +1,127 @@
+"""The messages between a judge and its worker. They carry plain data, never a plug-in's objects."""
+
+import pickle
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...reference.axes import Axes
+from ...reports.results import Function, Implementation
+from .case import Array, Case
+from .sources import Source
+
+Role = Literal["forward", "gradient", "shape", "in_place"]
+Outcome = Literal["returned", "raised", "unsupported", "not_exercised", "crash", "timeout"]
+
+HEADER = struct.Struct("<Q")
+
+# Sent ahead of a reply, to say that the call is busy compiling and has not hung.
+COMPILING = None
+
+
+def encode(message: object, dumps: Any = pickle.dumps) -> bytes:
+    body: bytes = dumps(message, protocol=5)
+    return HEADER.pack(len(body)) + body
+
+
+@dataclass(frozen=True)
+class Load:
+    source: Source
+    specs: tuple[str, ...] = ()
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    """A loaded plug-in: its functions by operator and role, and its limits."""
+
+    implementation: Implementation
+    functions: Mapping[str, Mapping[Role, Function]]
+    max_elements: int | None = None
+    max_cases: int | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call. `axes` are those expected of each result, by which a long one is packed.
+
+    With `keep`, its buffers and results stay alive for the next call to `refill` and check; that
+    call may first `scribble` over those results, as their owner is free to.
+    """
+
+    op: str
+    role: Role
+    case: Case
+    axes: tuple[Axes | None, ...] = ()
+    keep: bool = False
+    refill: bool = False
+    scribble: bool = False
+    timed: bool = False
+    memory_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Time `repeats` runs of the call that the last request kept.
+
+    With `axes`, run it once more and return its results. With `traffic`, time instead the reading
+    or copying of that many bytes.
+    """
+
+    repeats: int
+    axes: tuple[Axes | None, ...] = ()
+    traffic: tuple[Literal["read", "copy"], int] | None = None
+
+
+class Result(NamedTuple):
+    """A returned tensor, packed without loss.
+
+    `packed` has the first element that holds each stored entry. Elements whose bits differ from
+    their entry's follow by flat position, unless there were too many to list them all.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str
+    packed: Array | None
+    positions: NDArray[np.int64] | None = None
+    others: NDArray[Any] | None = None
+    complete: bool = True
+    span: tuple[int, int] | None = None
+    dense: bool = True
+    python_number: bool = False
+
+    def bits(self) -> list[bytes]:
+        parts = (self.packed.values if self.packed else None, self.positions, self.others)
+        return [part.tobytes() for part in parts if part is not None]
+
+
+@dataclass(frozen=True)
+class Change:
+    """How many of a buffer's elements a call changed: the tensor's own, and those around them."""
+
+    inside: int
+    outside: int
+
+
+class Reply(NamedTuple):
+    """`results` has one entry for each output or gradient returned; text describes a non-tensor."""
+
+    outcome: Outcome
+    message: str = ""
+    error_types: tuple[str, ...] = ()
+    log: str = ""
+    results: tuple[Result | str | None, ...] = ()
+    malformed: str = ""
+    shapes: tuple[tuple[int | str, ...] | None, ...] = ()
+    equalities: tuple[tuple[int | str, int | str], ...] = ()
+    changes: Mapping[str, Change] = {}
+    spans: Mapping[str, tuple[int, int]] = {}
+    after: Result | None = None
+    earlier_spans: tuple[tuple[int, int], ...] = ()
+    earlier_changed: bool = False
+    seconds: float = 0.0
+    restart: bool = False

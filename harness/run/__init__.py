@@ -1,0 +1,1 @@
+"""A run: scheduling the cases, supervising the processes, and tallying the verdicts."""

@@ -1,0 +1,168 @@
+"""The tally of verdicts for one operator and dtype, and the rows that it comes to."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from ...reports.results import Element, Row, Status
+from ...spec import Operator
+from ...spec.clauses import Check
+from ..checks.subject import Subject
+from ..checks.trial import Trial
+from ..checks.verdict import TOO_WIDE, Claim, Verdict
+from ..model.protocol import Role
+from ..model.records import number
+from ..worker.plugin import SUFFIXES
+
+Key = tuple[Check, str]
+
+_SHAPE_CLAUSES = ("shape_rule", "constraints", "shape_refusal")
+
+
+@dataclass
+class Witness:
+    """The smallest trial seen to fail one claim, and the worst error of any."""
+
+    trial: Trial
+    verdict: Verdict
+    count: int = 0
+    worst: Element | None = None
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    share: float | None = None
+    skipped: Counter[tuple[Status, str]] = field(default_factory=Counter)
+
+
+def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, bool, int]:
+    """A time-out must be reported, a crash is dear to shrink, and an empty case reads badly."""
+    return (
+        verdict.status != "timeout",
+        verdict.status == "crash",
+        bool(trial.twin),
+        trial.case.elements or 50,
+    )
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.tallies: dict[Key, Tally] = {}
+        self._witnesses: dict[Claim, Witness] = {}
+
+    def enter(self, trial: Trial, verdicts: list[Verdict]) -> None:
+        """A trial counts once for each claim, however many results it had."""
+        gravest: dict[Claim, Verdict] = {}
+        for verdict in verdicts:
+            held = gravest.setdefault(verdict.claim, verdict)
+            if _gravity(verdict) > _gravity(held):
+                gravest[verdict.claim] = verdict
+        for claim, verdict in gravest.items():
+            tally = self.tallies.setdefault((claim.check, claim.clause), Tally())
+            if verdict.failed:
+                self._fail(trial, verdict)
+            elif verdict.status == "pass":
+                tally.passed += 1
+                if verdict.share is not None:
+                    tally.share = max(tally.share or 0.0, verdict.share)
+            else:
+                tally.skipped[verdict.status, verdict.note[:200]] += 1
+
+    def is_news(self, verdict: Verdict) -> bool:
+        return verdict.status == "fail" and verdict.claim not in self._witnesses
+
+    def _fail(self, trial: Trial, verdict: Verdict) -> None:
+        witness = self._witnesses.setdefault(verdict.claim, Witness(trial, verdict))
+        witness.count += 1
+        if _cost(trial, verdict) < _cost(witness.trial, witness.verdict):
+            witness.trial, witness.verdict = trial, verdict
+        if verdict.evidence and (worst := verdict.evidence.worst):
+            witness.worst = max(worst, witness.worst or worst, key=lambda e: float(e.share))
+
+    def witnesses(self) -> dict[Key, Witness]:
+        """One for each failing row, leaving out failures that another clause's explains."""
+        found: dict[Key, Witness] = {}
+        for claim, witness in sorted(self._witnesses.items(), key=lambda item: len(item[0].unless)):
+            explained = any((claim.check, other) in found for other in claim.unless)
+            if explained and witness.verdict.status != "timeout":
+                continue
+            first = found.setdefault(
+                (claim.check, claim.clause), Witness(witness.trial, witness.verdict)
+            )
+            first.count += witness.count
+            worsts = [each for each in (first.worst, witness.worst) if each]
+            first.worst = max(worsts, key=lambda each: float(each.share), default=None)
+        return found
+
+    def rows(
+        self, subject: Subject, dtype: str, checks: Collection[Check], failures: dict[Key, str]
+    ) -> Iterator[Row]:
+        op, witnesses = subject.op, self.witnesses()
+        for key in dict.fromkeys([*declared(op, dtype, checks), *self.tallies]):
+            tally, witness = self.tallies.get(key, Tally()), witnesses.get(key)
+            (status, note), _ = [*tally.skipped.most_common(1), (_why_not(subject, key), 0)][0]
+            wide = tally.skipped["not_exercised", TOO_WIDE]
+            if witness:
+                status = witness.verdict.status
+            elif key[1] in ("value", "gradient") and wide > 2 * tally.passed:
+                status, note = "not_exercised", TOO_WIDE
+            elif tally.passed:
+                status = "pass"
+            failed = witness.count if witness else 0
+            share = float(witness.worst.share) if witness and witness.worst else tally.share
+            judged = status not in ("unsupported", "not_exercised")
+            yield Row(
+                impl=subject.worker.load.source.name,
+                op=op.name,
+                clause=f"{op.name}.{key[1]}",
+                check=key[0],
+                dtype=dtype,
+                level=op.all_clauses[key[1]].level,
+                status=status,
+                cases=(tally.passed + failed) * judged,
+                failed=failed,
+                skipped=tally.skipped.total() + tally.passed * (not judged),
+                note=note if tally.skipped or not judged else "",
+                worst_share=None if share is None or not judged else number(share),
+                failure=failures.get(key),
+            )
+
+
+def _gravity(verdict: Verdict) -> tuple[bool, bool, float]:
+    return verdict.failed, verdict.status == "pass", verdict.share or 0.0
+
+
+def declared(op: Operator, dtype: str, checks: Collection[Check]) -> list[Key]:
+    return [
+        (check, name)
+        for name, clause in op.all_clauses.items()
+        for check in clause.checks
+        if check in checks
+        and dtype in (clause.dtypes or (dtype,))
+        and (check != "gradients" or op.differentiable)
+    ]
+
+
+def _why_not(subject: Subject, key: Key) -> tuple[Status, str]:
+    """Why a row has no verdict at all."""
+    check, clause = key
+    role: Role = "forward"
+    if check == "gradients" or clause.startswith(("out_grad_shape", "grad_refusal")):
+        role = "gradient"
+    elif clause in _SHAPE_CLAUSES:
+        role = "shape"
+    elif clause.startswith("in_place"):
+        role = "in_place"
+    name = subject.op.name + SUFFIXES[role]
+    if role not in subject.functions:
+        return "unsupported", f"{name} is not defined"
+    if clause == "grad_subset" and not subject.takes_subsets:
+        return "unsupported", f"{name} does not take wrt"
+    if clause == "constraints" and not subject.names("shape", "equal"):
+        return "unsupported", f"{name} does not take equal"
+    if role in subject.hung:
+        return "not_exercised", f"{name} timed out on an earlier case"
+    if clause == "error_type" or clause.endswith("_message"):
+        return "not_exercised", "no such call was refused"
+    return "not_exercised", "no case reached it"

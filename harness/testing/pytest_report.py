@@ -1,0 +1,54 @@
+"""One set of results from those of many conformance tests."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from ...reports.results import Results, Row, Run
+from ...reports.schema import decode
+from ...reports.terminal import plain
+from ...reports.verdict import key
+from ..model.errors import UsageError
+from ..run import api
+from ..triage import findings
+
+
+def merged(parts: list[Results], complete: bool) -> Results:
+    rows: dict[object, Row] = {}
+    for row in (row for part in parts for row in part.results):
+        # A time-out is reported by each test that meets it, whichever check its row belongs to.
+        if row.failure or key(row) not in rows:
+            rows[key(row)] = row
+    failures = {failure.id: failure for part in parts for failure in part.failures}
+    runs = [run for part in parts for run in part.runs]
+    by_machine: dict[object, Run] = {}
+    for run in runs:
+        alike = (run.seed, run.effort, run.strict, str(run.hardware), str(run.versions))
+        first = by_machine.setdefault(alike, replace(run, seconds=0.0, complete=complete))
+        by_machine[alike] = replace(
+            first,
+            started=min(first.started, run.started),
+            seconds=round(first.seconds + run.seconds, 2),
+            implementations=list(dict.fromkeys(first.implementations + run.implementations)),
+            notes=list(dict.fromkeys(first.notes + run.notes)),
+        )
+    implementations = {each.name: each for part in parts for each in part.implementations}
+    links = [(failure.id, failure.finding) for failure in failures.values()]
+    return Results(
+        runs=list(by_machine.values()),
+        implementations=list(implementations.values()),
+        clauses={name: text for part in parts for name, text in part.clauses.items()},
+        results=sorted(rows.values(), key=key),
+        failures=findings.grouped(sorted(failures.values(), key=lambda each: each.id), links),
+        growth=[growth for part in parts for growth in part.growth],
+    )
+
+
+def write(parts: list[str], out: Path, complete: bool) -> str:
+    """Publish the merged results, and say where."""
+    results = merged([decode(Results, json.loads(part)) for part in parts], complete)
+    try:
+        api.publish(results, out)
+    except UsageError as error:
+        return plain(f"opconform: {error}".replace("--out", "--opconform-out"))
+    return plain(f"opconform report: {out / 'report.html'}")

@@ -1,0 +1,103 @@
+"""Running a stored case again. It needs no Hypothesis and no seed."""
+
+from dataclasses import dataclass
+
+from ...reports.results import CaseRecord, Failure, Probe
+from ..checks.problem import Problem
+from ..checks.subject import Subject
+from ..checks.trial import Trial
+from ..checks.verdict import Verdict
+from ..generate.large import LARGE
+from ..model.case import OUT_GRAD
+from ..model.errors import UsageError
+from ..model.records import from_record
+from ..model.structure import refusal_of
+from .witnesses import attempt, has_values
+
+_INTERMITTENT_RUNS = 400
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """`verdict` is the failure that remains, or else the pass, or else why nothing was judged."""
+
+    trial: Trial
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What it takes to run a failure again."""
+
+    probe: Probe
+    dtype: str
+    case: CaseRecord
+    intermittent: bool = False
+    before: CaseRecord | None = None
+
+    @classmethod
+    def of(cls, failure: Failure) -> "Stored":
+        intermittent = bool(failure.intermittent)
+        return cls(failure.probe, failure.dtype, failure.case, intermittent, failure.before)
+
+
+def _dtype_of(record: CaseRecord, floating: tuple[str, ...]) -> str:
+    return record.tensors[next(name for name in floating if name in record.tensors)].dtype
+
+
+def restore(subject: Subject, stored: Stored) -> Trial:
+    op, probe, before = subject.op, stored.probe, stored.before
+    try:
+        case = from_record(stored.case, stored.dtype)
+        names = {*(input.name for input in op.inputs), OUT_GRAD}
+        if (
+            unknown := {*case.tensors, *case.symbols} - names
+            | case.attributes.keys() - op.defaults.keys()
+        ):
+            raise ValueError(f"{op.name} has no {min(unknown)!r}")
+        case = case.with_attributes(**(op.defaults | dict(case.attributes)))
+        if probe == "survival":
+            probe = "gradient" if OUT_GRAD in case.tensors else "forward"
+        twin = None
+        if before and probe != "memory" and (probe == "invalid" or not stored.intermittent):
+            earlier = from_record(before, _dtype_of(before, op.floating))
+            twin = lambda *_: earlier  # noqa: E731
+        trial = Trial(
+            probe, Problem(subject.definition, case), twin=twin, patient=case.elements <= LARGE
+        )
+        if has_values(trial) and (error := refusal_of(op, case)):
+            raise error
+    except (TypeError, ValueError, KeyError, StopIteration) as error:
+        raise UsageError(f"The stored case does not fit {op.name}: {error}") from error
+    return trial
+
+
+def replay(subject: Subject, trial: Trial, clause: str, intermittent: bool = False) -> Replayed:
+    """A failure remains if the case still fails its clause, or breaks off before reaching it."""
+    level = subject.op.all_clauses[clause].level
+    runs = 1 if trial.case.elements > 16 * LARGE else _INTERMITTENT_RUNS if intermittent else 2
+    passed = skipped = None
+    for run in range(runs):
+        other = [trial.other(run)] if intermittent and has_values(trial) and run % 2 else []
+        for each in (*other, trial):
+            verdicts = attempt(subject, each)
+            own = [verdict for verdict in verdicts if verdict.claim.clause == clause]
+            # A case can come under a plainer clause once the kernel changes, and still be wrong.
+            for verdict in own or (verdicts if each is trial else []):
+                if verdict.failed and (
+                    own or subject.op.all_clauses[verdict.claim.clause].level in ("core", level)
+                ):
+                    return Replayed(each, verdict)
+            if each is trial:
+                judged = own or [v for v in verdicts if v.claim.check != "memory"]
+                passed = passed or next((v for v in judged if v.status == "pass"), None)
+                skipped = skipped or next(iter(judged), None)
+    return Replayed(trial, passed or skipped)
+
+
+def unnamed(subject: Subject, trial: Trial) -> str | None:
+    """An argument that the case sets and the plug-in does not take, so would never see."""
+    op, case = subject.op, trial.case
+    changed = [name for name, value in case.attributes.items() if value != op.defaults[name]]
+    optional = [input.name for input in op.inputs if input.optional and input.name in case.shapes]
+    return next((name for name in (*changed, *optional) if name not in subject.scope.free), None)

@@ -1,0 +1,225 @@
+"""From a failing trial to a stored failure: shrunk, tried again, and linked by cause."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ...reports.results import Failure, InferenceRecord
+from ...spec import Operator
+from ...spec.validation import infer
+from ..checks.subject import Subject
+from ..checks.trial import Trial, examine
+from ..checks.verdict import Claim, Verdict
+from ..generate.large import LARGE
+from ..model.case import Case
+from ..model.records import to_record
+from ..model.structure import refitted, refusal_of
+from ..run.ledger import Key, Witness
+from .shrink import Allowance, shrink
+
+_CRASH_COST = 40
+_REPEATS = 6
+_RARE_REPEATS = 200
+
+
+def attempt(subject: Subject, trial: Trial) -> list[Verdict]:
+    """Run a trial again, even if its clause has crashed often enough to be left alone."""
+    subject.crashes.clear()
+    subject.last_forward = None
+    return examine(subject, trial)
+
+
+def failing(subject: Subject, trial: Trial, claim: Claim) -> Verdict | None:
+    """The verdict, if the trial fails this claim with no more to explain it than before."""
+    for verdict in attempt(subject, trial):
+        own = verdict.claim
+        same = (own.check, own.clause) == (claim.check, claim.clause)
+        if same and verdict.failed and own.unless <= claim.unless:
+            return verdict
+    return None
+
+
+def has_values(trial: Trial) -> bool:
+    return trial.probe not in ("shape", "invalid")
+
+
+@dataclass
+class Shrunk:
+    trial: Trial
+    verdict: Verdict
+    intermittent: str | None = None
+
+
+def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk:
+    best = Shrunk(witness.trial, witness.verdict)
+    claim, status = witness.verdict.claim, witness.verdict.status
+    if status == "timeout":
+        return best
+    tries = _tries_needed(subject, best)
+    if tries is None:
+        return best
+    allowance.calls *= tries
+
+    def fails(case: Case) -> bool:
+        trial = best.trial.on(case)
+        if has_values(trial) and refusal_of(subject.op, case):
+            return False
+        for _ in range(tries):
+            calls, verdict = subject.worker.starts, failing(subject, trial, claim)
+            crashed = subject.worker.starts != calls or (verdict and verdict.status == "crash")
+            allowance.calls -= 1 + case.elements / (4 * LARGE) + _CRASH_COST * bool(crashed)
+            if verdict and verdict.status != "timeout":
+                best.trial, best.verdict = trial, verdict
+                return True
+        return False
+
+    shrink(subject.scope, best.trial.case, fails, allowance)
+    if best.trial.probe == "invalid" and best.trial.twin and status == "fail":
+        _without_twin(subject, best)
+    if best.intermittent is None and best.verdict.status == "fail":
+        _tries_needed(subject, best)  # The smaller case may have failed by chance.
+    return best
+
+
+def _without_twin(subject: Subject, best: Shrunk) -> None:
+    """Leave out the valid call before an invalid one, unless the failure needs it."""
+    alone = replace(best.trial, twin=None)
+    if best.trial.before(subject.scope) and best.verdict.claim.clause in subject.op.refusals:
+        subject.worker.stop()
+    if failing(subject, alone, best.verdict.claim):
+        best.trial = alone
+
+
+def _tries_needed(subject: Subject, best: Shrunk) -> int | None:
+    """Repeat a failing trial. Note if it fails only sometimes, and say how many tries show it."""
+    trial, claim = best.trial, best.verdict.claim
+    costly = best.verdict.status == "crash" or trial.case.elements > 4 * LARGE
+    runs = 1 if costly or not has_values(trial) else _REPEATS
+    verdicts = [failing(subject, trial, claim) for _ in range(runs)]
+    outcomes = list(map(bool, verdicts))
+    if verdicts[0] and all(outcomes):
+        best.verdict = verdicts[0]  # A call of its own shows what it printed.
+        return 1
+    other = trial.other() if has_values(trial) else trial
+    while sum(outcomes) < 3 and len(outcomes) < (_REPEATS if costly else _RARE_REPEATS):
+        if len(outcomes) % 3 == 0:
+            attempt(subject, other)
+        outcomes.append(bool(failing(subject, trial, claim)))
+    hits = sum(outcomes)
+    best.intermittent = (
+        f"It fails only on some calls: {hits + 1} of {len(outcomes) + 1} with this case."
+    )
+    return min(2 * len(outcomes) // hits + 1, 64) if hits else None
+
+
+def passes_afresh(subject: Subject, shrunk: Shrunk) -> bool:
+    subject.worker.stop()
+    return not failing(subject, shrunk.trial, shrunk.verdict.claim)
+
+
+def related(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> set[Key]:
+    """Other failing rows that this one's case fails too, once all that is special is taken out."""
+    shrunk = found[key]
+    symptom = shrunk.verdict.evidence and shrunk.verdict.evidence.symptom
+    if shrunk.verdict.status != "fail" or shrunk.intermittent:
+        return {
+            other
+            for other, each in found.items()
+            if each.trial.role == shrunk.trial.role
+            and has_values(each.trial) == has_values(shrunk.trial)
+            and each.verdict.status == shrunk.verdict.status
+            and bool(each.intermittent) == bool(shrunk.intermittent)
+        }
+    linked: set[Key] = set()
+    for plainer, trial in enumerate(_plainer_trials(subject, key, found)):
+        for verdict in attempt(subject, trial):
+            other = (verdict.claim.check, verdict.claim.clause)
+            if not (verdict.failed and other in found and verdict.evidence):
+                continue
+            level = subject.op.all_clauses[other[1]].level
+            alike = verdict.evidence.symptom == symptom and (level == "core" or not plainer)
+            if alike or (trial.probe == "invalid" and not plainer):
+                linked.add(other)
+    return linked
+
+
+def _plainer_trials(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> Iterator[Trial]:
+    trial = found[key].trial
+    yield trial
+    if not has_values(trial) or trial.probe == "memory":
+        return
+    if trial.case.elements <= 16 * LARGE:
+        if trial.role == "gradient" and subject.gradient_needs_forward:
+            yield Trial("forward", trial.problem)
+        plain = trial.on(replace(trial.case.contiguous(), wrt=None))
+        yield from (plain.other(seed) for seed in range(3))
+    main = found.get((key[0], "value" if key[0] == "values" else "gradient"))
+    oddly_sized = not 0 < trial.case.elements <= 64 or not any(trial.case.shapes.values())
+    if main and main is not found[key] and oddly_sized:
+        case = replace(main.trial.case, attributes=trial.case.attributes)
+        for each in (refitted(subject.scope, case), main.trial.case):
+            if not refusal_of(subject.op, each):
+                yield main.trial.on(each)
+                break
+
+
+def failure_id(subject: Subject, key: Key, dtype: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", subject.worker.load.source.name)[:60].lstrip(".-")
+    return f"{name}-{subject.op.name}.{key[1]}-{key[0]}-{dtype}"
+
+
+def _inference(op: Operator, case: Case) -> InferenceRecord:
+    found = infer(op, case.symbols or case.shapes, case.attributes)
+    return InferenceRecord(
+        outputs=[None if shape is None else list(shape) for shape in found.outputs],
+        required=list(found.required),
+        implied=list(found.implied.pairs),
+    )
+
+
+def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Failure:
+    op, load = subject.op, subject.worker.load
+    trial, evidence, case = shrunk.trial, shrunk.verdict.evidence, shrunk.trial.case
+    assert evidence
+    clause, id = op.all_clauses[key[1]], failure_id(subject, key, case.dtype)
+    needs_other = trial.probe == "memory" or (shrunk.intermittent and has_values(trial))
+    before = trial.before(subject.scope) or (trial.other().case if needs_other else None)
+    starts_forward = trial.role == "gradient" and subject.gradient_needs_forward
+    worsts = [each for each in (witness.worst, evidence.worst) if each]
+    return Failure(
+        id=id,
+        finding=id,
+        impl=load.source.name,
+        source=load.source.argument,
+        module=load.source.module,
+        environment=dict(load.source.environment),
+        arrays=subject.worker.description.implementation.arrays,
+        device=load.device,
+        specs=list(load.specs),
+        timeout=subject.worker.timeout,
+        op=op.name,
+        clause=f"{op.name}.{clause.name}",
+        sentence=clause.sentence,
+        level=clause.level,
+        check=key[0],
+        dtype=case.dtype,
+        status=shrunk.verdict.status,
+        probe="survival" if clause.name == "survives" else trial.probe,
+        symptom=evidence.symptom,
+        summary=evidence.summary,
+        expected=evidence.expected,
+        got=evidence.got,
+        function=subject.functions[trial.role],
+        forward=subject.functions["forward"] if starts_forward else None,
+        outputs=[output.name for output in op.outputs],
+        differentiable=list(op.differentiable),
+        aliases=[output.name for output in op.outputs if output.aliases],
+        case=to_record(case),
+        inference=None if refusal_of(op, case) else _inference(op, case),
+        elements=case.elements,
+        before=to_record(before) if before else None,
+        mismatch=evidence.mismatch() if evidence.mismatch else None,
+        worst=max(worsts, key=lambda each: float(each.share), default=None),
+        intermittent=shrunk.intermittent,
+        log=evidence.log,
+    )
