@@ -25,11 +25,12 @@ Values = tuple[Axes, Sequence[float]]
 
 @dataclass(eq=False)
 class Definition:
-    """What `@formula(OPERATOR)` makes of a function."""
+    """What `@formula(OPERATOR)` makes of a function. `precision` is a plug-in's PRECISION."""
 
     operator: Operator
     forward: Formula
     written_gradient: Formula | None = None
+    precision: frozenset[str] = frozenset()
 
     def gradient(self, function: Formula) -> Formula:
         """Decorates a gradient formula, to use in place of reverse mode.

@@ -112,7 +112,29 @@ class Mismatch:
     grid: list[list[int]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    """One result's root-mean-square error, as multiples of the plain formula's in that precision.
+
+    `ratio` broke `limit`: over the whole result, or else from `start` up to `stop` along `axis`.
+    `profiles` has, for each axis, the ratio in at most 64 equal slices, and `grid` the ratio in
+    bins like those of a mismatch.
+    """
+
+    output: str
+    position: int
+    shape: list[int]
+    ratio: Number
+    limit: float
+    axis: int | None = None
+    start: int = 0
+    stop: int = 0
+    profiles: list[list[Number]]
+    grid: list[list[Number]]
+
+
 Symptom = Literal[
+    "accuracy",  # `accuracy` says how far off, and where.
     "values",  # `mismatch` has the elements.
     "shape",  # `expected` and `got` are shapes, such as "[2, 3]".
     "dtype",

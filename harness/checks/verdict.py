@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...reports.results import FAILING, Element, Mismatch, Status, Symptom
+from ...reports.results import FAILING, Accuracy, Element, Mismatch, Status, Symptom
 from ...spec import Clause, Operator
 from ...spec.clauses import LEVELS, Check
 from ...spec.dtypes import FORMATS
@@ -41,10 +41,15 @@ class Evidence:
     log: str = ""
     mismatch: Callable[[], Mismatch] | None = None
     worst: Element | None = None
+    hint: str = ""  # A declaration that would explain it, as the line to add.
+    accuracy: Accuracy | None = None
 
 
 class Verdict(NamedTuple):
-    """`share` is the largest error over its bound. `note` says why it was not judged."""
+    """`share` is the largest error over its bound. `note` says why it was not judged.
+
+    `resolution` names a result, with the smallest relative error in it that would have failed.
+    """
 
     claim: Claim
     status: Status
@@ -52,6 +57,7 @@ class Verdict(NamedTuple):
     note: str = ""
     share: float | None = None
     error: float | None = None
+    resolution: tuple[str, float] | None = None
 
     @property
     def failed(self) -> bool:

@@ -165,6 +165,8 @@ class Case:
     """`tensors` has the inputs that are present, and out_grad if a gradient is wanted.
 
     A shape function gets `symbols` in their place. `wrt` asks for some gradients only.
+    `scenario` names what the case was made to expose. With `random_data` its values are independent
+    draws, so that rounding errors behave as noise.
     """
 
     dtype: str
@@ -172,6 +174,8 @@ class Case:
     attributes: Mapping[str, Scalar]
     wrt: tuple[str, ...] | None = None
     symbols: Mapping[str, Shape] = field(default_factory=dict)
+    scenario: str = ""
+    random_data: bool = False
 
     @property
     def inputs(self) -> dict[str, Array]:
@@ -193,13 +197,13 @@ class Case:
     def with_tensors(self, **changes: Array | None) -> "Case":
         merged = {**self.tensors, **changes}
         present = {name: array for name, array in merged.items() if array is not None}
-        return Case(self.dtype, present, self.attributes, self.wrt, self.symbols)
+        return replace(self, tensors=present)
 
     def with_attributes(self, **changes: Scalar) -> "Case":
         return replace(self, attributes={**self.attributes, **changes})
 
     def forward_only(self) -> "Case":
-        return Case(self.dtype, self.inputs, self.attributes, None, self.symbols)
+        return replace(self, tensors=self.inputs, wrt=None)
 
     def contiguous(self) -> "Case":
         return self.with_tensors(**{k: replace(v, layout=None) for k, v in self.tensors.items()})

@@ -3,7 +3,7 @@
 import pickle
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...reference.axes import Axes
 from ...reports.results import Function, Implementation
 from .case import Array, Case
+from .domain import Domain
 from .sources import Source
 
 Role = Literal["forward", "gradient", "shape", "in_place"]
@@ -43,6 +44,7 @@ class Description:
     functions: Mapping[str, Mapping[Role, Function]]
     max_elements: int | None = None
     max_cases: int | None = None
+    domains: Mapping[str, Domain] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What the declaration says about a case: whether it is valid, and which axes go together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...spec import InvalidCallError, Operator, SpecError
 from ...spec.shapes import ANY_AXES, Shape
 from ...spec.validation import check_dtypes, check_indices, check_out_grad, infer
 from .case import OUT_GRAD, Array, Case, dtype_name
+from .domain import Domain
 
 Slot = tuple[str, Extent]
 Member = tuple[str, int]
@@ -17,10 +18,15 @@ Member = tuple[str, int]
 
 @dataclass(frozen=True)
 class Scope:
-    """An operator, and the attributes and optional inputs that a plug-in lets cases vary."""
+    """An operator, and the attributes and optional inputs that a plug-in lets cases vary.
+
+    `domain` is what the plug-in accepts, and `shapes` the user's own sizes for named dimensions.
+    """
 
     op: Operator
     free: frozenset[str]
+    domain: Domain = field(default_factory=Domain)
+    shapes: tuple[Mapping[str, int], ...] = ()
 
     @classmethod
     def whole(cls, op: Operator) -> "Scope":

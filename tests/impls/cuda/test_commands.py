@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-COMMAND = "from opconform.harness.cli import main; main()"
+COMMAND = "from opconform.harness.cli.app import main; main()"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 SIMULATOR = {"NUMBA_ENABLE_CUDASIM": "1"}
 
