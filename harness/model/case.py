@@ -1,7 +1,7 @@
 """One call: exact tensors, where they lie in memory, and attributes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from ...reference import axes as geometry
 from ...reference.axes import Axes, Stretch
+from ...reports import recipes
+from ...reports.recipes import RecipeRecord
 from ...spec.shapes import Shape
 from ...spec.signature import Scalar
 
@@ -28,7 +30,8 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 @cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    """NumPy's own dtype of this name, or bfloat16 or an 8-bit float from ml_dtypes."""
+    return np.dtype(getattr(ml_dtypes, name) if name.startswith(("bfloat", "float8")) else name)
 
 
 def cast(values: Any, dtype: str | np.dtype[Any]) -> NDArray[Any]:
@@ -72,17 +75,40 @@ class Array:
     values: NDArray[Any]
     axes: Axes
     layout: Layout | None = None
+    _origin: tuple[RecipeRecord, NDArray[Any]] | None = field(default=None, repr=False)
 
     @classmethod
     def dense(cls, values: NDArray[Any]) -> "Array":
         return cls(values, values.shape)
 
+    @classmethod
+    def from_recipe(cls, recipe: RecipeRecord, dtype: str) -> "Array":
+        values = recipes.rebuild(recipe, numpy_dtype(dtype))
+        return cls(values, values.shape, None, (recipe, values))
+
+    @property
+    def recipe(self) -> RecipeRecord | None:
+        """What rebuilds the values, unless others have since been put in their place."""
+        recipe, values = self._origin or (None, None)
+        return recipe if values is self.values and not self.stretched else None
+
+    def take(self, indices: int | Sequence[int], axis: int) -> "Array":
+        """Some stored entries of an axis, or with one index the tensor without that axis.
+
+        A recipe is cut to match. The layout is left as it is.
+        """
+        values = np.asarray(self.values.take(np.asarray(indices, np.int64), axis))
+        length = () if isinstance(indices, int) else (len(indices),)
+        axes = (*self.axes[:axis], *length, *self.axes[axis + 1 :])
+        recipe = self.recipe and recipes.taken(self.recipe, indices, axis)
+        return Array(values, axes, self.layout, (recipe, values) if recipe else None)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as bytes, which is several times as quick as NumPy's own way."""
         name = dtype_name(self.values.dtype)
-        values = np.asarray(self.values, numpy_dtype(name))  # In the machine's byte order.
-        stored = bytearray(values.tobytes()), name, values.shape
-        return _unpickled, (*stored, self.axes, self.layout)
+        values = np.asarray(self.values, numpy_dtype(name), "C")  # In the machine's byte order.
+        data = bytearray(values.reshape(-1).view(np.uint8).data)
+        return _unpickled, (data, name, values.shape, self.axes, self.layout)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -162,8 +188,9 @@ def first_positions(axis: int | Stretch) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`tensors` has the inputs that are present, and out_grad if a gradient is wanted.
+    """`tensors` has the inputs that are present, and cotangents if a gradient is wanted.
 
+    `cotangent_names` are the operator's names for those, out_grad first. Later ones may be absent.
     A shape function gets `symbols` in their place. `wrt` asks for some gradients only.
     `scenario` names what the case was made to expose. With `random_data` its values are independent
     draws, so that rounding errors behave as noise.
@@ -176,10 +203,15 @@ class Case:
     symbols: Mapping[str, Shape] = field(default_factory=dict)
     scenario: str = ""
     random_data: bool = False
+    cotangent_names: tuple[str, ...] = (OUT_GRAD,)
 
     @property
     def inputs(self) -> dict[str, Array]:
-        return {name: array for name, array in self.tensors.items() if name != OUT_GRAD}
+        return {k: array for k, array in self.tensors.items() if k not in self.cotangent_names}
+
+    @property
+    def cotangents(self) -> dict[str, Array]:
+        return {k: array for k, array in self.tensors.items() if k in self.cotangent_names}
 
     @property
     def shapes(self) -> dict[str, Shape]:

@@ -1,8 +1,9 @@
 """The trials for one operator and dtype. They depend on no check's selection and no verdict."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain, combinations, count, cycle, islice, product
 from random import Random
 
@@ -28,6 +29,7 @@ class Suite:
     effort: Effort = "standard"
     seed: int = 0
     max_cases: int | None = None
+    dropped: Counter[str] = field(default_factory=Counter, init=False, compare=False)
 
     @property
     def budget(self) -> Budget:
@@ -35,11 +37,16 @@ class Suite:
 
     def trials(self) -> Iterator[Trial]:
         """Invalid calls come last, as one that gets through may corrupt memory."""
-        return chain(self._small(), self.drawn_trials(), self._large(), self._invalid())
+        return chain(self._small(), self._large(), self._invalid())
 
     def fixed_trials(self) -> list[Iterator[Trial]]:
         """Those that no seed changes, short of deep effort, in groups from cheap to costly."""
         return [self._small(), self._invalid(), self._large()]
+
+    def search(self, run: Callable[[Trial], float]) -> None:
+        """Random cases. `run` judges one, and returns its largest error as a share of the bound."""
+        for trial in self.drawn_trials():
+            run(trial)
 
     def drawn_trials(self) -> Iterator[Trial]:
         from ..generate import drawn
@@ -75,6 +82,8 @@ class Suite:
 
     def _problem(self, recipe: Recipe, random: Random) -> Problem | None:
         case = compose(self.scope, self.dtype, recipe, random)
+        if case is None:
+            self.dropped["the declaration admits no such call"] += 1
         return Problem(self.definition, case) if case else None
 
     def _problems(self, recipes: Iterable[Recipe], group: str) -> Iterator[Problem]:
