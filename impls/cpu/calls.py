@@ -13,6 +13,8 @@ from .buffers import Array
 Shape = tuple[int, ...]
 Planned = TypeVar("Planned")
 
+_MOST_AXES = 64  # NumPy refuses lists that are nested deeper.
+
 
 class Layout(NamedTuple):
     """All that a plan may know of a tensor."""
@@ -25,14 +27,31 @@ class Layout(NamedTuple):
 def tensor(value: Any, like: Array | None = None) -> tuple[Any, Any]:
     """An argument as an ndarray, and its layout as a plain tuple. Both are None if it is absent.
 
-    A Python number takes the dtype of `like`.
+    A Python number takes the dtype of `like`, and swapped bytes are copied into native order.
     """
     if type(value) is not np.ndarray:
         if value is None:
             return None, None
+        if _hides_elements(value):
+            raise ValueError(
+                "An argument is or holds a masked array with hidden elements, which these kernels "
+                "would read like any others. Pass its filled(value) or its compressed()."
+            )
         weak = like is not None and type(value) in (int, float)
         value = np.asarray(value, like.dtype if weak and like is not None else None)
-    return value, (value.shape, value.strides, value.dtype)
+    dtype = value.dtype
+    if not dtype.isnative:
+        value = value.astype(dtype := dtype.newbyteorder("="))
+    return value, (value.shape, value.strides, dtype)
+
+
+def _hides_elements(value: Any, depth: int = 0) -> bool:
+    """Whether np.asarray would drop a mask. Only items that could have one are visited."""
+    if not isinstance(value, (list, tuple)):
+        return isinstance(value, np.ndarray) and np.ma.is_masked(value)
+    if depth == _MOST_AXES or set(map(type, value)) <= {float, int}:
+        return False
+    return any(_hides_elements(item, depth + 1) for item in value)
 
 
 def memoised(planner: Callable[..., Planned]) -> Callable[..., Planned]:
@@ -77,8 +96,8 @@ def check(
 
 @lru_cache(maxsize=64)
 def _name(dtype: np.dtype[Any]) -> str:
-    """A dtype's name, unless its bytes are swapped: then one that the spec will refuse."""
-    return dtype.name if dtype.isnative else dtype.str
+    """A dtype's name, which NumPy is slow to work out."""
+    return dtype.name
 
 
 def wanted(op: Operator, wrt: Iterable[str] | None) -> tuple[bool, ...]:

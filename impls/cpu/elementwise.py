@@ -38,6 +38,8 @@ def hardtanh_(x: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
     run, _ = _plan_hardtanh(layout, t_min, t_max, True)
     writable(x, "hardtanh_")
     run(array, None, None, array)
+    if array.dtype != x.dtype:  # Its bytes are swapped, so a copy was clipped.
+        np.copyto(x, array)
     return x
 
 

@@ -41,7 +41,7 @@ def hsigmoid_loss(
     work = plan.traced(inputs)
     out, pre_out = plan.new_out(), plan.new_pre_out()
     plan.over_samples(work, inputs[0], inputs[2], inputs[3], None, out, pre_out)
-    return out, pre_out, inputs[2]
+    return out, pre_out, w if type(w) is np.ndarray else inputs[2]
 
 
 def hsigmoid_loss_grad(

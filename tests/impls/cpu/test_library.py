@@ -66,7 +66,6 @@ def test_the_forward_result_is_optional_in_a_gradient(p):
     [
         (lambda: cpu.l1_norm(None), "needs the input x"),
         (lambda: cpu.l1_norm_grad(X, None), "needs the input out_grad"),
-        (lambda: cpu.l1_norm(X.astype(X.dtype.newbyteorder())), "has dtype [<>]f8"),
         (lambda: cpu.p_norm(X, axis=[0]), "axis is"),
         (lambda: cpu.p_norm(X, math.nan), "porder is nan"),
         (lambda: cpu.p_norm_grad(X, X[0], out=X), r"out must have shape \[2\]"),
