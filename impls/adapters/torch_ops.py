@@ -64,7 +64,7 @@ def hsigmoid_loss(
     is_sparse: bool,
 ) -> tuple[Tensor, Tensor, None]:
     if path is None:
-        steps = torch.arange((num_classes - 1).bit_length())
+        steps = torch.arange((num_classes - 1).bit_length(), device=label.device)
         leaves = (label.reshape(len(x), 1) + num_classes) >> steps
         path, code = (leaves >> 1) - 1, leaves & 1
     live = (path >= 0).cumprod(1).bool()
