@@ -21,6 +21,9 @@ class Clause:
     A clause governs the whole of each call for which `when` holds; `when` names the inputs (it
     gets their shapes) and attributes that it needs. Without `when`, it governs the elements that
     the formula cites it for, and with `kinks` those where reverse mode met a kink.
+
+    An `optional` clause is a feature that a kernel may refuse by raising, but must get right if it
+    returns.
     """
 
     name: str
@@ -31,6 +34,7 @@ class Clause:
     when: Callable[..., object] | None = None
     kinks: bool = False
     dtypes: tuple[str, ...] | None = None
+    optional: bool = False
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:

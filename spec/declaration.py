@@ -5,21 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
 from . import standard
+from .attributes import Attribute, Axis, Integer, Real, Scalar
 from .clauses import Clause, Refusal, SpecError
+from .mistakes import misbuilt, mistakes
 from .shapes import ANY_AXES, BROADCAST_AXES, parse
-from .signature import (
-    LIKE_FIRST_INPUT,
-    Attribute,
-    Axis,
-    Input,
-    Output,
-    Real,
-    Scalar,
-    Size,
-    parameters,
-)
-
-_RESERVED = ("out_grad", "wrt", "equal", "random", "shape")
+from .signature import LIKE_FIRST_INPUT, Dimension, Input, Output
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +19,10 @@ class Operator:
     Every function here takes its arguments by name, with a shape for each tensor.
     `validate` raises the operator's own refusals before the declared shapes are checked, and may
     name `equal`. `validate_indices` follows it, and gets index tensors as flat lists.
-    `filler` pads large cases, and should add nothing to the operator's sums.
+    `sizes` has the rules on named dimensions. `filler` is the value around the planted entries of
+    large cases, for an operator to which zero is not neutral. A `library` operator is a built-in
+    one that is judged only where a plug-in offers it, and a `traced` one was made from a
+    PyTorch function.
     """
 
     name: str
@@ -37,6 +30,7 @@ class Operator:
     inputs: Sequence[Input]
     outputs: Sequence[Output] = (Output(),)
     attributes: Sequence[Attribute] = ()
+    sizes: Sequence[Dimension] = ()
     summary: str = ""
     formula: str = ""
     clauses: Sequence[Clause | Refusal] = ()
@@ -47,18 +41,20 @@ class Operator:
     differentiable_when: Callable[..., object] | None = None
     filler: float | Callable[..., float] = 0.0
     in_place: bool = False
+    library: bool = False
+    traced: bool = False
     legacy_names: Mapping[str, str] = field(default_factory=dict)
     ignored_attributes: Mapping[str, Scalar] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for mistake in self._misbuilt():
+        for mistake in misbuilt(self):
             raise SpecError(f"operator {self.name!r}: {mistake}")
         first = self.inputs[0].shape
         shaped = [
             replace(o, shape=first) if o.shape == LIKE_FIRST_INPUT else o for o in self.outputs
         ]
         object.__setattr__(self, "outputs", shaped)
-        for mistake in self._mistakes():
+        for mistake in mistakes(self):
             raise SpecError(f"operator {self.name!r}: {mistake}")
 
     @cached_property
@@ -67,12 +63,23 @@ class Operator:
 
     @cached_property
     def floating(self) -> tuple[str, ...]:
-        """The names of the floating-point inputs."""
-        return tuple(input.name for input in self.inputs if input.indices is None)
+        """The names of the inputs that hold real data, in one of the four dtypes of calls."""
+        return tuple(input.name for input in self.inputs if input.floating)
 
     @cached_property
     def differentiable(self) -> tuple[str, ...]:
-        return tuple(i.name for i in self.inputs if i.differentiable and i.indices is None)
+        """The names of the inputs that have a gradient."""
+        names = tuple(i.name for i in self.inputs if i.differentiable and i.floating)
+        return names if self.cotangents else ()
+
+    @cached_property
+    def cotangents(self) -> dict[str, str]:
+        """For each differentiable output, the name of the argument that holds its gradient."""
+        return {
+            output.name: f"{output.name}_grad" if at else "out_grad"
+            for at, output in enumerate(self.outputs)
+            if output.differentiable or (output.differentiable is None and not at)
+        }
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:
@@ -116,6 +123,11 @@ class Operator:
         applies = {
             "gradient": self.differentiable,
             "out_grad_shape": self.differentiable,
+            "second_derivative": self.differentiable,
+            "position": self.differentiable,
+            "other_dtypes": any(len(input.dtypes) > 1 for input in self.inputs),
+            "dimension_rule": any({"equals", "multiple_of"} & {*d.rules} for d in self.sizes),
+            "attribute_limit": any(isinstance(a, Integer) and a.at_most for a in self.attributes),
             "grad_subset": len(self.differentiable) > 1,
             "constraints": constrained or broadcasts,
             "dimension": constrained,
@@ -127,7 +139,7 @@ class Operator:
             "grad_refusal": self.differentiable and (constrained or broadcasts or has_axis),
             "index_range": any(isinstance(input.indices, str) for input in self.inputs),
             "index_dtype": len(self.floating) < len(self.inputs),
-            "mixed_dtypes": len(self.floating) > 1,
+            "mixed_dtypes": sum(None in input.dtypes for input in self.inputs) > 1,
             "in_place": self.in_place,
             "in_place_result": self.in_place,
             "zero_d": not dims,
@@ -137,64 +149,3 @@ class Operator:
             "attribute_precision": any(isinstance(a, Real) for a in self.attributes),
         }
         return {name for name, holds in applies.items() if not holds}
-
-    def _misbuilt(self) -> list[str]:
-        if not (isinstance(self.name, str) and self.name.isidentifier() and self.name.isascii()):
-            return ["its name must be an ASCII identifier, as it names a plug-in's function"]
-        for label, kind in (("inputs", Input), ("outputs", Output), ("attributes", Attribute)):
-            items = getattr(self, label)
-            if not isinstance(items, Sequence) or not all(isinstance(i, kind) for i in items):
-                return [f"{label} must be a list of {getattr(kind, '__name__', 'attribute')}s"]
-        if not self.outputs or not any(i.indices is None and not i.optional for i in self.inputs):
-            return ["it needs an output and a required floating-point input"]
-        return []
-
-    def _mistakes(self) -> list[str]:
-        inputs = [input.name for input in self.inputs]
-        arguments = inputs + list(self.defaults)
-        names = [item.name for item in (*self.inputs, *self.attributes, *self.outputs)]
-        found = [f"{name!r} is declared twice" for name in names if names.count(name) > 1]
-        found += [f"the name {name!r} is reserved" for name in names if name in _RESERVED]
-        found += [f"{name!r} is not an identifier" for name in names if not name.isidentifier()]
-
-        def check(what: str, used: Sequence[object], known: Sequence[str]) -> None:
-            found.extend(
-                f"{what} names {name!r}, which is not one of {', '.join(known) or '(none)'}"
-                for name in used
-                if isinstance(name, str) and name not in known
-            )
-
-        functions: dict[str, object] = {
-            "differentiable_when": self.differentiable_when,
-            "filler": self.filler,
-            "validate_indices": self.validate_indices,
-        }
-        for output in self.outputs:
-            functions[f"the shape of {output.name}"] = output.shape
-            if isinstance(output.shape, str):
-                pattern = parse(output.shape)[0]
-                runs = [p.run for input in self.inputs for p in input.patterns if p.run]
-                used = (*pattern.before, pattern.run, *pattern.after)
-                check(f"the shape of {output.name}", used, (*self.dimensions, *runs))
-        for clause in self.clauses:
-            functions[f"clause {clause.name}"] = getattr(clause, "when", None)
-        for what, function in functions.items():
-            check(what, parameters(function) if callable(function) else (), arguments)
-        if self.validate:
-            check("validate", parameters(self.validate), [*arguments, "equal"])
-        for input in self.inputs:
-            check(f"input {input.name}", [input.indices], self.dimensions)
-        for attribute in self.attributes:
-            if isinstance(attribute, Axis | Size):
-                known = inputs if isinstance(attribute, Axis) else self.dimensions
-                check(f"attribute {attribute.name}", [attribute.of], known)
-            elif isinstance(attribute, Real):
-                found += [
-                    f"{attribute.name} must be {attribute.domain}, but lists {value}"
-                    for value in (attribute.default, *attribute.notable)
-                    if not attribute.admits(value)
-                ]
-        check("without", self.without, [*standard.CLAUSES, *standard.REFUSALS])
-        if not found:
-            check("errata", list(self.errata), list(self.all_clauses))
-        return found

@@ -1,4 +1,4 @@
-"""The floating-point formats that operators are specified for."""
+"""The dtypes of tensors: four floating-point formats for calls, and others for storage only."""
 
 import math
 from dataclasses import dataclass
@@ -9,11 +9,15 @@ INDEX_DTYPE = "int64"
 
 @dataclass(frozen=True)
 class Format:
-    """A binary format with `bits` significant bits and normal numbers from 2**min_exponent."""
+    """A binary format with `bits` significant bits and normal numbers from 2**min_exponent.
+
+    One with a `limit` has no infinities: that is its largest number, and overflow gives NaN.
+    """
 
     name: str
     bits: int
     min_exponent: int
+    limit: float | None = None
 
     @cached_property
     def roundoff(self) -> float:
@@ -27,7 +31,7 @@ class Format:
 
     @cached_property
     def largest(self) -> float:
-        return math.ldexp(1 - self.roundoff, 2 - self.min_exponent)
+        return self.limit or math.ldexp(1 - self.roundoff, 2 - self.min_exponent)
 
     @cached_property
     def ordinary(self) -> tuple[float, float]:
@@ -51,11 +55,12 @@ class Format:
 
     def round(self, value: float) -> float:
         """The nearest number of this format, ties to even."""
+        overflow = math.nan if self.limit else math.inf
         if not math.isfinite(value):
-            return value
+            return value * overflow
         spacing = self.spacing(value)
         rounded = abs(round(value / spacing) * spacing)
-        return math.copysign(rounded if rounded <= self.largest else math.inf, value)
+        return math.copysign(rounded if rounded <= self.largest else overflow, value)
 
 
 FORMATS = {
@@ -66,4 +71,13 @@ FORMATS = {
         Format("float16", 11, -14),
         Format("bfloat16", 8, -126),
     )
+}
+
+STORAGE = FORMATS | {
+    format.name: format
+    for format in (Format("float8_e4m3fn", 4, -6, limit=448.0), Format("float8_e5m2", 3, -14))
+}
+
+INTEGERS = {"bool": (0, 1)} | {
+    f"int{bits}": (-(1 << bits - 1), (1 << bits - 1) - 1) for bits in (8, 32, 64)
 }

@@ -1,19 +1,37 @@
-"""An operator's parameters: tensors with symbolic shapes, and attributes with their domains."""
+"""An operator's tensors: their shapes, dtypes and values, and the rules on their dimensions."""
 
-import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
+from .attributes import Attribute, Axis, Flag, Integer, Real, Scalar, Size
+from .calling import Quantity, call_by_name, names_in, parameters
+from .dtypes import FORMATS, INDEX_DTYPE
 from .shapes import Pattern, Shape, parse
 
-Scalar = bool | int | float
-Result = TypeVar("Result")
+__all__ = [
+    "LIKE_FIRST_INPUT", "Attribute", "Axis", "Between", "Dimension", "Flag", "Input", "Integer",
+    "Output", "Real", "Scalar", "Size", "call_by_name", "draw_index", "parameters",
+]  # fmt: skip
 
 LIKE_FIRST_INPUT = "like_first_input"
+
+
+@dataclass(frozen=True)
+class Between:
+    """The values that an input may hold: from `low` to `high`, both included, and never NaN.
+
+    Either end may be a number, a name, or a function of dimensions, attributes and input shapes.
+    With `sums_to_one`, each row along the last axis is a distribution, up to rounding.
+    Cases hold no other values, however they are shrunk.
+    """
+
+    low: Quantity = -math.inf
+    high: Quantity = math.inf
+    _: KW_ONLY
+    sums_to_one: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,9 +41,15 @@ class Input:
     `shape` is a pattern: "M K", "... D" (any leading axes, the same in every input that says so),
     "#..." (axes that broadcast) or alternatives such as "N | N 1".
 
-    `indices` makes it an int64 tensor: the name of the dimension that its values index, or a
-    function that draws its flat values and may name `random`, `shape`, dimensions, attributes
-    and inputs (as shapes).
+    `dtype` is None for the call's dtype, a name, or a tuple of alternatives with the usual one
+    first. Inputs that list the same alternatives take the same one in a call.
+
+    `indices` makes it an index tensor, of int64 unless `dtype` says otherwise. It is the name of
+    the dimension that its values index, or a function that draws its flat values and may name
+    `random`, `shape`, dimensions, attributes and inputs (as shapes). `ignored` names an attribute
+    whose value may stand in place of an index.
+
+    `values` limits what it holds. With `maskable`, -inf is an ordinary value that masks an element.
     """
 
     name: str
@@ -34,12 +58,28 @@ class Input:
     doc: str = ""
     optional: bool = False
     differentiable: bool = True
+    dtype: str | tuple[str | None, ...] | None = None
     indices: str | Callable[..., Sequence[int]] | None = None
+    ignored: str | None = None
+    values: Between | None = None
+    maskable: bool = False
     sparse_when: str | None = None  # The flag under which its gradient may be (rows, values).
 
     @property
     def patterns(self) -> tuple[Pattern, ...]:
         return parse(self.shape)
+
+    @property
+    def dtypes(self) -> tuple[str | None, ...]:
+        """The dtypes that it may have, the usual one first. None is the call's."""
+        if isinstance(self.dtype, tuple):
+            return self.dtype
+        return (self.dtype or (None if self.indices is None else INDEX_DTYPE),)
+
+    @property
+    def floating(self) -> bool:
+        """Whether it holds real data, in one of the four dtypes that a call may have."""
+        return all(dtype is None or dtype in FORMATS for dtype in self.dtypes)
 
 
 @dataclass(frozen=True)
@@ -47,116 +87,51 @@ class Output:
     """A result. `shape` is a pattern, or a function of input shapes and attributes, by name.
 
     By default it is the first input's. An output whose function gives None is absent. One that
-    `aliases` an input may be that input or None.
+    `aliases` an input may be that input or None. One that `updates` an input is written over it.
+
+    `dtype` is None for the call's dtype, a name, or a function of attributes and of inputs (as
+    dtype names). Unless `differentiable` says otherwise, only the first output has a gradient.
     """
 
     name: str = "out"
     shape: str | Callable[..., Shape | None] = LIKE_FIRST_INPUT
     _: KW_ONLY
     doc: str = ""
+    dtype: str | Callable[..., str | None] | None = None
+    differentiable: bool | None = None
     aliases: str | None = None
+    updates: str | None = None
 
 
 @dataclass(frozen=True)
-class Real:
-    """A real attribute, valid from `low` to `high`, and above zero if `positive`.
+class Dimension:
+    """Rules for a named dimension, which cases keep to as they are built and shrunk.
 
-    Cases use each `notable` value, and others from `span` (by default the ordinary part of the
-    domain; `()` for none).
+    Each rule is a number, the name of a dimension or an attribute, or a function of those, which
+    may give None for no rule. A call that breaks `equals` or `multiple_of` is refused, and one
+    outside `at_least`, `at_most` or the rising sizes `among` is unspecified. `longest` is no rule:
+    it only keeps cases from making, say, a filter wider than any real call has it.
     """
 
     name: str
-    default: float
     _: KW_ONLY
-    low: float = -math.inf
-    high: float = math.inf
-    positive: bool = False
-    notable: tuple[float, ...] = ()
-    span: tuple[float, float] | tuple[()] | None = None
-    doc: str = ""
-
-    def admits(self, value: float) -> bool:
-        return self.low <= value <= self.high and (value > 0 or not self.positive)
-
-    @property
-    def domain(self) -> str:
-        limits = ["> 0"] if self.positive else [f">= {self.low:g}"] * (self.low > -math.inf)
-        limits += [f"<= {self.high:g}"] * (self.high < math.inf)
-        return f"a real number {' and '.join(limits)}".strip()
-
-
-@dataclass(frozen=True)
-class Integer:
-    """A whole-number attribute from `low` to `high`."""
-
-    name: str
-    default: int
-    _: KW_ONLY
-    low: int
-    high: int
+    equals: Quantity = None
+    multiple_of: Quantity = None
+    at_least: Quantity = None
+    at_most: Quantity = None
+    among: Sequence[int] | None = None
+    longest: int | None = None
     doc: str = ""
 
     @property
-    def domain(self) -> str:
-        return f"an integer from {self.low} to {self.high}"
-
-
-@dataclass(frozen=True)
-class Size:
-    """A whole-number attribute that cases set to the dimension named `of`, `plus` a constant."""
-
-    name: str
-    default: int
-    _: KW_ONLY
-    of: str
-    plus: int = 0
-    doc: str = ""
+    def rules(self) -> dict[str, Any]:
+        names = ("equals", "multiple_of", "at_least", "at_most")
+        return {name: rule for name in names if (rule := getattr(self, name)) is not None}
 
     @property
-    def domain(self) -> str:
-        return "an integer"
-
-
-@dataclass(frozen=True)
-class Axis:
-    """An axis of the input named `of` (by default the first), counted from either end."""
-
-    name: str = "axis"
-    default: int = -1
-    _: KW_ONLY
-    of: str | None = None
-    doc: str = ""
-
-    @property
-    def domain(self) -> str:
-        return "an integer in [-rank, rank)"
-
-
-@dataclass(frozen=True)
-class Flag:
-    """A true-or-false attribute."""
-
-    name: str
-    default: bool = False
-    _: KW_ONLY
-    doc: str = ""
-
-    @property
-    def domain(self) -> str:
-        return "true or false"
-
-
-Attribute = Real | Integer | Size | Axis | Flag
-
-
-@cache
-def parameters(function: Callable[..., object]) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
-
-
-def call_by_name(function: Callable[..., Result], offered: Mapping[str, Any]) -> Result:
-    """Call `function` with just those of the offered values that it names."""
-    return function(**{name: offered[name] for name in parameters(function) if name in offered})
+    def needs(self) -> tuple[str, ...]:
+        """The dimensions and attributes that its rules mention."""
+        return tuple(name for rule in self.rules.values() for name in names_in(rule))
 
 
 def draw_index(random: Random, limit: int) -> int:

@@ -1,13 +1,14 @@
 """Whether a call is valid and what shapes it gives: one rule for integers and symbols alike."""
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from .attributes import Axis, Integer
+from .calling import call_by_name, evaluate
 from .declaration import Operator
-from .dtypes import FORMATS, INDEX_DTYPE
+from .dtypes import FORMATS
 from .shapes import (
     ANY_AXES,
     BROADCAST_AXES,
@@ -18,10 +19,23 @@ from .shapes import (
     broadcast_conflict,
     parse,
 )
-from .signature import Attribute, Axis, Flag, Input, Integer, Real, call_by_name
+from .signature import Input
 
 Shapes = Mapping[str, Shape | None]
 Attributes = Mapping[str, Any]
+
+# For each kind of rule on a dimension: its test, its wording, and the refusal for breaking it.
+_SIZE_RULES: dict[str, tuple[Callable[[int, int], bool], str, str]] = {
+    "equals": (lambda size, n: size == n, "", "dimension_rule"),
+    "multiple_of": (
+        lambda size, n: not (size % n if n else size),
+        "a multiple of ",
+        "dimension_rule",
+    ),
+    "at_least": (lambda size, n: size >= n, "at least ", "dimension_range"),
+    "at_most": (lambda size, n: size <= n, "at most ", "dimension_range"),
+}
+_HASHABLE = (bool, int, float, str, tuple, type(None))
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,7 @@ def infer(op: Operator, shapes: Shapes, attributes: Attributes) -> Inference:
     """Check a call's shapes and attributes, or raise InvalidCallError. Absent inputs are None."""
     given = [shapes.get(input.name) for input in op.inputs]
     values = [attributes.get(each.name, each.default) for each in op.attributes]
-    plain = all(type(value) in (bool, int, float) for value in values)
+    plain = all(type(value) in _HASHABLE for value in values)
     return (_remembered if plain else _infer)(op, *given, *values)
 
 
@@ -52,7 +66,7 @@ def _infer(op: Operator, *given: Any) -> Inference:
         if shapes[input.name] is None and not input.optional:
             raise op.refusals["missing_input"](op=op.name, name=input.name)
     for attribute in op.attributes:
-        if not _in_domain(attribute, value := attributes[attribute.name]):
+        if not attribute.admits(value := attributes[attribute.name]):
             raise op.refusals["attribute_domain"](
                 name=attribute.name, value=repr(value), domain=attribute.domain
             )
@@ -66,11 +80,18 @@ def _infer(op: Operator, *given: Any) -> Inference:
         if (shape := shapes[input.name]) is not None:
             matcher.match(input, shape)
     for attribute in op.attributes:
-        if isinstance(attribute, Axis):
+        if isinstance(attribute, Axis) and attributes[attribute.name] is not None:
             shape = shapes[attribute.of or op.inputs[0].name]
             check_axis(op, attribute.name, int(attributes[attribute.name]), shape or ())
+    concrete = {name: size for name, size in matcher.dimensions.items() if isinstance(size, int)}
+    _check_sizes(op, arguments | concrete)
+    for attribute in op.attributes:
+        if isinstance(attribute, Integer) and (value := attributes[attribute.name]) is not None:
+            limit = evaluate(attribute.at_most, arguments | concrete)
+            if isinstance(limit, int) and value > limit:
+                raise op.refusals["attribute_limit"](name=attribute.name, value=value, limit=limit)
     outputs = tuple(
-        call_by_name(output.shape, arguments)
+        call_by_name(output.shape, matcher.dimensions | arguments)
         if callable(output.shape)
         else matcher.fill(output.shape)
         for output in op.outputs
@@ -106,17 +127,39 @@ def check_axis(op: Operator, name: str, axis: int, shape: Shape, refusal: str = 
         )
 
 
+def _check_sizes(op: Operator, known: Mapping[str, Any]) -> None:
+    """Check the rules on dimensions. One that mentions a symbolic dimension is taken to hold."""
+    for dimension in op.sizes:
+        if (size := known.get(dimension.name)) is None:
+            continue
+        if dimension.among is not None and size not in dimension.among:
+            raise op.refusals["dimension_range"](
+                dim=dimension.name, size=size, wanted=f"in {dimension.among}"
+            )
+        for kind, rule in dimension.rules.items():
+            holds, wording, refusal = _SIZE_RULES[kind]
+            if (value := evaluate(rule, known)) is not None and not holds(size, value):
+                wanted = f"{rule}={value}" if isinstance(rule, str) else value
+                raise op.refusals[refusal](
+                    dim=dimension.name, size=size, wanted=f"{wording}{wanted}"
+                )
+
+
 def check_dtypes(op: Operator, dtypes: Mapping[str, str | None]) -> None:
-    """Check dtype names, by input. Any other entry, such as out_grad, is floating-point too."""
-    indices = {input.name for input in op.inputs if input.indices is not None}
+    """Check dtype names, by input. Any other entry, such as out_grad, has its output's dtype."""
+    listed: dict[str, tuple[str | None, ...]] = {input.name: input.dtypes for input in op.inputs}
+    for output in op.outputs:
+        if output.dtype is not None and output.name in op.cotangents:
+            listed[op.cotangents[output.name]] = tuple(FORMATS)
     first: tuple[str, str] | None = None
     for name, dtype in dtypes.items():
-        if dtype is None:
+        allowed = listed.get(name, (None,))
+        if dtype is None or dtype in allowed:
             continue
-        if name in indices:
-            if dtype != INDEX_DTYPE:
-                raise op.refusals["index_dtype"](name=name, dtype=dtype)
-            continue
+        if None not in allowed:
+            raise op.refusals["index_dtype"](
+                name=name, dtype=dtype, allowed=" or ".join(map(str, allowed))
+            )
         if dtype not in FORMATS:
             raise op.refusals["integer_input"](name=name, dtype=dtype, allowed=", ".join(FORMATS))
         first = first or (name, dtype)
@@ -124,6 +167,26 @@ def check_dtypes(op: Operator, dtypes: Mapping[str, str | None]) -> None:
             raise op.refusals["mixed_dtypes"](
                 name=name, dtype=dtype, first=first[0], first_dtype=first[1]
             )
+
+
+def output_dtypes(
+    op: Operator, call_dtype: str, input_dtypes: Mapping[str, str | None], attributes: Attributes
+) -> tuple[str, ...]:
+    """The dtype of each output. One that updates an input has that input's."""
+    known = {
+        **dict.fromkeys(i.name for i in op.inputs),
+        **input_dtypes,
+        **op.defaults,
+        **attributes,
+    }
+    declared = (
+        call_by_name(output.dtype, known) if callable(output.dtype) else output.dtype
+        for output in op.outputs
+    )
+    return tuple(
+        dtype or input_dtypes.get(output.updates or "") or call_dtype
+        for output, dtype in zip(op.outputs, declared, strict=True)
+    )
 
 
 def check_indices(
@@ -138,8 +201,9 @@ def check_indices(
     for input in op.inputs:
         if isinstance(input.indices, str) and input.name in values:
             limit = int(infer(op, shapes, attributes).dimensions[input.indices])
+            ignored = {**op.defaults, **attributes}.get(input.ignored or "")
             for index in values[input.name]:
-                if not 0 <= index < limit:
+                if not 0 <= index < limit and index != ignored:
                     raise op.refusals["index_range"](name=input.name, index=index, limit=limit)
 
 
@@ -147,16 +211,6 @@ def check_out_grad(op: Operator, shape: Shape, wanted: Shape) -> None:
     """Check out_grad's shape against the first output's. One element fits a 0-d output."""
     if shape != wanted and (wanted or any(size != 1 for size in shape)):
         raise op.refusals["out_grad_shape"](shape=shape, wanted=wanted)
-
-
-def _in_domain(attribute: Attribute, value: Any) -> bool:
-    if isinstance(attribute, Flag):
-        return getattr(value, "shape", ()) == () and value in (False, True)
-    if isinstance(attribute, Real):
-        return isinstance(value, numbers.Real) and attribute.admits(float(value))
-    if not isinstance(value, numbers.Integral):
-        return False
-    return not isinstance(attribute, Integer) or attribute.low <= int(value) <= attribute.high
 
 
 class _Matcher:

@@ -19,6 +19,8 @@ _CASES = 120
 def vet(definition: Definition) -> None:
     """Raises SpecError if the formula fails, or disagrees with its shape rule or its gradient."""
     op, judged = definition.operator, 0
+    if op.traced:
+        return
     scope = Scope.whole(op)
     derived = Definition(op, definition.forward)
     for recipe, random in islice(corners.recipes(scope, "vet"), _CASES):
