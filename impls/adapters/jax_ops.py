@@ -2,8 +2,9 @@
 
 Only attributes that shape the program are static, since each new value of one compiles again.
 
-Left alone, `jax.vjp` works out elementwise derivatives during the forward pass. They are put off
-to the backward pass, as in the other libraries, so that the benchmark's two rows time all the work.
+Left alone, `jax.vjp` works out elementwise derivatives during the forward pass. `_jit` puts them
+off to the backward pass, as in the other libraries, so that the benchmark's two rows time all the
+work. The model operators are jitted as they are, which gives their fastest backward pass.
 """
 
 from collections.abc import Callable
@@ -32,6 +33,11 @@ CALLS = {
     "huber_loss": "composed: jnp.where(abs(r) <= delta, r * r / 2, delta * (abs(r) - delta / 2))",
     "hardtanh": "jnp.clip(x, t_min, t_max)",
     "hsigmoid_loss": "composed: w[nodes], jnp.einsum, jax.nn.softplus",
+    "softmax": "jax.nn.softmax(x, axis)",
+    "rms_norm": "composed, in at least float32: x * rsqrt(square(x).mean(-1) + eps) * weight",
+    "layer_norm": "composed, in at least float32: x - x.mean(-1), then as rms_norm, plus bias",
+    "swiglu": "composed: jax.nn.silu(gate) * up",
+    "cross_entropy": "composed, in at least float32: jax.nn.logsumexp, jnp.take_along_axis",
 }
 
 
@@ -108,3 +114,48 @@ def hsigmoid_loss(
     logits = jnp.where(live, jnp.clip(logits, -LOGIT_LIMIT, LOGIT_LIMIT), 0)
     pre_out = jax.nn.softplus(logits)
     return (pre_out - logits * (code != 0)).sum(1, keepdims=True), pre_out, None
+
+
+def _widened(x: Array) -> Array:
+    """Models take the statistics of 16-bit data in float32."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def _over_root_mean_square(x: Array, eps: float) -> Array:
+    return x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + eps)
+
+
+@partial(jax.jit, static_argnames="axis")
+def softmax(x: Array, axis: int) -> Array:
+    return jax.nn.softmax(x, axis)
+
+
+@jax.jit
+def rms_norm(x: Array, weight: Array, eps: float) -> Array:
+    return (_over_root_mean_square(_widened(x), eps) * weight).astype(x.dtype)
+
+
+@jax.jit
+def layer_norm(x: Array, weight: Array, bias: Array, eps: float) -> Array:
+    wide = _widened(x)
+    out = _over_root_mean_square(wide - wide.mean(-1, keepdims=True), eps) * weight
+    return (out if bias is None else out + bias).astype(x.dtype)
+
+
+@jax.jit
+def swiglu(gate: Array, up: Array) -> Array:
+    return jax.nn.silu(gate) * up
+
+
+@partial(jax.jit, static_argnames=("label_smoothing", "reduction"))
+def cross_entropy(
+    logits: Array, target: Array, ignore_index: int, label_smoothing: float, reduction: str
+) -> Array:
+    wide, live = _widened(logits), target != ignore_index
+    chosen = jnp.take_along_axis(wide, jnp.where(live, target, 0)[:, None], 1)[:, 0]
+    if label_smoothing:
+        chosen = (1 - label_smoothing) * chosen + label_smoothing * wide.mean(1)
+    losses = jnp.where(live, jax.nn.logsumexp(wide, 1) - chosen, 0)
+    if reduction != "none":
+        losses = losses.sum() / (live.sum() if reduction == "mean" else 1)
+    return losses.astype(logits.dtype)

@@ -20,6 +20,12 @@ CALLS = {
     "huber_loss": "F.huber_loss(input, label, 'none', delta), label - input",
     "hardtanh": "F.hardtanh(x, t_min, t_max)",
     "hsigmoid_loss": "composed: F.embedding(nodes, w, sparse=is_sparse), torch.bmm, F.softplus",
+    "softmax": "torch.softmax(x, axis)",
+    "rms_norm": "F.rms_norm(x, x.shape[-1:], weight, eps)",
+    "layer_norm": "F.layer_norm(x, x.shape[-1:], weight, bias, eps)",
+    "swiglu": "composed: F.silu(gate) * up",
+    "cross_entropy": "F.cross_entropy(logits, target, ignore_index=ignore_index, "
+    "reduction=reduction, label_smoothing=label_smoothing)",
 }
 
 
@@ -75,3 +81,31 @@ def hsigmoid_loss(
     logits = logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT).where(live, 0)
     pre_out = F.softplus(logits, threshold=LOGIT_LIMIT)
     return (pre_out - logits * (code != 0)).sum(1, keepdim=True), pre_out, None
+
+
+def softmax(x: Tensor, axis: int) -> Tensor:
+    return torch.softmax(x, axis)
+
+
+def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    return F.rms_norm(x, x.shape[-1:], weight, eps)
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:], weight, bias, eps)
+
+
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    return F.silu(gate) * up
+
+
+def cross_entropy(
+    logits: Tensor, target: Tensor, ignore_index: int, label_smoothing: float, reduction: str
+) -> Tensor:
+    return F.cross_entropy(
+        logits,
+        target,
+        ignore_index=ignore_index,
+        reduction=reduction,
+        label_smoothing=label_smoothing,
+    )
