@@ -4,18 +4,50 @@ Each class here is one JSON object with the same field names. Numbers that JSON 
 the strings "nan", "inf" and "-inf".
 """
 
+import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from ..spec.clauses import Check, Level
+from .recipes import RecipeRecord
 
-FORMAT = 1
+# Format 2 only adds to format 1, so the same classes read both.
+FORMAT = 2
 
 Status = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "not_exercised"]
 FAILING: tuple[Status, ...] = ("fail", "crash", "timeout")
 
 Number = int | float | str
-AttributeValue = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A string attribute that reads "nan", "inf" or "-inf", and would be taken for that number."""
+
+    text: str
+
+
+AttributeValue = bool | int | float | str | Text | list[int] | None
+_NOT_FINITE = ("nan", "inf", "-inf")
+
+
+def stored_attribute(value: Any) -> AttributeValue:
+    """An attribute's value as a record holds it."""
+    if isinstance(value, str):
+        return Text(value) if value in _NOT_FINITE else value
+    if isinstance(value, tuple | list):
+        return [int(each) for each in value]
+    plain = value.item() if hasattr(value, "item") else value  # It may be a NumPy scalar.
+    return str(plain) if isinstance(plain, float) and not math.isfinite(plain) else plain
+
+
+def attribute_value(stored: AttributeValue) -> Any:
+    """The value that `stored_attribute` was given."""
+    if isinstance(stored, Text):
+        return stored.text
+    if isinstance(stored, list):
+        return tuple(stored)
+    return float(stored) if isinstance(stored, str) and stored in _NOT_FINITE else stored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +86,8 @@ class TensorRecord:
     """An exact tensor. `bits` is the little-endian hex of its stored entries, in C order.
 
     An axis with a stretch stores `period + len(positions)` entries, and any other all of its own.
-    `preview` repeats the first 64 stored entries for people.
+    `preview` repeats the first 64 stored entries for people. A large random tensor has a `recipe`
+    that rebuilds it, and no `bits`.
     """
 
     dtype: str
@@ -63,19 +96,24 @@ class TensorRecord:
     preview: list[Number]
     stretches: list[StretchRecord | None] | None = None
     layout: LayoutRecord | None = None
+    recipe: RecipeRecord | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CaseRecord:
-    """One call. `tensors` holds the inputs that are present, then out_grad if it matters.
+    """One call. `tensors` holds the inputs that are present, then cotangents if they matter.
 
-    For a shape function, `symbols` has the shapes that it was given.
+    For a shape function, `symbols` has the shapes that it was given. `scenario` names what the case
+    was made to expose, and `random_data` says that its values are independent random draws.
     """
 
     tensors: dict[str, TensorRecord]
     attributes: dict[str, AttributeValue]
     wrt: list[str] | None = None
     symbols: dict[str, list[int | str]] | None = None
+    scenario: str = ""
+    random_data: bool = False
+    cotangents: list[str] | None = None  # The names that cotangents have; by default out_grad.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,7 +268,12 @@ class Failure:
     elements: int  # In the case's largest input.
     before: CaseRecord | None = None  # Another call that the failure needs, or may need.
     mismatch: Mismatch | None = None
+    accuracy: Accuracy | None = None
     worst: Element | None = None
+    hint: str = ""  # A declaration that would explain the failure, as the line to add.
+    scenario: str = ""  # The scenario of the case that first failed, before it was shrunk.
+    scenario_sentence: str = ""
+    overwrites: list[str] = field(default_factory=list)  # The plug-in's OVERWRITES.
     intermittent: str | None = None  # Says how often, if the case does not always fail.
     log: str = ""  # The end of what the plug-in printed, and its traceback.
     replay: str = ""
@@ -271,8 +314,33 @@ class Growth:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """How far one operator of one plug-in was exercised in one dtype.
+
+    Sizes count only cases whose values were compared. `missing` says why there can be no pass, and
+    `gaps` are the lesser limits of one, which the verdict line states.
+    """
+
+    impl: str
+    op: str
+    dtype: str
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # Least and most, by dimension.
+    together: dict[str, int] = field(default_factory=dict)  # The case that is large on most axes.
+    elements: int = 0  # In the largest input.
+    scenarios: dict[str, int] = field(default_factory=dict)  # The cases judged, by scenario.
+    # By output or gradient, the smallest relative error that would have failed.
+    resolution: dict[str, Number] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)  # The cases not run, by reason.
+    missing: str = ""
+    gaps: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Implementation:
-    """A plug-in as it was loaded. `calls` shows, by operator, the library call an adapter makes."""
+    """A plug-in as it was loaded. `calls` shows, by operator, the library call an adapter makes.
+
+    `declarations` has, by operator, the constants that narrow its claim, each as a line of Python.
+    """
 
     name: str
     source: str
@@ -283,6 +351,7 @@ class Implementation:
     dtypes: list[str]
     versions: dict[str, str] = field(default_factory=dict)
     calls: dict[str, str] = field(default_factory=dict)
+    declarations: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -319,3 +388,5 @@ class Results:
     results: list[Row]
     failures: list[Failure]
     growth: list[Growth] = field(default_factory=list)
+    coverage: list[Coverage] = field(default_factory=list)
+    scenarios: dict[str, str] = field(default_factory=dict)  # Each scenario's sentence, by name.

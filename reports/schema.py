@@ -210,7 +210,7 @@ def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:
         return {"type": "array", "prefixItems": items, "minItems": len(items), "items": False}
     if kind.__name__ not in definitions:
         properties = {
-            name: {"const": FORMAT} if name == "format" else _describe(hint, definitions)
+            name: {"enum": [1, FORMAT]} if name == "format" else _describe(hint, definitions)
             for name, hint in get_type_hints(kind).items()
         }
         # A dataclass with no docstring is given its signature as one.

@@ -20,7 +20,7 @@ MAX_RANK = 64
 _ID = re.compile(r"[\w.,+=@~-]+")
 _ID_BYTES = 240  # Leaves room for a suffix within a file name's 255.
 _HEX = re.compile(r"[0-9a-fA-F]*")
-_DTYPE = re.compile(r"(?:b?float|u?int)(8|16|32|64)")
+_DTYPE = re.compile(r"(?:b?float|u?int)(8|16|32|64)(?:_e4m3fn|_e5m2)?|bool")
 
 
 class FormatError(Exception):
@@ -184,7 +184,7 @@ def _results_problems(results: Results) -> Iterator[str]:
 
 
 def _failure_problems(failure: Failure) -> Iterator[str]:
-    if failure.format != FORMAT:
+    if not 1 <= failure.format <= FORMAT:
         yield f"the format is {failure.format}"
     if not is_safe_id(failure.id):
         yield f'the id "{text.name(failure.id)}" is not a plain file name'
@@ -238,7 +238,7 @@ def _tensor_problems(tensor: TensorRecord) -> Iterator[str]:
                 and all(0 <= position < size for position in stretch.positions)
             ):
                 yield "has a stretch that does not fit its axis"
-        digits = math.prod(stored_shape(tensor)) * int(width[1]) // 4
+        digits = 0 if tensor.recipe else math.prod(stored_shape(tensor)) * int(width[1] or 8) // 4
         if len(tensor.bits) != digits or not _HEX.fullmatch(tensor.bits):
             yield "has bits that do not fit its shape and dtype"
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from ...reports.results import Function
 from ..generate.large import HUGE, LARGE
 from ..model import machine
 from ..model.case import Case, numpy_dtype
+from ..model.domain import Domain
 from ..model.protocol import Reply, Request, Role
 from ..model.structure import Scope
 from ..worker.client import Worker
@@ -31,6 +32,7 @@ _SECONDS_PER_ELEMENT = 2e-7
 class Subject:
     definition: Definition
     worker: Worker
+    shapes: Sequence[Mapping[str, int]] = ()  # The user's own sizes for named dimensions.
     hung: set[Role] = field(default_factory=set)
     wrong_afresh: set[Role] = field(default_factory=set)
     crashes: defaultdict[tuple[Role, str, str], float] = field(
@@ -44,6 +46,9 @@ class Subject:
     def __post_init__(self) -> None:
         self.op = self.definition.operator
         self.functions = self.worker.description.functions.get(self.op.name, {})
+        self.domain = self.worker.description.domains.get(self.op.name, Domain())
+        if self.domain.precision != self.definition.precision:
+            self.definition = replace(self.definition, precision=self.domain.precision)
 
     def names(self, role: Role, parameter: str) -> bool:
         return role in self.functions and parameter in self.functions[role].parameters.values()
@@ -53,7 +58,16 @@ class Subject:
         """The forward function's parameters decide what varies; without one, another's do."""
         first: Function | None = next(iter(self.functions.values()), None)
         free = Scope.whole(self.op).free
-        return Scope(self.op, free & set(first.parameters.values()) if first else free)
+        cotangents = set(self.op.cotangents.values())
+        if first:
+            free = free & set(first.parameters.values())
+        gradient = self.functions.get("gradient")
+        taken = {
+            c for c in cotangents if gradient and (gradient.autograd or self.names("gradient", c))
+        }
+        shapes = [*getattr(self.definition, "shapes", ())]
+        shapes += [each for each in self.shapes if each.keys() <= set(self.op.dimensions)]
+        return Scope(self.op, free - cotangents | taken, self.domain, tuple(shapes))
 
     @cached_property
     def gradient_needs_forward(self) -> bool:

@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -17,17 +17,35 @@ ENTRY_POINTS = "opconform.operators"
 
 
 def load(spec_files: Sequence[Path] = ()) -> dict[str, Definition]:
-    found = dict(DEFINITIONS)
+    """Every operator by name. A user's own replaces a built-in one of the same name."""
+    own: dict[str, Definition] = {}
     groups = [*_installed(), *(_from_file(Path(file).resolve()) for file in spec_files)]
     for definition in (definition for group in groups for definition in group):
         name = definition.operator.name
-        earlier = found.setdefault(name, definition)
+        if is_built_in(definition):  # The spec file only imported it.
+            continue
+        earlier = own.setdefault(name, definition)
         if Path(earlier.file).resolve() != Path(definition.file).resolve():
             raise UsageError(
                 f"{definition.file} declares the operator {name!r}, which {earlier.file} declares "
                 "too. Give it another name."
             )
-    return found
+    return {**DEFINITIONS, **own}
+
+
+def is_built_in(definition: Definition) -> bool:
+    built_in = DEFINITIONS.get(definition.operator.name)
+    return built_in is not None and built_in.operator is definition.operator
+
+
+def notes(definitions: Iterable[Definition]) -> list[str]:
+    """What a reader should know about the specs that these operators are judged by."""
+    said = []
+    for definition in definitions:
+        if (name := definition.operator.name) in DEFINITIONS and not is_built_in(definition):
+            said.append(f"{name} is judged by your spec, not by the built-in one of that name.")
+        said += getattr(definition, "notes", ())
+    return said
 
 
 def select(known: dict[str, Definition], names: Sequence[str]) -> list[str]:
@@ -36,7 +54,7 @@ def select(known: dict[str, Definition], names: Sequence[str]) -> list[str]:
         legacy: name
         for name, definition in known.items()
         for legacy, meant in definition.operator.legacy_names.items()
-        if meant == name
+        if meant == name and legacy not in known
     }
     for name in names:
         if name not in known and name not in aliases:

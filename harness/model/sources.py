@@ -64,6 +64,9 @@ BUILT_IN = {
     "numpy": BuiltIn("adapters.numpy_ops", "NumPy"),
     "paddle": BuiltIn("adapters.paddle_ops", "PaddlePaddle's raw ops", ("paddle",), "paddle"),
     "torch": BuiltIn("adapters.torch_ops", "PyTorch", ("torch",), "torch"),
+    "torch-compile": BuiltIn(
+        "adapters.torch_compiled_ops", "PyTorch, through torch.compile", ("torch",), "torch"
+    ),
     "jax": BuiltIn("adapters.jax_ops", "JAX, jitted", ("jax",), "jax"),
     "onnxruntime": BuiltIn(
         "adapters.onnxruntime_ops", "ONNX Runtime, forward only", ("onnxruntime", "onnx"), "onnx"

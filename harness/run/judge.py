@@ -69,9 +69,8 @@ def judge(
     subject.crashes.clear()
     trials = chain(suite.trials(), stored())
     wanted = (trial for trial in trials if not YIELDS[trial.probe].isdisjoint(plan.checks))
-    for trial, verdicts in examined(subject, wanted):
-        if stopping() and not any(verdict.status == "pass" for verdict in verdicts):
-            break  # Replies that were already in are still counted.
+
+    def enter(trial: Trial, verdicts: list[Verdict]) -> float:
         valid = trial.probe != "invalid" and not trial.twin
         if valid and subject.worker.tainted and any(map(ledger.is_news, verdicts)):
             subject.worker.stop()
@@ -80,8 +79,20 @@ def judge(
         ledger.enter(
             trial, [v for v in verdicts if v.claim.check in plan.checks or v.status == "timeout"]
         )
-        points += _point(trial, verdicts) if trial.charted and "values" in plan.checks else []
-        enormous += verdicts[:1] if trial.case.elements >= ENORMOUS else []
+        points.extend(_point(trial, verdicts) if trial.charted and "values" in plan.checks else [])
+        enormous.extend(verdicts[:1] if trial.case.elements >= ENORMOUS else [])
+        return max((verdict.share or 0.0 for verdict in verdicts), default=0.0)
+
+    def searched(trial: Trial) -> float:
+        if stopping() or YIELDS[trial.probe].isdisjoint(plan.checks):
+            return 0.0
+        return enter(trial, examine(subject, trial))
+
+    for trial, verdicts in examined(subject, wanted):
+        if stopping() and not any(verdict.status == "pass" for verdict in verdicts):
+            break  # Replies that were already in are still counted.
+        enter(trial, verdicts)
+    suite.search(searched)
     name, op = subject.worker.load.source.name, subject.op.name
     if points:
         judgement.growth.append(Growth(impl=name, op=op, dtype=dtype, points=points))

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from ...reference.definition import Definition
-from ...reference.ops import DEFINITIONS
 from ...reports.results import ClauseText, Implementation, Results, Run
 from ...spec import SpecError
 from ...spec.dtypes import FORMATS
@@ -108,8 +107,8 @@ def operators(options: Options) -> dict[str, Definition]:
     """The chosen operators. Users' own are vetted first."""
     known = catalog.load(options.specs)
     chosen = {name: known[name] for name in catalog.select(known, options.ops) or known}
-    for name, definition in chosen.items():
-        if name not in DEFINITIONS:
+    for definition in chosen.values():
+        if not catalog.is_built_in(definition):
             try:
                 authoring.vet(definition)
             except SpecError as error:
@@ -121,7 +120,10 @@ def operators(options: Options) -> dict[str, Definition]:
 def scheduled(
     options: Options, chosen: Mapping[str, Definition], descriptions: Sequence[Description]
 ) -> list[str]:
-    """The operators that get rows. Beside a user's own, undefined built-in ones do not."""
+    """The operators that get rows: those that a plug-in offers, and those that were asked for.
+
+    A run with no --op or --spec asks for the basic operators, but not for the library's.
+    """
     defined = {op for description in descriptions for op in description.functions}
     if not defined & chosen.keys():
         names = ", ".join(each.implementation.source for each in descriptions)
@@ -129,8 +131,16 @@ def scheduled(
             f"Nothing to judge: {names} defines {', '.join(sorted(defined))}, but --op asks for "
             f"{', '.join(chosen)}."
         )
-    wanted = {op for op in chosen if options.ops or (op in DEFINITIONS) != bool(options.specs)}
-    return [op for op in chosen if op in defined | wanted]
+    return [op for op, each in chosen.items() if op in defined or expected(options, each)]
+
+
+def expected(options: Options, definition: Definition) -> bool:
+    """Whether an operator gets rows even from a plug-in that does not define it."""
+    if options.ops:
+        return True
+    if options.specs:
+        return not catalog.is_built_in(definition)
+    return catalog.is_built_in(definition) and not definition.operator.library
 
 
 def run(sources: Sequence[Source], options: Options, progress: Progress | None = None) -> Results:
@@ -168,6 +178,7 @@ def run(sources: Sequence[Source], options: Options, progress: Progress | None =
                 )
                 for source in sources
                 for op in sorted(ops, key=lambda op: -_weight(chosen[op]))
+                if op in descriptions[source.name].functions or expected(options, chosen[op])
             ]
             pool.run(jobs, judged)
     names = [source.name for source in sources if source.name in descriptions]
@@ -207,6 +218,8 @@ def assemble(
         for name, definition in definitions.items()
         for clause in definition.operator.all_clauses.values()
     }
+    notes = catalog.notes(definitions[op] for op in dict.fromkeys(row.op for row in rows))
+    notes += [note for each in judgements for note in each.notes]
     record = Run(
         started=timing[0].isoformat(timespec="seconds"),
         seconds=round(timing[1], 2),
@@ -217,7 +230,7 @@ def assemble(
         implementations=[each.name for each in implementations],
         versions=machine.versions(),
         hardware=machine.hardware(),
-        notes=list(dict.fromkeys(note for each in judgements for note in each.notes)),
+        notes=list(dict.fromkeys(notes)),
     )
     return Results(
         runs=[record],

@@ -44,7 +44,7 @@ def test_non_finite_and_numpy_numbers_are_written_as_strict_json(make):
         (b"\x80\x04\x95pickle", "not UTF-8"),
         ("[1, 2]", "not written by opconform"),
         ('{"format": true}', "not written by opconform"),
-        ('{"format": 2, "anything": []}', "Upgrade opconform"),
+        ('{"format": 3, "anything": []}', "Upgrade opconform"),
         ('{"format": 1, "x": NaN}', "bare NaN"),
         ('{"format": 1}', 'lacks the field "runs"'),
         pytest.param("[" * 200_000, "nested too deeply", id="deep"),
