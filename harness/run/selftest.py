@@ -1,29 +1,26 @@
-"""Testing the harness: wrong kernels that it must catch, and right ones that it must pass."""
+"""Testing the harness: wrong kernels that it must catch, and right ones that it must pass.
+
+Evaluating the reference is the main cost, so kernels that would get the same cases share them.
+The cases come in batches of bounded size: each batch is put to every kernel that is still
+undecided, and then dropped.
+"""
 
 import pkgutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, count, cycle, islice, takewhile, tee
-from random import Random
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 
 from ...reference.ops import DEFINITIONS
 from ...spec.clauses import LEVELS, Level
-from ..checks import results
-from ..checks.problem import Problem
 from ..checks.subject import Subject
-from ..checks.trial import Trial, examined
+from ..checks.trial import Trial, examine, examined
 from ..checks.verdict import Verdict
-from ..generate import attributes
-from ..generate.compose import Recipe, compose
-from ..generate.extents import Form
-from ..model.protocol import Load, Result
+from ..model.protocol import Load
 from ..model.sources import Source
-from ..model.structure import Scope
 from ..triage import witnesses
 from ..worker.client import Worker
+from . import baseline
 from .judge import allowance
 from .ledger import Witness
 from .pool import Interruption
@@ -31,7 +28,13 @@ from .suite import Suite
 
 LIBRARY = "opconform.impls.selftest"
 
-_COSTLY, _SHARED_AMONG = 1 << 20, 5
+# A batch ends once its cases store this many elements. With their results that is about 0.5 GB.
+_BATCH_ELEMENTS = 1 << 22
+
+# Right kernels take turns, one in so many, at the cases that are long but mostly repeat.
+_LONG, _TURNS = 1 << 20, 5
+
+_TIMEOUT_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,26 @@ class Kernel:
     name: str
     op: str
     level: Level | None = None
+    shrink: bool = True
 
 
 @dataclass(frozen=True)
 class Outcome:
     """`clause` is the first failed at the kernel's level or a stricter one; core, for a right one.
 
-    `seeds` is how many of the seeds led to it.
+    `seeds` is how many of the seeds led to it. `worst_share` is the largest error at core as a
+    share of its bound, and `worst_accuracy` the same for the limit of the accuracy test.
     """
 
     kernel: Kernel
-    baseline_fails: bool
+    baseline_fails: bool = False
     clause: str | None = None
     level: Level | None = None
     seeds: int = 0
     elements: int = 0
     summary: str = ""
     worst_share: float = 0.0
+    worst_accuracy: float = 0.0
 
     @property
     def blames(self) -> bool:
@@ -68,134 +74,165 @@ class Outcome:
         return self.kernel.level is not None and self.seeds < seeds
 
 
+class _Candidate:
+    """A kernel under examination. All take turns in one worker, each built afresh for its turn."""
+
+    def __init__(self, kernel: Kernel, worker: Worker) -> None:
+        self.kernel, self.outcome, self.failed = kernel, Outcome(kernel), False
+        worker.switch(_load(kernel))
+        self.subject = Subject(DEFINITIONS[kernel.op], worker)
+        self.dtypes = worker.description.implementation.dtypes
+
+    def take_turn(self) -> None:
+        self.subject.worker.switch(_load(self.kernel))
+
+    def judge(self, trials: Iterable[Trial]) -> None:
+        self.take_turn()
+        for trial, verdicts in examined(self.subject, trials):
+            self._enter(trial, verdicts)
+            if self.failed:
+                return
+
+    def steer(self, tried: list[Trial], trial: Trial) -> float:
+        """Judge one trial of a search, and keep it in `tried` for other kernels."""
+        tried.append(trial)
+        return 0.0 if self.failed else self._enter(trial, examine(self.subject, trial))
+
+    def _level(self, verdict: Verdict) -> int:
+        return LEVELS.index(self.subject.op.all_clauses[verdict.claim.clause].level)
+
+    def _enter(self, trial: Trial, verdicts: list[Verdict]) -> float:
+        bounds, accuracy = [self.outcome.worst_share], [self.outcome.worst_accuracy]
+        for verdict in verdicts:
+            if verdict.share and not self._level(verdict):
+                (accuracy if verdict.claim.clause == "accuracy" else bounds).append(verdict.share)
+        self.outcome = replace(self.outcome, worst_share=max(bounds), worst_accuracy=max(accuracy))
+        limit = LEVELS.index(self.kernel.level or "core")
+        if failures := [v for v in verdicts if v.failed and self._level(v) <= limit]:
+            self.failed = True
+            if not self.outcome.clause:
+                self._describe(Witness(trial, min(failures, key=self._level)))
+        return max((verdict.share or 0.0 for verdict in verdicts), default=0.0)
+
+    def _describe(self, witness: Witness) -> None:
+        clause = self.subject.op.all_clauses[witness.verdict.claim.clause]
+        case, evidence = witness.trial.case, witness.verdict.evidence
+        if self.kernel.shrink:
+            shrunk = witnesses.minimise(self.subject, witness, allowance("standard"))
+            case, evidence = shrunk.trial.case, shrunk.verdict.evidence
+        assert evidence
+        details = f"{case.dtype}, {case.shapes}, {dict(case.attributes)}"
+        self.outcome = replace(
+            self.outcome,
+            clause=f"{self.kernel.op}.{clause.name}",
+            level=clause.level,
+            elements=case.elements,
+            summary=f"{evidence.summary} ({details}, scenario {witness.trial.case.scenario})",
+        )
+
+
+def _load(kernel: Kernel) -> Load:
+    return Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
+
+
+# A suite, and the kernels that it serves.
+_Group = tuple[Suite, list[_Candidate]]
+
+
 @dataclass
 class Examiner:
-    """Judges the kernels of one operator at a time, on trials that are worked out only once."""
+    """Judges the kernels of one operator at a time."""
 
     seeds: Sequence[int]
-    _streams: dict[tuple[object, ...], Iterator[Trial]] = field(default_factory=dict)
     _worker: Worker | None = None
 
     def serve(self, job: Sequence[Kernel], interruption: Interruption) -> Iterator[Outcome]:
-        self._streams.clear()
-        for kernel in job:
-            load = Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
-            self._worker = self._worker or Worker(load, 120.0)
-            self._worker.switch(load)
-            interruption.hooks[:] = [self._worker.abandon]
-            subject = Subject(DEFINITIONS[kernel.op], self._worker)
-            outcome = self._judged(subject, kernel, interruption) if subject.functions else None
-            if interruption():
-                return
-            if outcome:
-                yield outcome
+        self._worker = self._worker or Worker(_load(job[0]), _TIMEOUT_SECONDS)
+        interruption.hooks[:] = [self._worker.abandon]
+        candidates = [_Candidate(kernel, self._worker) for kernel in job]
+        candidates = [each for each in candidates if each.subject.functions]
+        groups = _groups(candidates)
+        for group in groups:
+            _try_baseline(*group)
+        # The fixed trials are the same for every seed, so a failure among them counts for all.
+        for stage in zip(*(suite.fixed_trials() for suite, _ in groups), strict=True):
+            for trials, (_, members) in zip(stage, groups, strict=True):
+                _put(trials, members, interruption)
+                for each in [each for each in candidates if each.failed and not interruption()]:
+                    candidates.remove(each)
+                    yield replace(each.outcome, seeds=len(self.seeds))
+        for seed in self.seeds:
+            for suite, members in groups:
+                if not interruption():
+                    _search(replace(suite, seed=seed), members)
+            for each in candidates:
+                each.outcome = replace(each.outcome, seeds=each.outcome.seeds + each.failed)
+                each.failed = False
+        if not interruption():
+            yield from (each.outcome for each in candidates)
 
     def close(self) -> None:
         if self._worker:
             self._worker.stop()
 
-    def _shared(self, key: tuple[object, ...], trials: Iterator[Trial]) -> Iterator[Trial]:
-        self._streams[key], copy = tee(self._streams.get(key, trials))
-        return copy
 
-    def _judged(self, subject: Subject, kernel: Kernel, stopping: Interruption) -> Outcome:
-        """The fixed trials are the same for every seed, so they come first, and run once."""
-        dtypes, scope = subject.worker.description.implementation.dtypes, subject.scope
-        outcome = Outcome(kernel, baseline_fails=False)
-        suites = [Suite(subject.definition, scope, dtype) for dtype in dtypes]
-        stages = enumerate(zip(*(suite.fixed_trials() for suite in suites), strict=True))
-        rounds = [
-            [
-                self._shared((scope.free, dtype, "fixed", at), trials)
-                for at, stage in stages
-                for dtype, trials in zip(dtypes, stage, strict=True)
-            ]
-        ]
-        rounds += [
-            [
-                self._shared((scope.free, s.dtype, seed), replace(s, seed=seed).drawn_trials())
-                for s in suites
-            ]
-            for seed in self.seeds
-        ]
-        for at, streams in enumerate(rounds):
-            trials = chain(*streams) if kernel.level else _for_right_kernel(chain(*streams), kernel)
-            for trial, verdicts in examined(subject, takewhile(lambda _: not stopping(), trials)):
-                graded = [
-                    (LEVELS.index(subject.op.all_clauses[v.claim.clause].level), v)
-                    for v in verdicts
-                ]
-                shares = [v.share or 0.0 for level, v in graded if not level]
-                outcome = replace(outcome, worst_share=max([outcome.worst_share, *shares]))
-                limit = LEVELS.index(kernel.level or "core")
-                if caught := [(level, v) for level, v in graded if v.failed and level <= limit]:
-                    outcome = _caught(subject, outcome, trial, min(caught, key=lambda c: c[0])[1])
-                    outcome = replace(outcome, seeds=outcome.seeds + 1 if at else len(self.seeds))
-                    break
-            if outcome.seeds == len(self.seeds):
+def _groups(candidates: Sequence[_Candidate]) -> list[_Group]:
+    """Kernels share cases if they take the same arguments and declare the same domain."""
+    groups: dict[tuple[object, ...], _Group] = {}
+    for each in candidates:
+        each.take_turn()
+        definition, scope = each.subject.definition, each.subject.scope
+        for dtype in each.dtypes:
+            key = (scope.free, repr(scope.domain), dtype)
+            groups.setdefault(key, (Suite(definition, scope, dtype), []))[1].append(each)
+    return sorted(groups.values(), key=lambda group: -len(group[1]))
+
+
+def _put(trials: Iterator[Trial], members: Sequence[_Candidate], stopping: Interruption) -> None:
+    """Put the trials to each kernel until it fails. None is made once all have failed."""
+    turn = 0
+    while not all(each.failed for each in members) and not stopping():
+        batch, stored = [], 0
+        for trial in trials:
+            turn += _is_long(trial)
+            batch.append((turn, trial))
+            stored += sum(array.values.size for array in trial.case.tensors.values())
+            if stored > _BATCH_ELEMENTS:
                 break
-        # A fresh build, since a kernel with state has been changed by what it was given.
-        subject.worker.switch(subject.worker.load)
-        usual = chain(
-            *(
-                self._shared((scope.free, d, "usual"), _usual_trials(subject, scope, d))
-                for d in dtypes
-            )
-        )
-        return replace(outcome, baseline_fails=any(_baseline_fails(subject, t) for t in usual))
+        if not batch:
+            return
+        sharing = sum(not each.kernel.level for each in members) >= _TURNS
+        for place, each in enumerate(members):
+            skips = sharing and not each.kernel.level
+            own = (t for at, t in batch if not (skips and _is_long(t) and (at + place) % _TURNS))
+            if not each.failed:
+                each.judge(takewhile(lambda _: not stopping(), own))
 
 
-def _for_right_kernel(trials: Iterable[Trial], kernel: Kernel) -> Iterator[Trial]:
-    """Those whose values are judged at core. The plug-ins take turns at the costliest."""
-    turns = count(sum(kernel.name.encode()))
-    for trial in trials:
-        if trial.probe in ("forward", "gradient"):
-            expectation = results.expectation_of(trial.problem, trial.role)
-            if not (expectation and expectation.ordinary):
-                continue
-        if trial.case.elements < _COSTLY or next(turns) % _SHARED_AMONG == 0:
-            yield trial
+def _is_long(trial: Trial) -> bool:
+    return trial.case.elements >= _LONG and not trial.case.random_data
 
 
-def _caught(subject: Subject, outcome: Outcome, trial: Trial, verdict: Verdict) -> Outcome:
-    shrunk = witnesses.minimise(subject, Witness(trial, verdict), allowance("standard"))
-    case, evidence = shrunk.trial.case, shrunk.verdict.evidence
-    assert evidence
-    return replace(
-        outcome,
-        clause=f"{subject.op.name}.{verdict.claim.clause}",
-        level=subject.op.all_clauses[verdict.claim.clause].level,
-        elements=case.elements,
-        summary=f"{evidence.summary} ({case.dtype}, {case.shapes}, {dict(case.attributes)})",
-    )
+def _search(suite: Suite, members: Sequence[_Candidate]) -> None:
+    """A wrong kernel steers its own search, as in a run. The right ones take turns to steer one."""
+    undecided = [each for each in members if not each.failed]
+    right = [each for each in undecided if not each.kernel.level]
+    teams = [[each] for each in undecided if each.kernel.level] + [right] * bool(right)
+    for team in teams:
+        leader = team[suite.seed % len(team)]
+        tried: list[Trial] = []
+        leader.take_turn()
+        suite.search(partial(leader.steer, tried))
+        for each in team:
+            if each is not leader:
+                each.judge(tried)
 
 
-def _usual_trials(subject: Subject, scope: Scope, dtype: str) -> Iterator[Trial]:
-    number = pkgutil.resolve_name(f"{LIBRARY}.baseline:CASES")
-    random = Random(f"baseline/{scope.op.name}")
-    for pinned in islice(cycle(attributes.settings(scope)[:5]), number):
-        form = Form(random.randint(1, 3), (random.randint(2, 40),), least=2, most=4)
-        recipe = Recipe(form, pinned, family="normal", scale=0.0, relation="none")
-        if case := compose(scope, dtype, recipe, random):
-            problem = Problem(subject.definition, case)
-            yield from (Trial("forward", problem), Trial("gradient", problem))
-
-
-def _baseline_fails(subject: Subject, trial: Trial) -> bool:
-    agrees: Any = pkgutil.resolve_name(f"{LIBRARY}.baseline:agrees")
-    role, expectation = trial.role, results.expectation_of(trial.problem, trial.role)
-    if role not in subject.functions or expectation is None:
-        return False
-    reply = subject.call(results.request(trial.problem, role), "baseline")
-    compared = expectation.results if role == "gradient" else expectation.results[:1]
-    for expected, result in zip(compared, [*reply.results, *[None] * len(compared)], strict=False):
-        if expected is None:
-            continue
-        if not (isinstance(result, Result) and result.packed and result.shape == expected.shape):
-            return True
-        judged = np.isfinite(expected.bound)
-        if not agrees(
-            result.packed.values.ravel()[judged], expected.value[judged], trial.case.dtype
-        ):
-            return True
-    return False
+def _try_baseline(suite: Suite, members: Sequence[_Candidate]) -> None:
+    library = pkgutil.resolve_name(f"{LIBRARY}.baseline")
+    trials = list(baseline.trials(suite, library.CASES))
+    for each in members:
+        if not each.outcome.baseline_fails:
+            each.take_turn()
+            fails = any(baseline.fails(each.subject, trial, library.agrees) for trial in trials)
+            each.outcome = replace(each.outcome, baseline_fails=fails)
