@@ -1,6 +1,5 @@
 """Cuts the code for some operators out of the starter kernels."""
 
-import ast
 import re
 from collections.abc import Collection, Mapping, Sequence
 from importlib.resources import files
@@ -8,26 +7,13 @@ from importlib.resources import files
 from ...spec import Operator
 from ...spec.ops import OPERATORS
 from ..c_abi.header import prototypes
+from .python_source import python_source
+
+__all__ = ["c_source", "has_starter", "python_source"]
 
 
 def has_starter(op: Operator) -> bool:
     return OPERATORS.get(op.name) is op
-
-
-def python_source(operators: Sequence[Operator]) -> str:
-    """Imports and functions. An operator without a starter gets a function to fill in."""
-    source = _read("kernels.py")
-    defined = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
-    texts = {node.name: _untyped(node, source) for node in defined}
-    roots = [op.name + end for op in operators if has_starter(op) for end in ("", "_grad")]
-    blanks = [
-        f"def {op.name}({', '.join(item.name for item in (*op.inputs, *op.attributes))}):\n"
-        f'    raise NotImplementedError("{op.name} is not written yet")'
-        for op in operators
-        if not has_starter(op)
-    ]
-    chosen = _reached(roots, texts, r"\b_\w+")
-    return "\n\n\n".join(["import numpy as np", *chosen, *blanks]) + "\n"
 
 
 def c_source(operators: Sequence[Operator]) -> str:
@@ -49,12 +35,6 @@ def c_source(operators: Sequence[Operator]) -> str:
 
 def _read(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _untyped(node: ast.FunctionDef, source: str) -> str:
-    """A function's text with its annotations left out, as a first plug-in has no use for them."""
-    body = source.splitlines()[node.body[0].lineno - 1 : node.end_lineno]
-    return "\n".join([f"def {node.name}({', '.join(a.arg for a in node.args.args)}):", *body])
 
 
 def _c_name(paragraph: str) -> str:
