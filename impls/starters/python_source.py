@@ -1,6 +1,7 @@
 """Cuts a plug-in for some operators out of the NumPy starter kernels."""
 
 import ast
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -21,9 +22,13 @@ def python_source(operators: Sequence[Operator]) -> str:
         if op not in built_in
     ]
     chosen: dict[str, str] = {}
-    for op in built_in:
-        for name in (op.name, f"{op.name}_grad"):
-            _collect(name, chosen)
+    offered = [op.name + suffix for op in built_in for suffix in ("", "_grad")]
+    for name in offered:
+        _collect(name, chosen)
+    # A helper must not be taken for an operator that the plug-in offers.
+    for helper in [name for name in chosen if name not in offered and name[0] != "_"]:
+        call = re.compile(rf"(?<![\w.]){helper}\(")
+        chosen = {name: call.sub(f"_{helper}(", text) for name, text in chosen.items()}
     head = "import math\n\n" * any("math." in text for text in chosen.values())
     head += "import numpy as np"
     if trusting := [op.name for op in built_in if op.library]:
