@@ -22,10 +22,11 @@ _WORDS_AT_ONCE = 1 << 15  # So many stay in the processor's cache.
 class EditRecord:
     """A change to the `region` of a tensor, which has a span for each axis, or none for all of it.
 
-    "copy" fills the region with `value` times the elements in `source`.
+    "copy" fills the region with `value` times the elements in `source`. "normalise" scales each
+    row of the last axis so that it sums to `value`.
     """
 
-    action: Literal["multiply", "add", "set", "copy"]
+    action: Literal["multiply", "add", "set", "copy", "normalise"]
     value: float | Literal["nan", "inf", "-inf"]
     region: list[Span] = field(default_factory=list)
     source: list[Span] = field(default_factory=list)
@@ -125,6 +126,8 @@ def _apply(edit: EditRecord, values: NDArray[np.float64]) -> None:
         region += value
     elif edit.action == "set":
         region[...] = value
+    elif edit.action == "normalise":  # A running sum has the same order in every NumPy.
+        region /= np.cumsum(region, axis=-1)[..., -1:] / value
     else:
         region[...] = values[_index(edit.source)] * value
 
