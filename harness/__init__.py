@@ -7,12 +7,20 @@ from .model.errors import UsageError
 
 if TYPE_CHECKING:
     from .run.api import check, passed
+    from .testing.assertion import assert_conforms
     from .testing.pytest_cases import conformance_tests
+    from .testing.pytest_problems import problem_tests
 
-__all__ = ["UsageError", "check", "conformance_tests", "passed"]
+__all__ = ["UsageError", "assert_conforms", "check", "conformance_tests", "passed", "problem_tests"]
 
 # Imported on first use, since workers and `--help` import this package too.
-_HOMES = {"check": "run.api", "passed": "run.api", "conformance_tests": "testing.pytest_cases"}
+_HOMES = {
+    "check": "run.api",
+    "passed": "run.api",
+    "conformance_tests": "testing.pytest_cases",
+    "assert_conforms": "testing.assertion",
+    "problem_tests": "testing.pytest_problems",
+}
 
 
 def __getattr__(name: str) -> Any:

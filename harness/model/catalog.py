@@ -75,8 +75,11 @@ def _installed() -> list[list[Definition]]:
 
 @cache
 def _from_file(path: Path) -> list[Definition]:
-    if not path.is_file():
-        raise UsageError(f"The spec file {path} does not exist. Check the path after --spec.")
+    pytorch = importlib.import_module("opconform.harness.tracing.specs")
+    if not (file := pytorch.file_of(path)).is_file():
+        raise UsageError(f"The spec file {file} does not exist. Check the path after --spec.")
+    if pytorch.is_pytorch(path):
+        return list(pytorch.definitions(path))
 
     def run() -> ModuleType:
         name = f"opconform_spec_{path.stem}_{len(sys.modules)}"

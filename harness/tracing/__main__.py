@@ -1,0 +1,35 @@
+"""The tracer's loop. It answers one question for each connection to an inherited socket."""
+
+import gc
+import os
+import socket
+import sys
+import threading
+import warnings
+from multiprocessing.connection import Connection
+
+
+def _exit_with_parent() -> None:
+    """Standard input is a pipe that only the parent holds."""
+    os.read(0, 1)
+    os._exit(0)
+
+
+def main(descriptor: int) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    warnings.simplefilter("ignore")
+    gc.disable()  # Importing PyTorch makes many objects, and no garbage.
+    from .service import Service
+
+    service, listener = Service(), socket.socket(fileno=descriptor)
+    gc.freeze()
+    gc.enable()
+    while True:
+        with Connection(listener.accept()[0].detach()) as connection:
+            try:
+                connection.send(service.answer(*connection.recv()))
+            except (EOFError, ConnectionError):
+                continue  # The asker was interrupted.
+
+
+main(int(sys.argv[1]))

@@ -1,0 +1,242 @@
+"""From a reference and its examples to the outline of an operator."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+from torch.utils._pytree import tree_leaves
+
+from ...spec.dtypes import FORMATS
+from ..model.errors import UsageError
+from . import agreement, running, scalars
+from .constructor import Construction
+from .dimensions import Group, Slot, alike, changed
+from .forms import CONSTRUCTOR, SCALAR, Form
+from .modes import MOST_ALLOCATED
+from .outline import Argument, Outline, Sample, SizeMode, Span
+from .program import Call, InvalidSizesError, Program
+from .reference import ModuleReference, Reference
+from .weights import summaries
+
+# With the examples' own sizes, no tensor may have more elements than this.
+_MOST_GIVEN = 1 << 26
+
+
+class Learner:
+    def __init__(self, reference: Reference, mode: SizeMode) -> None:
+        self.reference, self.mode = reference, mode
+        by_form: dict[object, list[Any]] = {}
+        for example in reference.examples:
+            ranks = tuple((name, tensor.ndim) for name, tensor in example.tensors.items())
+            by_form.setdefault(ranks, []).append(example)
+        self.forms = [Form(reference, examples, mode) for examples in by_form.values()]
+        self.first = self.forms[0]
+        self.program = self.first.program(self.first.base)
+        weights = reference.weights(reference.numbers)
+        self.unused = {name for name in weights if name not in self.program.inputs}
+        self.sizes: dict[str, Sequence[int]] = {}
+        self.names: list[dict[Slot, str]] = []
+        for form in self.forms:
+            self._name_dimensions(form)
+        self.notes: list[str] = []
+        self.spans: dict[str, Span] = {}
+        self.differentiable: set[str] = set()
+        for form in self.forms:
+            self._learn_values(form)
+
+    def outline(self) -> Outline:
+        samples = tuple(self._samples())
+        plain, fixed = self._scalars()
+        counts = {k: name for (k, at), name in self.names[0].items() if k and at == SCALAR}
+        axes = [(slot, name) for names in self.names[::-1] for slot, name in names.items()]
+        return Outline(
+            name=self.reference.name,
+            tensors=tuple(self._arguments(samples)),
+            scalars=plain,
+            counts=counts,
+            fixed=fixed,
+            sizes=self.sizes,
+            aliases={f"{k}_{at}": name for (k, at), name in axes if k and at != SCALAR},
+            outputs=self._output_dtypes(),
+            differentiable=agreement.live_outputs(self.program, self.differentiable),
+            examples=samples,
+            shapes=() if samples[0].values or self.mode == "given" else tuple(self._long_shapes()),
+            operators=frozenset(self.program.operators),
+            strided=self._takes_strides(),
+            returns_view=self.program.returns_view,
+            construction=self._construction(),
+            notes=(*self._size_notes(samples), *dict.fromkeys(self.notes)),
+        )
+
+    def _name_dimensions(self, form: Form) -> None:
+        """A dimension is named after its first axis. Forms share those that align at the right."""
+        names: dict[Slot, str] = {}
+        every = [form.sizes_of(example) for example in form.examples]
+        groups: list[tuple[Group, list[Slot]]] = [(g, form.axes[g]) for g in form.free]
+        if self.mode == "given":
+            groups = []
+        # An axis that cannot vary still takes each size that the examples give it.
+        taken = {slot for group, _ in groups for slot in group}
+        several = [s for s in form.given if s not in taken and len({e.get(s) for e in every}) > 1]
+        listed = alike(several, lambda slot: tuple(sizes.get(slot) for sizes in every))
+        groups += [(group, [slot for slot in group if slot[1] != SCALAR]) for group in listed]
+        for group, axes in groups:
+            if not (axes := [axis for axis in axes if axis[0] not in self.unused]):
+                continue
+            name = self._earlier_name(form, axes, set(names.values()))
+            if name is None:
+                name = f"{axes[0][0]}_{axes[0][1]}"
+                while name in (*self.sizes, *form.spans, *form.example.scalars):
+                    name += "_"
+            given = {sizes[group[0]] for sizes in every}
+            if group not in listed:
+                self.sizes.setdefault(name, form.admitted(group))
+            elif not isinstance(own := self.sizes.get(name, ()), range):
+                self.sizes[name] = tuple(sorted({*own, *given}))
+            names |= dict.fromkeys((*axes, *group), name)
+        self.names.append(names)
+
+    def _earlier_name(self, form: Form, axes: Sequence[Slot], used: set[str]) -> str | None:
+        for earlier, names in zip(self.forms, self.names, strict=False):
+            for argument, at in axes:
+                if (tensor := earlier.example.tensors.get(argument)) is not None:
+                    name = names.get(
+                        (argument, at + tensor.ndim - form.example.tensors[argument].ndim)
+                    )
+                    if name and name not in used:
+                        return name
+        return None
+
+    def _learn_values(self, form: Form) -> None:
+        numbers, call = form.numbers(form.base), self._used(form.call(form.base))
+        program = self.reference.traced(numbers, call)
+        spans = running.finite_domains(self.reference, numbers, call, program, form.spans)
+        self.spans = spans | self.spans
+        agreement.check_values(self.reference, numbers, call, spans)
+        wrt, doubt = agreement.check_gradients(self.reference, numbers, call, spans)
+        self.differentiable |= set(wrt)
+        self.notes += [f"gradients are not judged, since {doubt}"] if doubt else []
+
+    def _used(self, call: Call) -> Call:
+        return replace(call, tensors=tuple(t for t in call.tensors if t[0] not in self.unused))
+
+    def _samples(self) -> Iterator[Sample]:
+        for form in self.forms:
+            for example in form.examples:
+                tensors = {**example.tensors, **self.reference.weights(self.reference.numbers)}
+                call = self._used(form.call_of(example))
+                try:
+                    largest = self.reference.traced(self.reference.numbers, call).largest
+                except InvalidSizesError:
+                    if example is not form.example or self.mode == "given":
+                        raise
+                    largest = _MOST_GIVEN  # It loops too long, or the form would have raised.
+                if self.mode == "given" and largest > _MOST_GIVEN:
+                    raise UsageError(
+                        f"its example has a tensor of {largest:,} elements, and at most "
+                        f"{_MOST_GIVEN:,} can be judged. Make it smaller, or let the sizes vary"
+                    )
+                values = None
+                if largest <= MOST_ALLOCATED and not any(t.is_meta for t in tensors.values()):
+                    values = {name: _array(tensors[name]) for name, _ in call.tensors}
+                plain = tuple(item for item in call.scalars if scalars.is_plain(item[1]))
+                yield Sample(replace(call, scalars=plain), values)
+
+    def _arguments(self, samples: Sequence[Sample]) -> Iterator[Argument]:
+        calls = [
+            self._used(f.call(f.given if self.mode == "given" else f.base)) for f in self.forms
+        ]
+        order = [*self.reference.parameters, *self.reference.weights(self.reference.numbers)]
+        for name in (name for name in order if any(name in dict(c.tensors) for c in calls)):
+            patterns: dict[int, tuple[str | int, ...]] = {}
+            for call, names in zip(calls, self.names, strict=True):
+                if type := dict(call.tensors).get(name):
+                    dims = (names.get((name, at), size) for at, size in enumerate(type.shape))
+                    patterns.setdefault(len(type.shape), tuple(dims))
+            types = [(dict(each.call.tensors).get(name), each.call.dtype) for each in samples]
+            dtypes = (None if t.dtype == dtype else t.dtype for t, dtype in types if t)
+            yield Argument(
+                name,
+                tuple(patterns.values()),
+                tuple(dict.fromkeys(dtypes)),
+                optional=any(type is None for type, _ in types),
+                differentiable=name in self.differentiable,
+                span=self.spans[name],
+            )
+
+    def _scalars(self) -> tuple[dict[str, tuple[Any, ...]], dict[str, bytes]]:
+        plain, fixed, examples = {}, {}, self.reference.examples
+        for name, value in self.first.example.scalars.items():
+            if any(name in example.tensors for example in examples):
+                continue
+            if scalars.is_plain(value):
+                values = [example.scalars[name] for example in examples]
+                slot = (name, SCALAR)
+                if not any(slot in group for group in (*self.first.free, *self.first.held)):
+                    values += scalars.alternatives(self.first, name)
+                elif self.mode != "given" and len(examples) == 1:
+                    values = [self.first.base[slot]]
+                plain[name] = tuple(dict.fromkeys(values))
+            elif any(hasattr(leaf, "is_meta") for leaf in tree_leaves(value)):
+                raise UsageError(f"its argument {name} holds tensors. Pass each as an argument")
+            else:
+                fixed[name] = cloudpickle.dumps(value)
+        return plain, fixed
+
+    def _output_dtypes(self) -> dict[str, tuple[str, ...]]:
+        found, call = {}, self.first.call(self.first.base)
+        for dtype in FORMATS:
+            if program := self._attempt(call.in_dtype(dtype)):
+                found[dtype] = tuple(result.dtype for result in program.results)
+        return found
+
+    def _takes_strides(self) -> bool:
+        return bool(self._attempt(self.first.call(self.first.base), transposed=True))
+
+    def _attempt(self, call: Call, transposed: bool = False) -> Program | None:
+        try:
+            return self.reference.traced(self.first.numbers(self.first.base), call, transposed)
+        except InvalidSizesError:
+            return None
+
+    def _long_shapes(self) -> Iterator[Mapping[str, int]]:
+        form, names = self.first, self.names[0]
+        for group in form.free:
+            sizes = changed(form.base, group, form.given[group[0]])
+            if sizes != form.base and (p := form.attempt(sizes)) and p.largest <= MOST_ALLOCATED:
+                yield {names[slot]: size for slot, size in sizes.items() if slot in names}
+
+    def _construction(self) -> Construction | None:
+        if not isinstance(reference := self.reference, ModuleReference):
+            return None
+        form, names = self.first, self.names[0]
+        sources = {name: slot for slot, name in reversed(names.items()) if slot[0] and slot[1] >= 0}
+        usual = form.numbers(form.given if self.mode == "given" else form.base)
+        numbers = (sources.get(names.get((CONSTRUCTOR, at), ""), n) for at, n in enumerate(usual))
+        weights = zip(reference.paths, summaries(reference.built(reference.numbers)), strict=True)
+        return Construction(
+            cloudpickle.dumps(reference.constructor),
+            tuple(numbers),
+            tuple(reference.names),
+            dict(weights),
+        )
+
+    def _size_notes(self, samples: Sequence[Sample]) -> Iterator[str]:
+        if self.mode == "given":
+            yield "judged only at the examples' sizes"
+            return
+        if large := next((sample for sample in samples if sample.values is None), None):
+            name, type = max(large.call.tensors, key=lambda item: item[1].size)
+            yield f"judged at smaller sizes than its example, where {name} is {list(type.shape)}"
+        form = self.first
+        held = [slot for group in form.held for slot in group if slot[0] and slot[1] != SCALAR]
+        held = [slot for slot in held if slot not in self.names[0]]
+        if held:
+            listed = ", ".join(f"{name}_{at} = {form.base[name, at]}" for name, at in held)
+            yield f"these sizes could not be varied: {listed}"
+
+
+def _array(tensor: Any) -> Any:
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return (tensor.float() if narrow else tensor).numpy(force=True)

@@ -1,0 +1,171 @@
+"""Arithmetic, comparisons and activations."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from .... import reference as formulas
+from ....reference import (
+    Tensor,
+    clip,
+    erf,
+    exp,
+    expm1,
+    floor,
+    log,
+    maximum,
+    minimum,
+    quotient,
+    rint,
+    rsqrt,
+    sigmoid,
+    softplus,
+    sqrt,
+    tanh,
+    where,
+)
+from ....reference.tensor import Operand, tensor
+from ..program import TensorType
+from .table import lowers
+
+
+def _unary(function: Callable[[Any], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: function(x)
+
+
+def _binary(function: Callable[[Any, Any], Tensor]) -> Callable[[Operand, Operand], Tensor]:
+    return lambda x, other: function(x, other)
+
+
+def _logical(function: Callable[[Any, Any], Tensor]) -> Callable[[Operand, Operand], Tensor]:
+    return lambda x, other: function(tensor(x) != 0, tensor(other) != 0)
+
+
+def _on_integers(x: Any, other: Any = True) -> str | None:
+    bits = any(getattr(each, "dtype", "bool") != "bool" for each in (x, other))
+    return "works on the bits of integers, which no formula here does" if bits else None
+
+
+for _name in ("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"):
+    lowers(_name)(_unary(getattr(formulas, _name)))
+for _name in ("sigmoid", "sign", "floor"):
+    lowers(_name)(_unary(getattr(formulas, _name)))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "mul"):
+    lowers(_name)(_binary(getattr(operator, _name)))
+for _name, _function in (("and", operator.and_), ("or", operator.or_), ("xor", operator.ne)):
+    lowers(f"logical_{_name}")(_logical(_function))
+    lowers(f"bitwise_{_name}", refuses=_on_integers)(_logical(_function))
+
+lowers("logical_not")(lambda x: x == 0)
+lowers("bitwise_not", refuses=_on_integers)(lambda x: ~x)
+lowers("isnan")(lambda x: x != x)
+lowers("isinf")(lambda x: abs(x) == math.inf)
+lowers("neg")(lambda x: -x)
+lowers("abs")(lambda x: abs(x))
+lowers("sgn")(lambda x: formulas.sign(x))
+lowers("ceil")(lambda x: -floor(-x))
+lowers("reciprocal")(lambda x: 1 / x)
+lowers("exp2")(lambda x: 2.0**x)
+lowers("log2")(lambda x: log(x) / math.log(2))
+lowers("log10")(lambda x: log(x) / math.log(10))
+lowers("tan")(lambda x: formulas.sin(x) / formulas.cos(x))
+lowers("sinh")(lambda x: (expm1(x) - expm1(-x)) / 2)
+lowers("cosh")(lambda x: (exp(x) + exp(-x)) / 2)
+lowers("erfc")(lambda x: 1 - erf(x))
+lowers("maximum")(_binary(maximum))
+lowers("minimum")(_binary(minimum))
+lowers("remainder")(_binary(lambda x, other: tensor(x) % other))
+lowers("floor_divide")(_binary(operator.floordiv))
+lowers("where")(lambda condition, x, other: where(condition, x, other))
+lowers("masked_fill")(lambda x, mask, value: where(mask, value, x))
+
+
+def scaled(x: Any, factor: float) -> Any:
+    """A factor of 1 is no step, and so costs no rounding."""
+    return x if factor == 1 else x * factor
+
+
+lowers("add")(lambda x, other, alpha=1: x + scaled(other, alpha))
+lowers("sub")(lambda x, other, alpha=1: x - scaled(other, alpha))
+lowers("rsub")(lambda x, other, alpha=1: other - scaled(x, alpha))
+
+
+@lowers("trunc")
+def truncated(x: Tensor) -> Tensor:
+    return where(x < 0, -floor(-x), floor(x))
+
+
+@lowers("round")
+def _round(x: Tensor, decimals: int = 0) -> Tensor:
+    return rint(x * 10.0**decimals) / 10.0**decimals if decimals else rint(x)
+
+
+@lowers("div")
+def _div(x: Tensor, other: Operand, result: TensorType, rounding_mode: str | None = None) -> Tensor:
+    if rounding_mode is None:
+        return quotient(x, other)
+    if rounding_mode == "floor":
+        return x // other
+    if result.floating:
+        return truncated(quotient(x, other))
+    return where(x * other < 0, -(-x // other), x // other)
+
+
+@lowers("fmod")
+def _fmod(x: Tensor, other: Operand, result: TensorType) -> Tensor:
+    return x - _div(x, other, result, "trunc") * other
+
+
+@lowers("pow")
+def _pow(x: Any, exponent: Any) -> Tensor:
+    """PyTorch computes these powers by products and roots, as any kernel would."""
+    special: dict[float, Callable[[], Tensor]] = {
+        1: lambda: x,
+        2: lambda: x * x,
+        3: lambda: x * x * x,
+        0.5: lambda: sqrt(x),
+        -0.5: lambda: rsqrt(x),
+        -1: lambda: 1 / x,
+    }
+    if not isinstance(exponent, Tensor) and exponent in special:
+        return special[exponent]()
+    return tensor(x) ** exponent
+
+
+@lowers("clamp", "clamp_min", "clamp_max")
+def _clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    x = x if min is None else maximum(x, min)
+    return x if max is None else minimum(x, max)
+
+
+lowers("relu")(lambda x: maximum(x, 0))
+lowers("hardtanh")(lambda x, min_val, max_val: clip(x, min_val, max_val))
+lowers("leaky_relu")(lambda x, negative_slope: where(x > 0, x, x * negative_slope))
+lowers("silu")(lambda x: x * sigmoid(x))
+lowers("mish")(lambda x: x * tanh(_softplus(x)))
+lowers("hardsigmoid")(lambda x: clip(x + 3, 0, 6) / 6)
+lowers("hardswish")(lambda x: x * clip(x + 3, 0, 6) / 6)
+lowers("log_sigmoid")(lambda x: -_softplus(-x, threshold=math.inf))
+
+
+@lowers("softplus")
+def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
+    z = scaled(x, beta)
+    return where(z > threshold, x, scaled(softplus(minimum(z, threshold)), 1 / beta))
+
+
+@lowers("elu")
+def _elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
+    negative = scaled(exp(scaled(minimum(x, 0), input_scale)) - 1, alpha * scale)
+    return where(x > 0, scaled(x, scale), negative)
+
+
+lowers("celu")(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha))
+
+
+@lowers("gelu")
+def _gelu(x: Tensor, approximate: str) -> Tensor:
+    if approximate == "tanh":
+        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))

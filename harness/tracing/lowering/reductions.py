@@ -1,0 +1,170 @@
+"""Sums, extremes, scans, sorts and products of matrices."""
+
+import math
+from collections.abc import Sequence
+
+from ....reference import (
+    Tensor,
+    argmax,
+    argsort,
+    concatenate,
+    constant,
+    cumsum,
+    dot,
+    exp,
+    gather,
+    log,
+    sqrt,
+    tied,
+    where,
+)
+from ..program import TensorType
+from .elementwise import scaled
+from .movement import along
+from .table import lowers
+
+Dims = int | Sequence[int] | None
+
+
+def _over(x: Tensor, dim: Dims) -> Dims:
+    """ATen reduces every axis when it is given none."""
+    return None if dim == () or not x.ndim else dim
+
+
+def _count(x: Tensor, dim: Dims) -> int:
+    over = _over(x, dim)
+    dims = range(x.ndim) if over is None else [over] if isinstance(over, int) else over
+    return math.prod(x.shape[at] for at in dims)
+
+
+lowers("sum")(lambda x, dim=None, keepdim=False: x.sum(_over(x, dim), keepdim))
+lowers("mean")(lambda x, dim=None, keepdim=False: x.mean(_over(x, dim), keepdim))
+lowers("amax")(lambda x, dim, keepdim: x.max(_over(x, dim), keepdim))
+lowers("amin")(lambda x, dim, keepdim: x.min(_over(x, dim), keepdim))
+lowers("any")(
+    lambda x, dim=None, keepdim=False: where(x != 0, 1.0, 0.0).max(_over(x, dim), keepdim)
+)
+lowers("all")(
+    lambda x, dim=None, keepdim=False: where(x != 0, 1.0, 0.0).min(_over(x, dim), keepdim)
+)
+lowers("cumsum")(lambda x, dim: cumsum(x, dim))
+lowers("mm", "bmm")(lambda x, mat2: x @ mat2)
+lowers("_int_mm")(lambda x, mat2: x @ mat2)
+lowers("mv")(lambda x, vec: x @ vec)
+lowers("dot")(lambda x, tensor: dot(x, tensor))
+
+
+@lowers("addmm")
+def _addmm(x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> Tensor:
+    product: Tensor = scaled(mat1 @ mat2, alpha)
+    return product + scaled(x, beta) if beta else product
+
+
+lowers("baddbmm")(lambda x, batch1, batch2, beta, alpha: _addmm(x, batch1, batch2, beta, alpha))
+
+
+@lowers("argmax")
+def _argmax(x: Tensor, dim: int | None, result: TensorType) -> Tensor:
+    found = argmax(x.reshape(-1), 0) if dim is None else argmax(x, dim)
+    return found.reshape(result.shape)
+
+
+lowers("argmin")(lambda x, dim, result: _argmax(-x, dim, result))
+
+
+@lowers("max")
+def _max(
+    x: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Tensor | tuple[Tensor, Tensor]:
+    return x.max() if dim is None else (x.max(_over(x, dim), keepdim), argmax(x, dim, keepdim))
+
+
+@lowers("min")
+def _min(
+    x: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Tensor | tuple[Tensor, Tensor]:
+    return x.min() if dim is None else (x.min(_over(x, dim), keepdim), argmax(-x, dim, keepdim))
+
+
+@lowers("sort")
+def _sort(x: Tensor, dim: int, descending: bool, stable: bool = False) -> tuple[Tensor, Tensor]:
+    order = argsort(x, dim, descending)
+    return gather(x, dim, order), order if stable else tied(order, x, dim)
+
+
+def _unsorted(sorted: bool) -> str | None:
+    return None if sorted else "leaves the order of its results open. Pass sorted=True"
+
+
+@lowers("topk", refuses=_unsorted)
+def _topk(x: Tensor, k: int, dim: int, largest: bool) -> tuple[Tensor, Tensor]:
+    order = along(argsort(x, dim, descending=largest), dim, slice(k))
+    return gather(x, dim, order), tied(order, x, dim)
+
+
+@lowers("cumprod")
+def _cumprod(x: Tensor, dim: int) -> Tensor:
+    """Each pass doubles the run that an element covers. A result has a loop's count of products."""
+    run = 1
+    while x.ndim and run < x.shape[dim]:
+        longer = along(x, dim, slice(run, None)) * along(x, dim, slice(-run))
+        x, run = concatenate([along(x, dim, slice(run)), longer], dim), 2 * run
+    return x
+
+
+@lowers("prod")
+def _prod(x: Tensor, result: TensorType, dim: int | None = None) -> Tensor:
+    x, dim = (x.reshape(-1), 0) if dim is None or not x.ndim else (x, dim)
+    return along(_cumprod(x, dim), dim, -1).reshape(result.shape)
+
+
+@lowers("var")
+def _var(
+    x: Tensor, dim: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> Tensor:
+    centred = x - x.mean(_over(x, dim), keepdim=True)
+    freedom = _count(x, dim) - (1 if correction is None else correction)
+    return (centred * centred).sum(_over(x, dim), keepdim) / max(freedom, 0)
+
+
+@lowers("var_mean")
+def _var_mean(
+    x: Tensor, dim: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    return _var(x, dim, correction, keepdim), x.mean(_over(x, dim), keepdim)
+
+
+@lowers("linalg_vector_norm")
+def _vector_norm(x: Tensor, ord: float, dim: Dims, keepdim: bool) -> Tensor:
+    over = _over(x, dim)
+    if math.isinf(ord):
+        return abs(x).max(over, keepdim) if ord > 0 else abs(x).min(over, keepdim)
+    if ord in (0, 1):
+        return (abs(x) if ord else x != 0).sum(over, keepdim)
+    if ord == 2:
+        return sqrt((x * x).sum(over, keepdim))
+    return (abs(x) ** ord).sum(over, keepdim) ** (1 / ord)
+
+
+def shifted(x: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
+    """x less its maximum, and that maximum. Large inputs are then ordinary to what follows."""
+    top = constant(x.max(_over(x, dim), keepdim=True))
+    return x - top, top
+
+
+@lowers("_softmax")
+def softmax(x: Tensor, dim: int) -> Tensor:
+    powers = exp(shifted(x, dim)[0])
+    return powers / powers.sum(_over(x, dim), keepdim=True)
+
+
+@lowers("_log_softmax")
+def _log_softmax(x: Tensor, dim: int) -> Tensor:
+    lowered = shifted(x, dim)[0]
+    return lowered - log(exp(lowered).sum(_over(x, dim), keepdim=True))
+
+
+@lowers("logsumexp")
+def _logsumexp(x: Tensor, dim: Dims, result: TensorType) -> Tensor:
+    lowered, top = shifted(x, dim)
+    return (log(exp(lowered).sum(_over(x, dim), keepdim=True)) + top).reshape(result.shape)
