@@ -1,21 +1,19 @@
 """One call of an operator: its validation, and its arrays' way to the device and back."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ...spec import Operator, validation
-from .backends import Queue, backend
-from .kernel import FLOATS
+from .backends import Stream
 from .launching import dense
-from .tensor import DType, Ints, Tensor, from_interface
+from .plans import Operand
+from .queue import Queue
+from .tensor import DType, Ints, Tensor
 
 Array = Any  # A device array of any library, or anything that NumPy can convert.
 Wanted = Iterable[str] | None
-
-_PLAIN_TYPES = frozenset((bool, int, float))
 
 
 class Call:
@@ -24,30 +22,29 @@ class Call:
     def __init__(self, op: Operator, arrays: Mapping[str, Array], **attributes: Any) -> None:
         self.op, self.attributes = op, attributes
         self._arrays: dict[str, Any] = {}  # A Tensor, or a NumPy array until it is uploaded.
-        self._on_device: dict[str, tuple[Array, dict[str, Any]]] = {}
+        self._on_device: dict[str, Operand] = {}
+        self._queue: Queue | None = None
         for name, array in arrays.items():
             if array is None:
                 continue
-            if (found := backend.interface(array)) is not None:
-                self._on_device[name] = array, found
-                self._arrays[name] = from_interface(found, array)
+            if isinstance(array, Operand):
+                self._on_device[name], self._queue = array, array.queue
+                self._arrays[name] = array.tensor
             elif name == "out_grad" and type(array) in (int, float) and self._arrays:
                 self._arrays[name] = np.asarray(array, next(iter(self._arrays.values())).dtype)
             else:
                 self._arrays[name] = np.asarray(array)
-        tensors = tuple([(name, a.shape, a.dtype) for name, a in self._arrays.items()])
-        types: Any = tuple(map(type, attributes.values()))
-        check = _check if _PLAIN_TYPES.issuperset(types) else _check.__wrapped__
-        self.outputs: tuple[Any, ...] = check(op, tensors, tuple(attributes.items()), types)
+        shapes = {name: array.shape for name, array in self._arrays.items()}
+        self.outputs: tuple[Any, ...] = validation.infer(op, shapes, attributes).outputs
+        validation.check_dtypes(op, {name: a.dtype.name for name, a in self._arrays.items()})
         if "out_grad" in arrays and arrays["out_grad"] is None:
             raise op.refusals["missing_input"](op=f"{op.name}_grad", name="out_grad")
-        self.dtype: DType = tensors[0][2].newbyteorder("=")
-        self._queue: Queue | None = None
+        self.dtype: DType = next(iter(self._arrays.values())).dtype.newbyteorder("=")
 
     @property
     def queue(self) -> Queue:
         if self._queue is None:
-            self._queue = Queue(list(self._on_device.values()))
+            self._queue = Queue(Stream(None, [], []), [], [])
         return self._queue
 
     def has(self, name: str) -> bool:
@@ -98,16 +95,15 @@ class Call:
         )
 
     def result(self, tensor: Tensor | None) -> Array:
-        """A tensor from `empty` as a device array, or as NumPy's if no input was on the device."""
+        """A tensor from `empty` for `planned` to export, or NumPy's if no input was on the device."""
         if tensor is None:
             return None
-        return self.queue.export(tensor) if self._on_device else self.queue.download(tensor)
+        return tensor if self._on_device else self.queue.download(tensor)
 
     def check_writable(self, name: str, array: Array) -> bool:
         """Refuse what cannot be changed in place. True for a device array."""
         if name in self._on_device:
-            writable = not self._on_device[name][1]["data"][1]
-            writable = writable and not getattr(array, "requires_grad", False)
+            writable = self._on_device[name].writable
         else:
             writable = isinstance(array, np.ndarray) and array.flags.writeable
         if not writable:
@@ -116,19 +112,3 @@ class Call:
                 f"or not an array. Pass a writable array, or call {self.op.name}."
             )
         return name in self._on_device
-
-
-@lru_cache(maxsize=4096)
-def _check(
-    op: Operator,
-    tensors: tuple[tuple[str, Ints, DType], ...],
-    attributes: tuple[tuple[str, Any], ...],
-    types: tuple[type, ...],
-) -> tuple[Any, ...]:
-    """The output shapes. `types` is for the cache, since 1.0 equals 1 but is no axis."""
-    shapes = {name: shape for name, shape, _ in tensors}
-    inference = validation.infer(op, shapes, dict(attributes))
-    validation.check_dtypes(op, {name: dtype.name for name, _, dtype in tensors})
-    if (name := tensors[0][2].name) not in FLOATS:
-        raise NotImplementedError(f"The CUDA kernels have no {name}. Use {', '.join(FLOATS)}.")
-    return inference.outputs

@@ -6,9 +6,10 @@ One thread then owns each sum, and adds its terms in a fixed order: no atomics a
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .backends import Queue, device, read, write
-from .kernel import Index, Value
+from .backends import device, read, write
+from .kernel import Index, Value, Variant
 from .launching import run_items
+from .queue import Queue
 from .skeletons import over_items
 from .tensor import INT64, Tensor
 
@@ -115,7 +116,7 @@ class Groups:
 
 def group(queue: Queue, keys: Tensor, limit: int) -> Groups:
     """A stable merge sort of flat keys from 0 to `limit`."""
-    size, fan = keys.size, queue.geometry(MERGE, INT64).fan
+    size, fan = keys.size, queue.geometry(MERGE, Variant(INT64, INT64)).fan
     entries, width = None, 1
     while entries is None or width < size:
         merged = queue.empty((size,), INT64), queue.empty((size,), INT64)

@@ -9,17 +9,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
 
-from .tensor import FLOAT64, INT64, DType
+import numpy as np
+
+from .tensor import FLOAT32, FLOAT64, INT64, DType
 
 MAX_THREADS = 256
 COPY_RANK = 6
+PACKET_BYTES = 16  # The widest load or store of one thread.
 
 Data = Annotated[Any, "data"]  # A tensor of the call's dtype, or None.
+Weight = Annotated[Any, "weight"]  # The same, but it may be float32 beside 16-bit data.
+Single = Annotated[Any, "single"]  # A float32 tensor, or None.
 Scratch = Annotated[Any, "scratch"]  # A float64 tensor, or None.
 Index = Annotated[Any, "index"]  # An int64 tensor, or None.
 Dims = Annotated[Any, "dims"]  # COPY_RANK integers.
 
-FLOATS = ("float32", "float64", "float16")
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+
+# Among the fields that a kernel reads, this name gives each element's place in its row.
+PLACE = "place"
 
 # A value inside a kernel. Numba infers its type for each dtype.
 Value = Any
@@ -52,14 +60,37 @@ class Geometry(NamedTuple):
     fan: int = 16
 
 
+class Variant(NamedTuple):
+    """One compiled form of a kernel. A `packed` one loads and stores 128 bits at a time."""
+
+    dtype: DType
+    weight: DType
+    packed: bool = False
+
+    @property
+    def width(self) -> int:
+        """How many neighbouring elements make a packet, which one thread takes together."""
+        return PACKET_BYTES // self.dtype.itemsize if self.packed else 1
+
+    def element_type(self, kind: str) -> DType:
+        """What a tensor field of some kind points to."""
+        fixed = {"single": FLOAT32, "scratch": FLOAT64, "index": INT64}
+        return {"data": self.dtype, "weight": self.weight, **fixed}[kind]
+
+    def __str__(self) -> str:
+        weight = f"+{self.weight}" if self.weight != self.dtype else ""
+        return f"{self.dtype}{weight}-{'packed' if self.packed else 'strided'}"
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """`build(dtype)` gives the Python function, which takes one value of each of `parameters`."""
+    """`build(variant)` gives the Python function, which takes one value of each of `parameters`."""
 
     name: str
     parameters: tuple[type, ...]
-    build: Callable[[DType], Function]
+    build: Callable[[Variant], Function]
     dtypes: tuple[str, ...] = FLOATS
+    packs: bool = False
 
     def __post_init__(self) -> None:
         KERNELS[self.name] = self
@@ -75,10 +106,14 @@ class Kernel:
             for parameter in self.parameters
         )
 
+    @cached_property
+    def variants(self) -> tuple[Variant, ...]:
+        """Every form in which the kernel can be launched."""
+        pairs = [(dtype, dtype) for dtype in map(np.dtype, self.dtypes)]
+        if "weight" in self.kinds[-1]:
+            pairs += [(dtype, FLOAT32) for dtype, _ in pairs if dtype.itemsize == 2]
+        packings = (False, True) if self.packs else (False,)
+        return tuple(Variant(*pair, packed) for pair in pairs for packed in packings)
+
 
 KERNELS: dict[str, Kernel] = {}
-
-
-def element_type(kind: str, dtype: DType) -> DType:
-    """What a tensor field points to, in a kernel compiled for `dtype`."""
-    return {"data": dtype, "scratch": FLOAT64, "index": INT64}[kind]

@@ -1,14 +1,15 @@
 """From tensors of any layout to launches."""
 
 import itertools
-from functools import lru_cache
+import math
 from typing import Any, NamedTuple
 
-from .backends import Queue, device, read, write
-from .kernel import COPY_RANK, FLOATS, Data, Dims, Kernel
-from .skeletons import Count, Partials, RowKernel, over_items
-from .tensor import FLOAT64, DType, Ints, Tensor
-from .tiling import Frame, arrange, collapse, schedule, tile
+from .backends import backend, device, read, write
+from .kernel import COPY_RANK, FLOATS, PACKET_BYTES, PLACE, Data, Dims, Kernel, Single, Variant
+from .queue import Queue
+from .skeletons import Count, Partials, RowKernel, over_items, state_size
+from .tensor import FLOAT32, FLOAT64, DType, Ints, Tensor
+from .tiling import BATCH, Frame, arrange, collapse, schedule, tile
 
 Layout = tuple[Ints, Ints]  # A shape and its strides.
 
@@ -35,14 +36,24 @@ def _copy_element(args: CopyArgs, item: int) -> None:
     write(args.target, target, read(args.source, source))
 
 
-COPY = over_items("copy", CopyArgs, _copy_element, (*FLOATS, "int64"))
+COPY = over_items("copy", CopyArgs, _copy_element, (*FLOATS, "int64", "int32"))
+
+
+class WidenArgs(NamedTuple):
+    source: Data
+    target: Single
+
+
+_widen_element = device(lambda args, item: write(args.target, item, read(args.source, item)))
+WIDEN = over_items("widen", WidenArgs, _widen_element, ("float16", "bfloat16"))
 
 
 def run_items(queue: Queue, kernel: Kernel, dtype: DType, count: int, args: Any) -> None:
     if count:
-        geometry = queue.geometry(kernel, dtype)
+        variant = Variant(dtype, dtype)
+        geometry = queue.geometry(kernel, variant)
         blocks = min(-(-count // geometry.threads), geometry.blocks)
-        queue.launch(kernel, dtype, blocks, Count(count), args)
+        queue.launch(kernel, variant, blocks, Count(count), args)
 
 
 def copy(queue: Queue, source: Tensor, target: Tensor) -> Tensor:
@@ -64,6 +75,15 @@ def copy(queue: Queue, source: Tensor, target: Tensor) -> Tensor:
         )  # fmt: skip
         run_items(queue, COPY, target.dtype, into.size, args)
     return target
+
+
+def as_single(queue: Queue, vector: Tensor) -> Tensor:
+    """A vector if it is float32, or else a float32 copy of its 16-bit elements."""
+    if vector.dtype == FLOAT32:
+        return vector
+    single = queue.empty(vector.shape, FLOAT32)
+    run_items(queue, WIDEN, vector.dtype, vector.size, WidenArgs(vector, single))
+    return single
 
 
 def dense(queue: Queue, tensor: Tensor) -> Tensor:
@@ -90,8 +110,12 @@ def run_frame(
     """
     if not frame.outer * frame.inner:
         return None
-    geometry, steps = queue.geometry(kernel.kernel, dtype), kernel.steps(dtype)
-    width = len(steps.fold.identity) if steps.fold else 0
+    variant, steps = _variant(queue, kernel, dtype, frame, args), kernel.steps(dtype)
+    geometry, length = queue.geometry(kernel.kernel, variant), frame.length
+    width = state_size(steps.fold.identity) if steps.fold else 0
+    if variant.packed:  # Threads then share out packets, and need fewer to be worth starting.
+        frame = frame._replace(length=-(-length // variant.width))
+        geometry = geometry._replace(share=min(geometry.share, 2 * BATCH))
     if state is None:
         goal = "keep" if keep else "map" if not width else "sweep" if steps.emit else "reduce"
         stages, stored = schedule(frame, geometry, goal)
@@ -100,8 +124,45 @@ def run_frame(
         stages, states = (tile(frame, geometry, geometry.resident)._replace(parts=1),), state
     for stage in stages:
         blocks = min(stage.groups * stage.splits, geometry.blocks)
-        queue.launch(kernel.kernel, dtype, blocks, stage, Partials(states), args)
+        sized = stage._replace(length=length)
+        queue.launch(kernel.kernel, variant, blocks, sized, Partials(states), args)
     return states.view((width,), offset=states.size - width) if keep and states else None
+
+
+def _variant(queue: Queue, kernel: RowKernel, dtype: DType, frame: Frame, args: Any) -> Variant:
+    """The packed variant if every row of every tensor that it walks is contiguous and aligned."""
+    fields = zip(kernel.kernel.kinds[-1], args, strict=True)
+    weight = next((t.dtype for kind, t in fields if kind == "weight" and t is not None), dtype)
+    packed, steps = Variant(dtype, weight, packed=True), kernel.steps(dtype)
+    if not kernel.kernel.packs or frame.leading or frame.length < packed.width:
+        return Variant(dtype, weight)
+    for name in steps.reads + steps.writes:
+        if name != PLACE and (tensor := getattr(args, name.rstrip("?"))) is not None:
+            *across, step = tensor.three_strides
+            starts = [queue.address(tensor), *(n * tensor.dtype.itemsize for n in across)]
+            if step != 1 or any(start % PACKET_BYTES for start in starts):
+                return Variant(dtype, weight)
+    return packed
+
+
+def matrix(queue: Queue, tensor: Tensor) -> Tensor:
+    """A tensor with all its axes but the last merged into one. It is copied if that needs it."""
+    *leading, length = tensor.shape
+    axes = [(n, s) for n, s in zip(leading, tensor.strides, strict=False) if n != 1] or [(1, 0)]
+    if any(slow != n * fast for (_, slow), (n, fast) in itertools.pairwise(axes)):
+        return dense(queue, tensor).view((math.prod(leading), length))
+    return tensor.view((math.prod(leading), length), (axes[-1][1], tensor.strides[-1]))
+
+
+def rows_of(tensor: Tensor) -> Frame:
+    """The frame whose rows are those of a matrix."""
+    (rows, length), (down, along) = tensor.shape, tensor.strides
+    return Frame(1, rows, length, leading=rows > 1 and 0 < abs(down) < abs(along))
+
+
+def along(shape: Ints, axis: int) -> Ints | None:
+    """The `axes` that `run` takes for one axis. A 0-d tensor is one row of one element."""
+    return (int(axis) % len(shape),) if shape else None
 
 
 def run(
@@ -124,7 +185,7 @@ def run(
     places = [i for i, kind in enumerate(kinds) if kind == "data" and values[i] is not None]
     tensors: list[Tensor] = [values[place] for place in places]
     dtype = tensors[0].dtype
-    threads = queue.geometry(kernel.kernel, dtype).threads
+    threads = backend.THREADS
 
     found = _arrange(shape, tuple([(t.shape, t.strides) for t in tensors]), axes, threads)
     if found is None:
@@ -137,12 +198,11 @@ def run(
     return run_frame(queue, kernel, dtype, frame, args._make(values), keep=keep, state=state)
 
 
-@lru_cache(maxsize=4096)
 def _arrange(
     shape: Ints, layouts: tuple[Layout, ...], axes: Ints | None, threads: int
 ) -> tuple[Frame, list[Layout]] | None:
     """The frame for tensors of these layouts, and each one's layout in it."""
-    spread = tuple(Tensor(0, *layout, FLOAT64).broadcast(shape).strides for layout in layouts)
+    spread = tuple(Tensor(0, 0, *layout, FLOAT64).broadcast(shape).strides for layout in layouts)
     if (found := arrange(shape, spread, axes, threads)) is None:
         return None
     frame, strides = found
@@ -160,9 +220,9 @@ def fits(tensor: Tensor) -> bool:
 def _regular(queue: Queue, tensor: Tensor, shape: Ints, axes: Ints | None) -> Tensor:
     """A C-contiguous tensor with a value for each element of `shape`, or for each row."""
     own = (1,) * (len(shape) - len(tensor.shape)) + tensor.shape
-    along = range(len(shape)) if axes is None else axes
-    if all(own[axis] == 1 for axis in along):
-        shape = tuple(1 if axis in along else size for axis, size in enumerate(shape))
+    reduced = range(len(shape)) if axes is None else axes
+    if all(own[axis] == 1 for axis in reduced):
+        shape = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
     spread = tensor.broadcast(shape)
     strides = zip(shape, spread.strides, spread.view(shape).strides, strict=True)
     if all(size == 1 or actual == wanted for size, actual, wanted in strides):

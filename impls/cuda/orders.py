@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from .backends import device, exp, log, log1p
 from .kernel import Function, Value
-from .precision import INFINITY, NOTHING, ONE, ZERO, Precision
-from .steps import Fold
+from .precision import EXTENDED, INFINITY, ZERO, Precision
+from .steps import Fold, summing
 
 
 @dataclass(frozen=True)
@@ -42,35 +41,34 @@ def signed(magnitude: Value, z: Value, zero: Value) -> Value:
     return magnitude if z > 0 else -magnitude if z < 0 else zero
 
 
-@device
-def _add_first(args: Value, a: Value, b: Value) -> Value:
-    return a[0] + b[0], ZERO
-
-
-@device
-def _first(args: Value, state: Value) -> Value:
-    return state[0]
+_add = device(lambda args, a, b: a + b)
+_itself = device(lambda args, state: state)
 
 
 def _count(precision: Precision) -> Order:
-    real = precision.real
-    term = device(lambda args, row, pair: (ZERO if pair[0] - pair[1] == real(0) else ONE, ZERO))
+    real, scalar = precision.real, precision.scalar
+    term = device(lambda args, row, pair: scalar(0) if pair[0] - pair[1] == real(0) else scalar(1))
     summarise = device(lambda args, state, g: real(0))
     slope = device(lambda args, zero, z: zero)
-    return Order(Fold(NOTHING, term, _add_first), _first, summarise, slope)
+    return Order(Fold(scalar(0), term, _add), _itself, summarise, slope)
 
 
 def _sum(precision: Precision) -> Order:
-    """No partial sum of magnitudes exceeds the total, so float64 alone has the range."""
-    real = precision.real
-    term = device(lambda args, row, pair: (np.float64(abs(pair[0] - pair[1])), ZERO))
+    """No partial sum of magnitudes exceeds the total, so a plain float has the range."""
+    real, scalar = precision.real, precision.scalar
+    term = device(lambda args, row, pair: scalar(abs(pair[0] - pair[1])))
     summarise = device(lambda args, state, g: g)
     slope = device(lambda args, g, z: signed(g, z, real(0)))
-    return Order(Fold(NOTHING, term, _add_first), _first, summarise, slope)
+    return Order(Fold(scalar(0), term, _add), _itself, summarise, slope)
 
 
 def _squares(precision: Precision) -> Order:
-    widen, narrow, add = precision.widen, precision.narrow, precision.add
+    widen, narrow, product, zero = (
+        precision.widen,
+        precision.narrow,
+        precision.product,
+        precision.zero,
+    )
     multiply, divide, root = precision.multiply, precision.divide, precision.root
 
     @device
@@ -80,35 +78,38 @@ def _squares(precision: Precision) -> Order:
 
     @device
     def summarise(args: Value, state: Value, g: Value) -> Value:
-        return NOTHING if state[0] == 0 else divide(widen(g), root(state))
+        length = root(state)
+        return zero if narrow(length) == 0 else divide(widen(g), length)
 
     return Order(
-        Fold(NOTHING, term, device(lambda args, a, b: add(a, b))),
+        summing(precision, term),
         device(lambda args, state: narrow(root(state))),
         summarise,
-        device(lambda args, factor, z: narrow(multiply(widen(z), factor))),
+        device(lambda args, factor, z: product(widen(z), factor)),
     )
 
 
-# The other orders keep (key, weight). The key is the extreme magnitude, negated for a negative
-# order so that the larger key always wins. The weight is Σ (|z| / extreme)^p, between 1 and n.
-_NO_EXTREME = (-INFINITY, ZERO)
+def _keyed(precision: Precision, merge: Function) -> Fold:
+    """A fold of (key, weight), for the orders that follow.
 
+    The key is the extreme magnitude, negated for a negative order so that the larger key always
+    wins. The weight is Σ (|z| / extreme)^p, which is between 1 and n.
+    """
+    real, scalar = precision.real, precision.scalar
 
-def _keyed(real: Any) -> Function:
     @device
     def term(args: Value, row: Value, pair: Value) -> Value:
-        return np.float64(real(args.direction) * abs(pair[0] - pair[1])), ONE
+        return scalar(real(args.direction) * abs(pair[0] - pair[1])), scalar(1)
 
-    return term
+    return Fold((scalar(-INFINITY), scalar(0)), term, merge)
 
 
 def _extreme(precision: Precision) -> Order:
-    real = precision.real
+    real, zero = precision.real, precision.scalar(0)
 
     @device
     def merge(args: Value, a: Value, b: Value) -> Value:
-        ties = (a[1] if a[0] >= b[0] else ZERO) + (b[1] if b[0] >= a[0] else ZERO)
+        ties = (a[1] if a[0] >= b[0] else zero) + (b[1] if b[0] >= a[0] else zero)
         return a[0] if a[0] > b[0] or a[0] != a[0] else b[0], ties
 
     @device
@@ -117,24 +118,16 @@ def _extreme(precision: Precision) -> Order:
 
     @device
     def slope(args: Value, summary: Value, z: Value) -> Value:
-        return signed(summary[1], z, ZERO) if abs(z) == summary[0] else ZERO
+        return signed(summary[1], z, zero) if abs(z) == summary[0] else zero
 
     summarise = device(lambda args, state, g: (real(abs(state[0])), g / state[1]))
-    return Order(Fold(_NO_EXTREME, _keyed(real), merge), norm, summarise, slope)
+    return Order(_keyed(precision, merge), norm, summarise, slope)
 
 
-def _scaler(real: Any) -> Function:
-    limit = 80.0 if real is np.float32 else 700.0  # exp is a normal number up to here.
-
-    @device
-    def scaled(value: Value, t: Value) -> Value:
-        """value·e^t in float64, even where e^t alone is out of range."""
-        direct = abs(t) < limit
-        quarter = limit if t > 4 * limit else -limit if t < -4 * limit else t / 4
-        factor = np.float64(exp(real(t if direct else quarter)))
-        return value * factor if direct else value * factor * factor * factor * factor
-
-    return scaled
+def _scaler(precision: Precision) -> Function:
+    """`scaled(value, t)` is value·e^t, even where e^t alone is out of range."""
+    widen, product, wide_exp = precision.widen, precision.product, precision.exp
+    return device(lambda value, t: product(widen(value), wide_exp(t)))
 
 
 def _power(precision: Precision) -> Order:
@@ -142,7 +135,8 @@ def _power(precision: Precision) -> Order:
 
     So a lone element is its own norm, and the error of a weight does not grow with p.
     """
-    real, scaled, scaled_precisely = precision.real, _scaler(precision.real), _scaler(np.float64)
+    real, scalar = precision.real, precision.scalar
+    scaled, scaled_precisely = _scaler(precision), _scaler(EXTENDED)
 
     @device
     def gap(a: Value, b: Value) -> Value:
@@ -157,7 +151,7 @@ def _power(precision: Precision) -> Order:
     def merge(args: Value, a: Value, b: Value) -> Value:
         top, rest = (a, b) if a[0] > b[0] else (b, a)
         share = exp(-real(args.rate) * gap(abs(real(a[0])), abs(real(b[0]))))
-        return top[0], top[1] + rest[1] * np.float64(share)
+        return top[0], top[1] + rest[1] * scalar(share)
 
     @device
     def norm(args: Value, state: Value) -> Value:
@@ -171,17 +165,15 @@ def _power(precision: Precision) -> Order:
     @device
     def summarise(args: Value, state: Value, g: Value) -> Value:
         extreme = real(abs(state[0]))
-        return extreme, ZERO if extreme == 0 else np.float64(g), log(state[1]) / args.p
+        return extreme, ZERO if extreme == 0 else np.float64(g), log(state[1]) / args.p, 1 - args.p
 
     @device
     def slope(args: Value, summary: Value, z: Value) -> Value:
-        extreme, g, growth = summary
-        distance = args.direction * np.float64(gap(abs(z), extreme)) + growth  # ln(norm / |z|)
-        return signed(scaled(g, (1 - args.p) * distance), z, ZERO)
+        extreme, g, growth, exponent = summary
+        distance = scalar(args.direction) * gap(abs(z), extreme) + growth  # ln(norm / |z|)
+        return signed(scaled(g, exponent * distance), z, scalar(0))
 
-    return Order(
-        Fold(_NO_EXTREME, _keyed(real), merge), norm, summarise, slope, precision.batch // 2
-    )
+    return Order(_keyed(precision, merge), norm, summarise, slope, precision.batch // 2)
 
 
 ORDERS: dict[str, Callable[[Precision], Order]] = {

@@ -1,9 +1,11 @@
 """The arithmetic for each dtype.
 
-Elementwise steps use `real`: float32 for float16 and float32 data. Sums and their products use
-*wide* numbers, which neither overflow nor underflow. A wide number is a pair of float64, (m, e),
-for m·2^e. float64 alone has the range for narrower data, so there e is a constant 0 that the
-compiler removes.
+A kernel is written once, on *wide* numbers, which neither overflow nor underflow. For float64 data
+a wide number is a pair of float64, (m, e), for m·2^e. For narrower data one float64 has the range.
+
+Narrower data is first tried in float32 alone. There an overflow gives infinity, and an underflow
+that could matter is made to give NaN. A thread that ends with either does its share again on wide
+numbers, so data of ordinary range meets no float64 in an inner loop.
 """
 
 from dataclasses import dataclass
@@ -12,40 +14,48 @@ from typing import Any
 
 import numpy as np
 
-from .backends import device, frexp, ldexp, sqrt
+from .backends import device, exp, frexp, ldexp, leafwise, sqrt
 from .kernel import Function, Value
 from .tensor import FLOAT64, DType
 
 ZERO, ONE, INFINITY = np.float64(0), np.float64(1), np.float64(np.inf)
-NOTHING = (ZERO, ZERO)
 
 # Mantissas in this range keep e = 0, and no formula here multiplies enough of them to overflow.
 _LOW, _HIGH = 2.0**-100, 2.0**100
+_TINY, _NAN = np.finfo(np.float32).tiny, np.float32(np.nan)
+
+# exp(t) is a normal number while |t| is below these, and within _LOW and _HIGH below the third.
+_SINGLE_EXPONENT, _DOUBLE_EXPONENT, _MANTISSA_EXPONENT = np.float32(87), 700.0, 69.0
+# Below this, exp(t) times any two float32 numbers is still 0 in float32, as for a masked logit.
+_VANISHING_EXPONENT = np.float32(-300)
 
 
 @dataclass(frozen=True)
 class Precision:
-    """`widen` and `narrow` convert between wide numbers and floats. The rest act on wide ones.
+    """`widen` and `narrow` convert between floats and wide numbers. The rest act on wide ones.
 
-    A thread loads `batch` elements of each tensor at a time.
+    Elements are loaded as `real`, `batch` of each tensor at a time. A float in a state or a summary
+    is a `scalar`. `product` multiplies and narrows, and `exp` takes a float.
     """
 
     real: Any
+    scalar: Any
     batch: int
+    zero: Value
     widen: Function
     narrow: Function
     add: Function
+    subtract: Function
     multiply: Function
+    product: Function
     divide: Function
     root: Function
-
-
-def precision(dtype: DType) -> Precision:
-    return _EXTENDED if dtype == FLOAT64 else _PLAIN
+    exp: Function
 
 
 @device
 def _widen(value: Value) -> Value:
+    value = np.float64(value)
     if abs(value) <= _HIGH and (abs(value) >= _LOW or value == 0):
         return value, ZERO
     mantissa, exponent = frexp(value)
@@ -76,27 +86,89 @@ def _root(a: Value) -> Value:
     return sqrt(a[0] if 2 * half == a[1] else 2 * a[0]), half
 
 
-_EXTENDED = Precision(
+@device
+def _exp(t: Value) -> Value:
+    if abs(t) < _MANTISSA_EXPONENT:
+        return exp(t), ZERO
+    # The fourth power of exp(t / 4). The limit keeps it finite, so that 0 times it is 0.
+    mantissa, exponent = frexp(exp(_DOUBLE_EXPONENT if t > 4 * _DOUBLE_EXPONENT else t / 4))
+    return (mantissa * mantissa) * (mantissa * mantissa), 4 * np.float64(exponent)
+
+
+EXTENDED = Precision(
     np.float64,
-    4,
-    _widen,
-    _narrow,
-    _add,
+    np.float64,
+    batch=4,
+    zero=(ZERO, ZERO),
+    widen=_widen,
+    narrow=_narrow,
+    add=_add,
+    subtract=device(lambda a, b: _add(a, (-b[0], b[1]))),
     multiply=device(lambda a, b: (a[0] * b[0], a[1] + b[1])),
+    product=device(lambda a, b: _narrow((a[0] * b[0], a[1] + b[1]))),
     divide=device(lambda a, b: (a[0] / b[0], a[1] - b[1])),
     root=_root,
+    exp=_exp,
 )
 
-_PLAIN = Precision(
-    np.float32,
-    8,
-    widen=device(lambda value: (np.float64(value), ZERO)),
-    narrow=device(lambda a: a[0]),
-    add=device(lambda a, b: (a[0] + b[0], ZERO)),
-    multiply=device(lambda a, b: (a[0] * b[0], ZERO)),
-    divide=device(lambda a, b: (a[0] / b[0], ZERO)),
-    root=device(lambda a: (sqrt(a[0]), ZERO)),
-)
+
+def _floats(scalar: Any, multiply: Function, exponential: Function) -> Precision:
+    return Precision(
+        np.float32,
+        scalar,
+        batch=8,
+        zero=scalar(0),
+        widen=device(lambda value: scalar(value)),
+        narrow=device(lambda a: a),
+        add=device(lambda a, b: a + b),
+        subtract=device(lambda a, b: a - b),
+        multiply=multiply,
+        product=device(lambda a, b: a * b),
+        divide=device(lambda a, b: a / b),
+        root=device(lambda a: sqrt(a)),
+        exp=exponential,
+    )
+
+
+@device
+def _double_exp(t: Value) -> Value:
+    if abs(t) < _SINGLE_EXPONENT:
+        return np.float64(exp(np.float32(t)))
+    return exp(np.float64(_DOUBLE_EXPONENT if t > _DOUBLE_EXPONENT else t))
+
+
+@device
+def _single_multiply(a: Value, b: Value) -> Value:
+    result, zero = a * b, np.float32(0)
+    return _NAN if (abs(result) < _TINY) & (a != zero) & (b != zero) else result
+
+
+@device
+def _single_exp(t: Value) -> Value:
+    result = exp(t)
+    return _NAN if (t < -_SINGLE_EXPONENT) & (t > _VANISHING_EXPONENT) else result
+
+
+DOUBLE = _floats(np.float64, device(lambda a, b: a * b), _double_exp)
+SINGLE = _floats(np.float32, _single_multiply, _single_exp)
+
+
+def wide(dtype: DType) -> Precision:
+    return EXTENDED if dtype == FLOAT64 else DOUBLE
+
+
+@device
+def to_single(value: Value) -> Value:
+    """A float64 as float32, or NaN if it would underflow."""
+    result = np.float32(value)
+    return _NAN if (abs(result) < _TINY) & (value != 0) else result
+
+
+# Each takes an unused context, and nested tuples.
+all_to_single = leafwise(device(lambda context, i, x: to_single(x)))
+all_to_double = leafwise(device(lambda context, i, x: np.float64(x)))
+# This is 0 if every float32 is finite, and NaN otherwise.
+nan_unless_finite = leafwise(device(lambda context, i, x: x * np.float32(0)), total=True)
 
 
 @lru_cache(maxsize=256)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import cuda
 
-from .backends import SIMULATED, device, read, write
-from .kernel import FLOATS, MAX_THREADS, Function, Kernel, Scratch, Value
-from .precision import Precision, precision
-from .steps import Steps, scanner, sweeper
+from .backends import SIMULATED, WARP, device, leafwise, read, shuffle, write
+from .kernel import FLOATS, MAX_THREADS, Function, Kernel, Scratch, Value, Variant
+from .precision import DOUBLE, SINGLE, Precision, wide
+from .steps import Fold, Steps, scanner, sweeper
 from .tensor import FLOAT64, DType
 from .tiling import Stage
 
@@ -32,13 +32,34 @@ class RowKernel:
     """A kernel over rows, with the steps that decide how it is launched."""
 
     kernel: Kernel
-    steps: Callable[[DType], Steps]
+    define: Callable[[Precision], Steps]
+
+    def steps(self, dtype: DType) -> Steps:
+        return self.define(wide(dtype))
 
 
-def over_rows(name: str, arguments: type, define: Callable[[Precision], Steps]) -> RowKernel:
-    steps = cache(lambda dtype: define(precision(dtype)))
-    build = lambda dtype: _row_kernel(steps(dtype), dtype)  # noqa: E731
-    return RowKernel(Kernel(name, (Stage, Partials, arguments), build), steps)
+def over_rows(
+    name: str,
+    arguments: type,
+    define: Callable[[Precision], Steps],
+    dtypes: tuple[str, ...] = FLOATS,
+    *,
+    only_wide: bool = False,
+) -> RowKernel:
+    """Declare a kernel by its steps in each precision. One that is `only_wide` is never packed."""
+    steps = cache(define)
+
+    def build(variant: Variant) -> Function:
+        precision = wide(variant.dtype)
+        own = steps(precision)
+        single = None if only_wide or variant.dtype == FLOAT64 else steps(SINGLE)
+        # Packets need few registers for addresses, which leaves room for more of a lone tensor.
+        roomy = variant.packed and len(own.reads) == 1
+        batch = (own.batch or precision.batch) * (2 if roomy else 1)
+        return _row_kernel(own, single, variant.width, batch)
+
+    packs = not only_wide and steps(DOUBLE).fetch is None
+    return RowKernel(Kernel(name, (Stage, Partials, arguments), build, dtypes, packs), steps)
 
 
 def over_items(
@@ -52,13 +73,30 @@ def over_items(
             body(args, item)
             item += np.int64(cuda.gridDim.x) * cuda.blockDim.x
 
-    return Kernel(name, (Count, arguments), lambda dtype: item_kernel, dtypes)
+    return Kernel(name, (Count, arguments), lambda variant: item_kernel, dtypes)
 
 
-def _row_kernel(steps: Steps, dtype: DType) -> Function:
-    batch = steps.batch or precision(dtype).batch
+def state_size(state: Value) -> int:
+    """How many floats a state holds."""
+    return sum(map(state_size, state)) if isinstance(state, tuple) else 1
+
+
+# Each takes (tensor, index of the first float) and a state. Loading uses only the state's shape.
+load_state = leafwise(device(lambda place, i, x: read(place[0], place[1] + i)))
+
+
+@device
+def _store_float(place: Value, i: int, x: Value) -> Value:
+    write(place[0], place[1] + i, x)
+    return x
+
+
+store_state = leafwise(_store_float)
+
+
+def _row_kernel(steps: Steps, single: Steps | None, width: int, batch: int) -> Function:
     start, conclude = steps.start or _whole_row, steps.conclude or _no_conclusion
-    sweep = sweeper(steps, batch) if steps.emit else _no_sweep
+    sweep = sweeper(steps, single, width, batch) if steps.emit else _no_sweep
     if steps.fold is None:
 
         def map_kernel(stage: Stage, partials: Partials, args: Value) -> None:
@@ -67,21 +105,21 @@ def _row_kernel(steps: Steps, dtype: DType) -> Function:
                 number, split, lane, at = _locate(stage, item, np.int64(cuda.threadIdx.x))
                 if number < stage.rows:
                     row, length = start(args, at, stage.length)
-                    sweep(stage, args, row, at, split * stage.lanes + lane, length, 0)
+                    sweep(stage, args, row, at, split * stage.lanes + lane, length, np.int64(0))
                 item += cuda.gridDim.x
 
         return map_kernel
 
     identity, merge = steps.fold.identity, steps.fold.merge
-    width, scan = len(identity), scanner(steps.fetch, steps.fold, batch)
-    get, put, load, store = _STATES[width]
+    floats, scan = state_size(identity), scanner(steps, single, width, batch)
+    merge_lanes = _lane_merger(steps.fold)
     # The simulator's threads race to allocate a static array, so it gets a dynamic one, of size 0.
-    size = 0 if SIMULATED else width * MAX_THREADS
+    size = 0 if SIMULATED else floats * MAX_THREADS
 
     def fold_kernel(stage: Stage, partials: Partials, args: Value) -> None:
         shared = cuda.shared.array(size, FLOAT64)
         thread, item = np.int64(cuda.threadIdx.x), np.int64(cuda.blockIdx.x)
-        # Each barrier depends on the stage and the block alone, so all of a block reach it.
+        # Each barrier and shuffle depends on the stage and the block alone, so all reach it.
         while item < stage.groups * stage.splits:
             number, split, lane, at = _locate(stage, item, thread)
             live, first = number < stage.rows, split * stage.lanes + lane
@@ -92,31 +130,47 @@ def _row_kernel(steps: Steps, dtype: DType) -> Function:
             elif live:
                 part = lane if stage.final else first
                 while part < stage.parts:
-                    other = load(partials.states, stage.source + number * stage.pitch + part)
-                    state = merge(args, state, other)
+                    index = (stage.source + number * stage.pitch + part) * floats
+                    state = merge(args, state, load_state((partials.states, index), state))
                     part += stage.lanes if stage.final else stage.lanes * stage.splits
-            if stage.lanes > 1:
-                put(shared, thread, state)
-                cuda.syncthreads()
-                half = stage.lanes >> 1
-                while half > 0:
-                    if lane < half:
-                        state = merge(args, state, get(shared, thread + (half << stage.lane_shift)))
-                        put(shared, thread, state)
-                    cuda.syncthreads()
-                    half >>= 1
-                # The next tile's first store to this slot must wait until all have read it.
-                state = get(shared, thread - (lane << stage.lane_shift))
-                cuda.syncthreads()
+            state = merge_lanes(stage, args, shared, thread, state)
             if live and stage.final:
                 if first == 0:
                     conclude(args, row, at, state)
                 sweep(stage, args, row, at, first, length, state)
             elif live and lane == 0:
-                store(partials.states, stage.target + number * stage.splits + split, state)
+                index = (stage.target + number * stage.splits + split) * floats
+                store_state((partials.states, index), state)
             item += cuda.gridDim.x
 
     return fold_kernel
+
+
+def _lane_merger(fold: Fold) -> Function:
+    """Merge the states of a row's threads, and leave the same bits in every one of them."""
+    merge = fold.merge
+
+    @device
+    def merge_lanes(stage: Stage, args: Value, shared: Value, thread: int, state: Value) -> Value:
+        # A row's threads are `apart` from each other, and lie within `extent` threads.
+        apart, extent = 1 << stage.lane_shift, stage.lanes << stage.lane_shift
+        while apart < min(extent, WARP):
+            other = shuffle(state, apart)
+            lower, upper = (other, state) if thread & apart else (state, other)
+            state = merge(args, lower, upper)
+            apart <<= 1
+        if apart < extent:
+            _put((shared, thread), state)
+            cuda.syncthreads()
+            base, offset = thread & ~(extent - apart), apart
+            state = _get((shared, base), state)
+            while offset < extent:
+                state = merge(args, state, _get((shared, base + offset), state))
+                offset += apart
+            cuda.syncthreads()  # The next tile's stores must wait until all have read.
+        return state
+
+    return merge_lanes
 
 
 @device
@@ -159,49 +213,10 @@ def _no_sweep(
 
 
 @device
-def _get_two(shared: Value, slot: int) -> Value:
-    return shared[np.uint32(slot)], shared[np.uint32(slot + MAX_THREADS)]
+def _put_float(place: Value, i: int, x: Value) -> Value:
+    place[0][np.uint32(place[1] + i * MAX_THREADS)] = x
+    return x
 
 
-@device
-def _put_two(shared: Value, slot: int, state: Value) -> None:
-    shared[np.uint32(slot)], shared[np.uint32(slot + MAX_THREADS)] = state
-
-
-@device
-def _load_two(states: Value, index: int) -> Value:
-    return read(states, 2 * index), read(states, 2 * index + 1)
-
-
-@device
-def _store_two(states: Value, index: int, state: Value) -> None:
-    write(states, 2 * index, state[0])
-    write(states, 2 * index + 1, state[1])
-
-
-@device
-def _get_four(shared: Value, slot: int) -> Value:
-    return _get_two(shared, slot) + _get_two(shared, slot + 2 * MAX_THREADS)
-
-
-@device
-def _put_four(shared: Value, slot: int, state: Value) -> None:
-    _put_two(shared, slot, state[:2])
-    _put_two(shared, slot + 2 * MAX_THREADS, state[2:])
-
-
-@device
-def _load_four(states: Value, index: int) -> Value:
-    return _load_two(states, 2 * index) + _load_two(states, 2 * index + 1)
-
-
-@device
-def _store_four(states: Value, index: int, state: Value) -> None:
-    _store_two(states, 2 * index, state[:2])
-    _store_two(states, 2 * index + 1, state[2:])
-
-
-_STATES = {
-    2: (_get_two, _put_two, _load_two, _store_two),
-    4: (_get_four, _put_four, _load_four, _store_four),
-}
+_put = leafwise(_put_float)
+_get = leafwise(device(lambda place, i, x: place[0][np.uint32(place[1] + i * MAX_THREADS)]))

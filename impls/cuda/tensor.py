@@ -1,16 +1,18 @@
-"""A tensor as the kernels see it: an address, a shape and strides."""
+"""A tensor as the kernels see it: a place in one of a call's buffers, a shape and strides."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 Ints = tuple[int, ...]
 DType = np.dtype[Any]
 
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 INT64 = np.dtype(np.int64)
@@ -24,13 +26,17 @@ def dense_strides(shape: Ints) -> Ints:
 
 @dataclass(slots=True)
 class Tensor:
-    """Device memory that `owner` keeps alive. Strides count elements, and may be negative or 0."""
+    """A view that starts `offset` bytes into the call's buffer number `buffer`.
 
-    address: int
+    It holds no address, so a launch that was planned with it serves later calls too. Strides count
+    elements, and may be negative or 0.
+    """
+
+    buffer: int
+    offset: int
     shape: Ints
     strides: Ints
     dtype: DType
-    owner: Any = None
 
     @property
     def size(self) -> int:
@@ -42,11 +48,16 @@ class Tensor:
         shape = self.shape
         return len(shape) == 2 and self.strides == (1, shape[0]) and min(shape) > 1
 
+    @property
+    def three_strides(self) -> Ints:
+        """The strides as a kernel gets them, with zeros for the leading axes that are absent."""
+        return (0, 0, 0, *self.strides)[-3:]
+
     def view(self, shape: Ints, strides: Ints | None = None, offset: int = 0) -> "Tensor":
         """The same memory in another shape, which is C-contiguous unless strides are given."""
-        address = self.address + offset * self.dtype.itemsize
+        start = self.offset + offset * self.dtype.itemsize
         strides = dense_strides(shape) if strides is None else strides
-        return Tensor(address, shape, strides, self.dtype, self.owner)
+        return Tensor(self.buffer, start, shape, strides, self.dtype)
 
     def broadcast(self, shape: Ints) -> "Tensor":
         if shape == self.shape:
@@ -71,17 +82,30 @@ class Tensor:
         return self.view((sum(map(abs, reaches)) + 1,), offset=-first), first
 
 
-def from_interface(interface: dict[str, Any], owner: Any) -> Tensor:
-    """The tensor that an array interface describes, whether CUDA's or NumPy's."""
-    dtype, shape = np.dtype(interface["typestr"]), tuple(map(int, interface["shape"]))
-    address, size = int(interface["data"][0] or 0), dtype.itemsize
-    if interface.get("mask") is not None or not dtype.isnative:
-        raise ValueError("A device array must have no mask, and the machine's byte order.")
-    strides = dense_strides(shape)
-    if (given := interface.get("strides")) is not None:
-        if any(stride % size for n, stride in zip(shape, given, strict=True) if n > 1):
-            raise ValueError(f"Strides {given} are not whole {dtype} elements. Copy the array.")
-        strides = tuple(int(stride) // size for stride in given)
-    if address % dtype.alignment and 0 not in shape:
-        raise ValueError(f"Address {address:#x} is not aligned for {dtype}. Copy the array.")
-    return Tensor(address, shape, strides, dtype, owner)
+class Layout(NamedTuple):
+    """What a launch plan depends on in a device array. Strides count bytes if `in_bytes`."""
+
+    shape: Ints
+    strides: Ints | None
+    in_bytes: bool
+    dtype: DType
+    writable: bool
+
+    def tensor(self, buffer: int, address: int) -> Tensor:
+        """The array as a tensor. Raises ValueError if a kernel could not address its elements."""
+        dtype, shape = self.dtype, tuple(map(int, self.shape))
+        if not dtype.isnative:
+            raise ValueError("A device array must have the machine's byte order.")
+        strides, unit = dense_strides(shape), dtype.itemsize if self.in_bytes else 1
+        if (given := self.strides) is not None:
+            if any(stride % unit for n, stride in zip(shape, given, strict=True) if n > 1):
+                raise ValueError(f"Strides {given} are not whole {dtype} elements. Copy the array.")
+            strides = tuple(int(stride) // unit for stride in given)
+        if address % dtype.alignment and 0 not in shape:
+            raise ValueError(f"Address {address:#x} is not aligned for {dtype}. Copy the array.")
+        return Tensor(buffer, 0, shape, strides, dtype)
+
+
+# A device array's address, its stream, and the fields of its Layout as a plain tuple, which is
+# quicker to make on every call.
+Description = tuple[int, int, tuple[Any, ...]]

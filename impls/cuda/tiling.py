@@ -1,7 +1,7 @@
-"""How a tensor's elements are dealt to threads. This is arithmetic on shapes, and needs no GPU.
+"""How a tensor's elements are shared among threads. This is arithmetic on shapes, and needs no GPU.
 
 Kernels see `outer × inner` rows of `length` elements. A block takes `across` rows with `lanes`
-threads on each, and a long row is dealt to `splits` blocks.
+threads on each, and a long row is shared among `splits` blocks.
 """
 
 import math

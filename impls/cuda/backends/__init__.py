@@ -19,10 +19,14 @@ else:
     from . import gpu as backend
     from . import gpu_primitives as primitives
 
-Queue = backend.Queue
+Stream = backend.Stream
 device, read, write = primitives.device, primitives.read, primitives.write
+loader, storer = primitives.loader, primitives.storer
+mapped, reduced, leafwise = primitives.mapped, primitives.reduced, primitives.leafwise
+WARP, shuffle = primitives.WARP, primitives.shuffle
 exp, log, log1p, sqrt = primitives.exp, primitives.log, primitives.log1p, primitives.sqrt
 frexp, ldexp = primitives.frexp, primitives.ldexp
 
-__all__ = ["SIMULATED", "Queue", "backend", "device", "read", "write"]
+__all__ = ["SIMULATED", "WARP", "Stream", "backend", "device", "read", "shuffle", "write"]
+__all__ += ["leafwise", "loader", "mapped", "reduced", "storer"]
 __all__ += ["exp", "frexp", "ldexp", "log", "log1p", "sqrt"]

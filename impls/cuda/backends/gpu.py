@@ -1,27 +1,26 @@
 """Memory, streams, compilation and launches on a GPU."""
 
-import math
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
 from cuda import core  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from numba import cuda
 from numba.cuda import types
 from numba.cuda.cudadrv import nvvm
-from numba.cuda.cudadrv.driver import MemoryPointer, binding, driver
+from numba.cuda.cudadrv.driver import binding, driver
 from numba.cuda.np.numpy_support import from_dtype
 from numpy.typing import NDArray
 
-from ..kernel import COPY_RANK, MAX_THREADS, Geometry, Kernel, View, element_type
-from ..tensor import DType, Ints, Tensor, dense_strides
+from ..kernel import COPY_RANK, MAX_THREADS, Geometry, Kernel, Variant, View
+from ..tensor import BFLOAT16, Description, DType, Ints, Tensor
+from .gpu_arrays import ArrayKind, kind_of
+from .gpu_memory import BFLOAT16_BITS
 
-_LEGACY_STREAM = 1  # How the CUDA array interface spells stream 0.
+THREADS = MAX_THREADS
 _WAVES = 16  # A grid is at most this many times what the device holds at once.
 _NO_TENSOR = (0, 0, 0, 0)
-_CONTEXTS: dict[int, Any] = {}
+_CONTEXTS: dict[int, tuple[Any, int]] = {}
 
 
 def prepare() -> None:
@@ -40,119 +39,78 @@ def prepare() -> None:
         ) from error
 
 
-def _library(value: Any) -> Any:
-    """PyTorch or CuPy, if the value is an array of theirs. Neither is imported for the asking."""
-    for name, array in (("torch", "Tensor"), ("cupy", "ndarray")):
-        if (module := sys.modules.get(name)) and isinstance(value, getattr(module, array)):
-            return module
-    return None
+def describe(value: Any) -> Description | None:
+    """Describe a device array. Anything else gives None."""
+    return _kind(type(value)).describe(value)  # type: ignore[arg-type]
 
 
-def interface(value: Any) -> dict[str, Any] | None:
-    """The CUDA array interface of a device array, and None for anything else."""
-    name = getattr(_library(value), "__name__", None)
-    # PyTorch has no interface for a tensor that autograd tracks, and names no stream in it.
-    source = value.detach() if name == "torch" else value
-    found: dict[str, Any] | None = getattr(source, "__cuda_array_interface__", None)
-    if found is not None and name == "torch":
-        found["stream"] = sys.modules["torch"].cuda.current_stream(value.device).cuda_stream
-    elif found is not None and cuda.devicearray.is_cuda_ndarray(value):
-        found["strides"] = value.strides  # Numba's interface calls a broadcast array contiguous.
-    return found
+@cache
+def _kind(cls: type) -> ArrayKind:
+    return kind_of(cls)
 
 
-def first_element(array: Any, tensor: Tensor) -> Any:
-    """A 0-d view of a device array's first element."""
-    if _library(array):
-        return array[(0,) * len(tensor.shape) + (...,)]
-    stream = int(array.__cuda_array_interface__.get("stream") or 0)
-    return _numba_array(tensor.view(()), array, _context(), _numba_stream(array, stream))
+class Stream:
+    """Memory and copies for one call, on the stream of its first device array."""
 
+    __slots__ = ("context", "device", "first", "handle", "kind", "native")
 
-def _numba_array(tensor: Tensor, owner: Any, context: Any, stream: Any) -> Any:
-    """A Numba array for a tensor without gaps, in memory that `owner` keeps alive."""
-    size = tensor.dtype.itemsize
-    memory = MemoryPointer(context, binding.CUdeviceptr(tensor.address), tensor.size * size, owner)
-    strides = tuple(stride * size for stride in tensor.strides)
-    return cuda.devicearray.DeviceNDArray(tensor.shape, strides, tensor.dtype, stream, memory)
+    def __init__(self, first: Any, handles: Sequence[int], addresses: Sequence[int]) -> None:
+        self.context, self.device = _context()
+        self.first, self.kind = first, _kind(type(first))  # type: ignore[arg-type]
+        self.handle = handle = handles[0] if handles else 0
+        self.native = _native_stream(handle, self.device)
+        if _several_devices():
+            _check_device(addresses, self.device)
+        if handles.count(handle) < len(handles):
+            for other in set(handles) - {handle}:
+                driver.cuStreamSynchronize(other)
 
+    def allocate(self, shape: Ints, dtype: DType) -> tuple[int, Any]:
+        """The address of new memory, and the object that keeps it alive."""
+        return self.kind.allocate(self, shape, dtype)
 
-def _numba_stream(array: Any, handle: int) -> Any:
-    if not handle:
-        return 0
-    return array.stream if cuda.devicearray.is_cuda_ndarray(array) else cuda.external_stream(handle)
+    def export(self, owner: Any, address: int, tensor: Tensor) -> Any:
+        """The device array for memory from `allocate`, or for its transpose."""
+        return self.kind.export(self, owner, address, tensor)
 
+    def first_element(self, array: Any, address: int, tensor: Tensor) -> Any:
+        """A 0-d view of the first element of the call's first device array."""
+        return self.kind.first_element(self, array, address, tensor)
 
-class Queue:
-    """The memory and the launches of one call, all on the stream of its first device array."""
+    def clear(self, address: int, size: int) -> None:
+        driver.cuMemsetD8Async(address, 0, size, self.handle)
 
-    def __init__(self, arrays: Sequence[tuple[Any, dict[str, Any]]]) -> None:
-        self.context = _context()
-        self.device = int(self.context.device.id)
-        streams = [int(found.get("stream") or 0) for _, found in arrays] or [0]
-        self.handle, *others = (0 if stream == _LEGACY_STREAM else stream for stream in streams)
-        for _, found in arrays if _several_devices() else ():
-            _check_device(found, self.device)
-        for other in set(others) - {self.handle}:
-            driver.cuStreamSynchronize(other)
-        self.stream = core.LEGACY_DEFAULT_STREAM
-        if self.handle:
-            self.stream = core.Stream.from_handle(self.handle)
-        self.first: Any = arrays[0][0] if arrays else None
-        self.library = _library(self.first)
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, self.handle)
+        driver.cuStreamSynchronize(self.handle)
 
-    def empty(self, shape: Ints, dtype: DType) -> Tensor:
-        size = math.prod(shape) * dtype.itemsize
-        if self.library and self.library.__name__ == "torch":
-            kind = getattr(self.library, dtype.name)
-            owner = self.library.empty(shape, dtype=kind, device=self.first.device)
-            address = owner.data_ptr()
-        elif self.library:
-            owner = self.library.empty(shape, dtype)
-            address = owner.data.ptr
-        elif self.handle or not size:
-            # A pool frees on the stream, and a result may outlive a stream that is not ours.
-            owner = cuda.device_array(shape, dtype)
-            address = owner.__cuda_array_interface__["data"][0]
-        else:
-            owner = _pool(self.device).allocate(size, stream=self.stream)
-            address = int(owner.handle)
-        return Tensor(address, shape, dense_strides(shape), dtype, owner)
+    def download(self, address: int, array: NDArray[Any]) -> None:
+        driver.cuMemcpyDtoHAsync(array.ctypes.data, address, array.nbytes, self.handle)
+        driver.cuStreamSynchronize(self.handle)
 
-    def upload(self, array: NDArray[Any]) -> Tensor:
-        """A copy of a C-contiguous array, which the caller is then free to change."""
-        tensor = self.empty(array.shape, array.dtype)
-        if array.size:
-            driver.cuMemcpyHtoDAsync(tensor.address, array.ctypes.data, array.nbytes, self.handle)
-            driver.cuStreamSynchronize(self.handle)
-        return tensor
+    def geometry(self, kernel: Kernel, variant: Variant) -> Geometry:
+        return _loaded(kernel, variant, self.device)[1]
 
-    def download(self, tensor: Tensor) -> NDArray[Any]:
-        """The values of a C-contiguous tensor."""
-        array = np.empty(tensor.shape, tensor.dtype)
-        if array.size:
-            driver.cuMemcpyDtoHAsync(array.ctypes.data, tensor.address, array.nbytes, self.handle)
-            driver.cuStreamSynchronize(self.handle)
-        return array
-
-    def export(self, tensor: Tensor) -> Any:
-        """The device array for a tensor that `empty` gave, or for its transpose."""
-        if self.library:
-            return tensor.owner.T if tensor.transposed else tensor.owner
-        stream = _numba_stream(self.first, self.handle)
-        return _numba_array(tensor, tensor.owner, self.context, stream)
-
-    def geometry(self, kernel: Kernel, dtype: DType) -> Geometry:
-        return _loaded(kernel, dtype, self.device)[1]
-
-    def launch(self, kernel: Kernel, dtype: DType, blocks: int, *parameters: Any) -> None:
+    def bind(
+        self, kernel: Kernel, variant: Variant, blocks: int, parameters: Sequence[Any]
+    ) -> Callable[["Stream", Sequence[int]], None]:
+        """A launch that lacks only a stream and the address of each buffer."""
         # Numba's own launch types and wraps each of some 40 scalars in Python, which takes longer
-        # than most of these kernels run. It ends in this same call.
-        function = _loaded(kernel, dtype, self.device)[0]
-        core.launch(self.stream, _configuration(blocks), function, *flatten(kernel, parameters))
+        # than most of these kernels run. It ends in the same call of core.launch.
+        function = _loaded(kernel, variant, self.device)[0]
+        configuration = core.LaunchConfig(grid=blocks, block=MAX_THREADS)
+        scalars, pointers = flatten(kernel, parameters)
+
+        def launch(stream: Stream, addresses: Sequence[int]) -> None:
+            arguments = scalars.copy()
+            for place, buffer in pointers:
+                arguments[place] += addresses[buffer]
+            core.launch(stream.native, configuration, function, *arguments)
+
+        return launch
 
 
-def signature(kernel: Kernel, dtype: DType) -> tuple[Any, ...]:
+def signature(kernel: Kernel, variant: Variant) -> tuple[Any, ...]:
     """The Numba types of a kernel's parameters. Every scalar in them has 64 bits."""
     scalars = {
         "int": types.int64,
@@ -163,7 +121,8 @@ def signature(kernel: Kernel, dtype: DType) -> tuple[Any, ...]:
     def field(kind: str) -> Any:
         if kind in scalars:
             return scalars[kind]
-        pointer = types.CPointer(from_dtype(element_type(kind, dtype)))
+        dtype = variant.element_type(kind)
+        pointer = types.CPointer(BFLOAT16_BITS if dtype == BFLOAT16 else from_dtype(dtype))
         return types.NamedTuple((pointer, types.int64, types.int64, types.int64), View)
 
     return tuple(
@@ -172,55 +131,47 @@ def signature(kernel: Kernel, dtype: DType) -> tuple[Any, ...]:
     )
 
 
-def flatten(kernel: Kernel, parameters: Sequence[Any]) -> list[int | float]:
-    """The scalars that `signature` describes, in order. An int goes as 64 bits, as a float does."""
-    flat: list[int | float] = []
+def flatten(
+    kernel: Kernel, parameters: Sequence[Any]
+) -> tuple[list[int | float], list[tuple[int, int]]]:
+    """The scalars that `signature` describes, and the place and buffer of each pointer among them.
+
+    A pointer holds only its offset so far. An int goes as 64 bits, as a float does.
+    """
+    scalars: list[int | float] = []
+    pointers = []
     for kinds, parameter in zip(kernel.kinds, parameters, strict=True):
-        if kinds.count("int") == len(kinds):
-            flat += parameter
-            continue
         for kind, value in zip(kinds, parameter, strict=True):
             if kind == "int":
-                flat.append(value)
+                scalars.append(value)
             elif kind == "float":
-                flat.append(float(value))
+                scalars.append(float(value))
             elif kind == "dims":
-                flat += value
+                scalars += value
             elif value is None:
-                flat += _NO_TENSOR
+                scalars += _NO_TENSOR
             else:
-                flat.append(value.address)
-                flat += (0, 0, 0, *value.strides)[-3:]
-    return flat
-
-
-def compile_kernel(kernel: Kernel, dtype: DType) -> Any:
-    """Compile for the current device. Without LTO, the PTX that tests read is what gets linked."""
-    jit = cuda.jit(signature(kernel, dtype), launch_bounds=MAX_THREADS, lto=False)
-    (compiled,) = jit(kernel.build(dtype)).overloads.values()
-    return compiled
+                pointers.append((len(scalars), value.buffer))
+                scalars += (value.offset, *value.three_strides)
+    return scalars, pointers
 
 
 @cache
-def _loaded(kernel: Kernel, dtype: DType, device: int) -> tuple[Any, Geometry]:
-    compiled = compile_kernel(kernel, dtype)
+def _loaded(kernel: Kernel, variant: Variant, device: int) -> tuple[Any, Geometry]:
+    """Compile for the current device. Without LTO, the PTX that tests read is what gets linked."""
+    jit = cuda.jit(signature(kernel, variant), launch_bounds=MAX_THREADS, lto=False)
+    (compiled,) = jit(kernel.build(variant)).overloads.values()
     resident = int(compiled.max_cooperative_grid_blocks(MAX_THREADS))
     return compiled.library.get_cufunc().kernel, Geometry(resident, resident * _WAVES)
 
 
-@lru_cache(maxsize=1024)
-def _configuration(blocks: int) -> Any:
-    return core.LaunchConfig(grid=blocks, block=MAX_THREADS)
+@lru_cache(maxsize=256)
+def _native_stream(handle: int, device: int) -> Any:
+    return core.Stream.from_handle(handle) if handle else core.LEGACY_DEFAULT_STREAM
 
 
-@cache
-def _pool(device: int) -> Any:
-    """Stream-ordered memory: cuMemAlloc and cuMemFree would wait for the device on every call."""
-    return core.Device(device).memory_resource
-
-
-def _context() -> Any:
-    """Numba's current context. Numba's own look-up costs more than a launch."""
+def _context() -> tuple[Any, int]:
+    """Numba's current context and its device. Numba's own look-up costs more than a launch."""
     if _CONTEXTS and (known := _CONTEXTS.get(int(binding.cuCtxGetCurrent()[1]))):
         return known
     try:
@@ -228,8 +179,8 @@ def _context() -> Any:
     except Exception:
         prepare()
         raise
-    _CONTEXTS[int(context.handle)] = context
-    return context
+    known = _CONTEXTS[int(context.handle)] = context, int(context.device.id)
+    return known
 
 
 @cache
@@ -237,12 +188,11 @@ def _several_devices() -> bool:
     return len(cuda.gpus) > 1
 
 
-def _check_device(found: dict[str, Any], device: int) -> None:
-    if 0 in found["shape"]:
-        return
+def _check_device(addresses: Sequence[int], device: int) -> None:
     ordinal = binding.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    if (home := int(driver.cuPointerGetAttribute(ordinal, found["data"][0]))) != device:
-        raise ValueError(
-            f"An array is on GPU {home}, but the current device is GPU {device}. Put all the "
-            "arrays on one device, and make it current."
-        )
+    for address in filter(None, addresses):  # An empty array has no address.
+        if (home := int(driver.cuPointerGetAttribute(ordinal, address))) != device:
+            raise ValueError(
+                f"An array is on GPU {home}, but the current device is GPU {device}. Put all the "
+                "arrays on one device, and make it current."
+            )

@@ -1,15 +1,24 @@
-"""Loads, stores and mathematical functions, for kernels that are compiled."""
+"""What compiled kernels are made of: mathematical functions, shuffles, and loops over tuples.
+
+A loop over a tuple is unrolled as its code is generated, so the tuple stays in registers.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from llvmlite import ir
 from numba import cuda
 from numba.cuda import types
 from numba.cuda.extending import intrinsic
 
-from ..kernel import Function
+from ..kernel import Function, Value
+from .gpu_memory import Typed, loader, read, storer, write
+
+__all__ = ["loader", "read", "storer", "write"]
+
+WARP = 32
+_EVERY_LANE = 0xFFFFFFFF
 
 exp: Function = math.exp
 log: Function = math.log
@@ -18,14 +27,6 @@ sqrt: Function = math.sqrt
 frexp: Function = math.frexp
 ldexp: Function = math.ldexp
 
-# Numba's own float16 casts are C++ that it compiles and links into every kernel. These are one
-# instruction each, and leave the PTX self-contained.
-_TO_HALF = {
-    types.float32: ("cvt.rn.f16.f32 $0, $1;", "=h,f"),
-    types.float64: ("cvt.rn.f16.f64 $0, $1;", "=h,d"),
-}
-_FROM_HALF = ("cvt.f32.f16 $0, $1;", "=f,h")
-
 
 def device(function: Function) -> Function:
     """Make a function callable from kernels."""
@@ -33,46 +34,113 @@ def device(function: Function) -> Function:
     return jitted
 
 
-def _convert(builder: Any, instruction: tuple[str, str], value: Any, result: Any) -> Any:
-    return builder.call(ir.InlineAsm(ir.FunctionType(result, [value.type]), *instruction), [value])
+def _intrinsic(definition: Function) -> Function:
+    function: Function = intrinsic(definition)
+    return function
 
 
-def _address(context: Any, builder: Any, view: Any, at_type: Any, at: Any) -> Any:
-    indices = [(at, at_type)]
-    if isinstance(at_type, types.BaseTuple):
-        indices = [(builder.extract_value(at, i), kind) for i, kind in enumerate(at_type)]
-    offset = ir.Constant(ir.IntType(64), 0)
-    for field, (index, kind) in enumerate(indices, start=4 - len(indices)):
-        index = context.cast(builder, index, kind, types.int64)
-        offset = builder.add(offset, builder.mul(index, builder.extract_value(view, field)))
-    return builder.gep(builder.extract_value(view, 0), [offset])
+class _Callee:
+    """A device function, typed for some arguments, that an intrinsic calls."""
+
+    def __init__(self, typing: Any, function: Function, *kinds: Any) -> None:
+        self.function, self.kinds = typing.resolve_value_type(function), kinds
+        self.signature = typing.resolve_function_type(self.function, kinds, {})
+        self.result = self.signature.return_type
+
+    def __call__(self, context: Any, builder: Any, *values: Any) -> Any:
+        given = zip(values, self.kinds, self.signature.args, strict=True)
+        arguments = [context.cast(builder, *argument) for argument in given]
+        return context.get_function(self.function, self.signature)(builder, arguments)
 
 
-def _read(typing: Any, view: Any, at: Any) -> tuple[Any, Callable[..., Any]]:
-    """The element of a View at an index or a tuple of them. float16 comes as float32."""
-    half = view[0].dtype == types.float16
+@cache
+def mapped(function: Function) -> Function:
+    """`apply(first, second, items)`: the tuple of `function(first, second, item)`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(_address(context, builder, arguments[0], at, arguments[1]))
-        return _convert(builder, _FROM_HALF, value, ir.FloatType()) if half else value
+    def apply(typing: Any, first: Any, second: Any, items: Any) -> Typed:
+        callee = _Callee(typing, function, first, second, items[0])
+        result = types.UniTuple(callee.result, len(items))
 
-    return (types.float32 if half else view[0].dtype)(view, at), generate
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            members = [builder.extract_value(values[2], i) for i in range(len(items))]
+            results = [callee(context, builder, *values[:2], member) for member in members]
+            return context.make_tuple(builder, result, results)
 
+        return result(first, second, items), generate
 
-def _write(typing: Any, view: Any, at: Any, value: Any) -> tuple[Any, Callable[..., Any]]:
-    """Store a value in a View, rounded once."""
-    element = view[0].dtype
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if element == types.float16:
-            stored = _convert(builder, _TO_HALF[value], arguments[2], ir.IntType(16))
-        else:
-            stored = context.cast(builder, arguments[2], value, element)
-        builder.store(stored, _address(context, builder, arguments[0], at, arguments[1]))
-        return context.get_dummy_value()
-
-    return types.void(view, at, value), generate
+    return _intrinsic(apply)
 
 
-read: Function = intrinsic(_read)
-write: Function = intrinsic(_write)
+@cache
+def reduced(merge: Function) -> Function:
+    """`reduce(args, items)`: 2**n items, joined in a binary tree by `merge(args, a, b)`."""
+
+    def reduce(typing: Any, args: Any, items: Any) -> Typed:
+        callee = _Callee(typing, merge, args, items[0], items[0])
+        if callee.result != items[0]:
+            raise TypeError(f"merging two {items[0]} gives {callee.result}")
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            level = [builder.extract_value(values[1], i) for i in range(len(items))]
+            while len(level) > 1:
+                pairs = zip(level[::2], level[1::2], strict=True)
+                level = [callee(context, builder, values[0], *pair) for pair in pairs]
+            return level[0]
+
+        return items[0](args, items), generate
+
+    return _intrinsic(reduce)
+
+
+def leafwise(function: Function, total: bool = False) -> Function:
+    """`apply(context, tree)`: nested tuples, with `function(context, i, x)` for the i-th float x.
+
+    With `total`, it gives the float32 sum of those results.
+    """
+
+    def apply(typing: Any, shared: Any, tree: Any) -> Typed:
+        def callee(kind: Any) -> _Callee:
+            return _Callee(typing, function, shared, types.int64, kind)
+
+        def retyped(kind: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return types.BaseTuple.from_types([retyped(child) for child in kind])
+            return callee(kind).result if isinstance(kind, types.Float) else kind
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            results: list[Any] = []
+
+            def visit(kind: Any, value: Any) -> Any:
+                if isinstance(kind, types.BaseTuple):
+                    children: Sequence[Any] = [
+                        visit(child, builder.extract_value(value, i))
+                        for i, child in enumerate(kind)
+                    ]
+                    return context.make_tuple(builder, retyped(kind), children)
+                if not isinstance(kind, types.Float):
+                    return value
+                number = context.get_constant(types.int64, len(results))
+                results.append(callee(kind)(context, builder, values[0], number, value))
+                return results[-1]
+
+            rebuilt = visit(tree, values[1])
+            if not total:
+                return rebuilt
+            so_far = context.get_constant(types.float32, -0.0)  # Adding -0 compiles to nothing.
+            for result in results:
+                so_far = builder.fadd(so_far, result)
+            return so_far
+
+        rebuilt_type = retyped(tree)
+        return (types.float32 if total else rebuilt_type)(shared, tree), generate
+
+    return _intrinsic(apply)
+
+
+_shuffle_each = leafwise(device(lambda mask, i, x: cuda.shfl_xor_sync(_EVERY_LANE, x, mask)))
+
+
+@device
+def shuffle(state: Value, mask: int) -> Value:
+    """The state of the thread whose number is this one's xor `mask`. The whole warp must call."""
+    return _shuffle_each(mask, state)

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,16 +12,18 @@ from numba import cuda
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 from numpy.typing import NDArray
 
-from ..kernel import MAX_THREADS, Geometry, Kernel, View, element_type
-from ..tensor import DType, Ints, Tensor, from_interface
+from ..kernel import MAX_THREADS, Geometry, Kernel, Variant, View
+from ..tensor import Description, DType, Ints, Tensor
+from .simulator_primitives import WARP
 
 # Every simulated thread is a Python thread. With so few, launches are cheap, and tensors of a few
 # dozen elements cross the boundaries of blocks, grids, runs and stages.
-GEOMETRY = Geometry(resident=3, blocks=2, threads=4, warp=2, share=4, run=1, fan=4)
+THREADS = 4
+GEOMETRY = Geometry(resident=3, blocks=2, threads=THREADS, warp=WARP, share=4, run=1, fan=4)
 
 # The simulator spins while it waits for its threads, so each barrier costs a switch interval.
 _SWITCH_SECONDS = 1e-6
-_SHARED_BYTES = 4 * MAX_THREADS * 8  # The widest state, for every thread of the largest block.
+_SHARED_BYTES = 9 * MAX_THREADS * 8  # The widest state, for every thread of the largest block.
 
 
 def prepare() -> None:
@@ -31,75 +33,86 @@ def prepare() -> None:
     )
 
 
-def interface(value: Any) -> dict[str, Any] | None:
-    """The array interface of a device array, and None for anything else."""
-    return dict(value.__array_interface__) if isinstance(value, FakeCUDAArray) else None
+def describe(value: Any) -> Description | None:
+    """Describe a device array. Anything else gives None."""
+    if not isinstance(value, FakeCUDAArray):
+        return None
+    address, readonly = value.__array_interface__["data"]
+    return address, 0, (tuple(value.shape), value.strides, True, value.dtype, not readonly)
 
 
-def first_element(array: Any, tensor: Tensor) -> Any:
-    """A 0-d view of a device array's first element."""
-    return array[(0,) * len(tensor.shape) + (...,)]
+class Stream:
+    """Memory and copies for one call. `backends/gpu.py` says what each method does."""
 
+    device = 0
 
-class Queue:
-    """The memory and the launches of one call."""
-
-    def __init__(self, arrays: Sequence[tuple[Any, dict[str, Any]]]) -> None:
+    def __init__(self, first: Any, handles: Sequence[int], addresses: Sequence[int]) -> None:
         """The simulator has one device and no streams, so the arrays decide nothing."""
 
-    def empty(self, shape: Ints, dtype: DType) -> Tensor:
+    def allocate(self, shape: Ints, dtype: DType) -> tuple[int, Any]:
         # Filled so that a read of what was never written spoils a result, or leaves its table.
-        array = np.full(shape, np.nan if dtype.kind == "f" else -(2**40), dtype)
-        return from_interface(array.__array_interface__, array)
+        array = np.full(shape, np.iinfo(dtype).min // 2 if dtype.kind in "iu" else np.nan, dtype)
+        return array.ctypes.data, array
 
-    def upload(self, array: NDArray[Any]) -> Tensor:
-        copy = array.copy()
-        return from_interface(copy.__array_interface__, copy)
+    def export(self, owner: Any, address: int, tensor: Tensor) -> Any:
+        return FakeCUDAArray(owner.T if tensor.transposed else owner)
 
-    def download(self, tensor: Tensor) -> NDArray[Any]:
-        """The values of a C-contiguous tensor."""
-        return _memory(tensor)[0].reshape(tensor.shape).copy()
+    def first_element(self, array: Any, address: int, tensor: Tensor) -> Any:
+        return array[(0,) * len(tensor.shape) + (...,)]
 
-    def export(self, tensor: Tensor) -> Any:
-        """The device array for a tensor that `empty` gave, or for its transpose."""
-        return FakeCUDAArray(tensor.owner.T if tensor.transposed else tensor.owner)
+    def clear(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
 
-    def geometry(self, kernel: Kernel, dtype: DType) -> Geometry:
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def download(self, address: int, array: NDArray[Any]) -> None:
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+
+    def geometry(self, kernel: Kernel, variant: Variant) -> Geometry:
         return GEOMETRY
 
-    def launch(self, kernel: Kernel, dtype: DType, blocks: int, *parameters: Any) -> None:
-        arguments = [
-            parameter._make(
-                _argument(*field, dtype) for field in zip(kinds, parameter, strict=True)
-            )
-            for kinds, parameter in zip(kernel.kinds, parameters, strict=True)
-        ]
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        try:
-            # A GPU does not warn of overflow, and np.errstate would not reach the new threads.
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                _simulated(kernel, dtype)[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
-        finally:
-            sys.setswitchinterval(interval)
+    def bind(
+        self, kernel: Kernel, variant: Variant, blocks: int, parameters: Sequence[Any]
+    ) -> Callable[["Stream", Sequence[int]], None]:
+        function = _simulated(kernel, variant)
+
+        def launch(stream: Stream, addresses: Sequence[int]) -> None:
+            arguments = [
+                parameter._make(
+                    _argument(*field, variant, addresses)
+                    for field in zip(kinds, parameter, strict=True)
+                )
+                for kinds, parameter in zip(kernel.kinds, parameters, strict=True)
+            ]
+            interval = sys.getswitchinterval()
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            try:
+                # A GPU does not warn of overflow, and np.errstate would not reach the new threads.
+                with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                    function[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
+            finally:
+                sys.setswitchinterval(interval)
+
+        return launch
 
 
 @cache
-def _simulated(kernel: Kernel, dtype: DType) -> Any:
-    if dtype.name not in kernel.dtypes:
-        raise TypeError(f"{kernel.name} is not declared for {dtype}")
-    return cuda.jit(kernel.build(dtype))
+def _simulated(kernel: Kernel, variant: Variant) -> Any:
+    if variant not in kernel.variants:
+        raise TypeError(f"{kernel.name} is not declared for {variant}")
+    return cuda.jit(kernel.build(variant))
 
 
-def _memory(tensor: Tensor) -> tuple[NDArray[Any], int]:
+def _memory(tensor: Tensor, address: int) -> tuple[NDArray[Any], int]:
     flat, first = tensor.span()
     if not flat.size:
         return np.empty(0, tensor.dtype), 0
-    raw = (ctypes.c_char * (flat.size * flat.dtype.itemsize)).from_address(flat.address)
+    raw = (ctypes.c_char * (flat.size * flat.dtype.itemsize)).from_address(address + flat.offset)
     return np.frombuffer(memoryview(raw), flat.dtype), first
 
 
-def _argument(kind: str, value: Any, dtype: DType) -> Any:
+def _argument(kind: str, value: Any, variant: Variant, addresses: Sequence[int]) -> Any:
     """A field as the kernel receives it. A GPU would misread whatever this refuses."""
     if kind == "float":
         return np.float64(value)
@@ -109,7 +122,7 @@ def _argument(kind: str, value: Any, dtype: DType) -> Any:
                 raise TypeError(f"{number!r} is not a 64-bit integer")
         return value
     if value is None:
-        return View(((), 0), 0, 0, 0)
-    if value.dtype != element_type(kind, dtype) or len(value.shape) > 3:
+        return View(None, 0, 0, 0)
+    if value.dtype != variant.element_type(kind) or len(value.shape) > 3:
         raise TypeError(f"a {kind} field got {value.dtype} of shape {value.shape}")
-    return View(_memory(value), *(0, 0, 0, *value.strides)[-3:])
+    return View(_memory(value, addresses[value.buffer]), *value.three_strides)

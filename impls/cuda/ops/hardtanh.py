@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....spec.ops.hardtanh import HARDTANH
-from ..backends import device, read, write
+from ..backends import device
 from ..call import Array, Call
 from ..kernel import Data, Value
 from ..launching import copy, fits, run
+from ..plans import planned
 from ..precision import Precision, nearest, rounded_down
 from ..skeletons import over_rows
 from ..steps import Steps
@@ -34,25 +35,23 @@ def _forward(precision: Precision) -> Steps:
     real = precision.real
 
     @device
-    def emit(args: ClipArgs, summary: Value, at: Value, x: Value) -> None:
+    def emit(args: ClipArgs, summary: Value, x: Value) -> Value:
         low, high = real(args.low), real(args.high)
         raised = low if x < low else x  # NaN fails both comparisons, and so stays.
-        write(args.out, at, high if raised > high else raised)
+        return high if raised > high else raised
 
-    return Steps(device(lambda args, row, at: read(args.x, at)), emit=emit)
+    return Steps(("x",), ("out",), emit=emit, in_range=True)
 
 
 def _gradient(precision: Precision) -> Steps:
     real = precision.real
 
     @device
-    def emit(args: GradArgs, summary: Value, at: Value, pair: Value) -> None:
+    def emit(args: GradArgs, summary: Value, pair: Value) -> Value:
         x, g = pair
-        write(args.grad, at, g if real(args.low) < x < real(args.high) else real(0))
+        return g if real(args.low) < x < real(args.high) else real(0)
 
-    return Steps(
-        device(lambda args, row, at: (read(args.x, at), read(args.out_grad, at))), emit=emit
-    )
+    return Steps(("x", "out_grad"), ("grad",), emit=emit, in_range=True)
 
 
 FORWARD = over_rows("hardtanh", ClipArgs, _forward)
@@ -66,12 +65,14 @@ def _clip(call: Call, out: Tensor, t_min: float, t_max: float) -> Tensor:
     return out
 
 
+@planned
 def hardtanh(x: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
     """Each element clipped to [t_min, t_max]."""
     call = Call(HARDTANH, {"x": x}, t_min=t_min, t_max=t_max)
     return call.result(_clip(call, call.empty_like("x"), t_min, t_max))
 
 
+@planned
 def hardtanh_(x: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
     """Clip x in place, and return it."""
     call = Call(HARDTANH, {"x": x}, t_min=t_min, t_max=t_max)
@@ -85,6 +86,7 @@ def hardtanh_(x: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
     return x
 
 
+@planned
 def hardtanh_grad(x: Array, out_grad: Array, t_min: float = -1.0, t_max: float = 1.0) -> Array:
     """out_grad where x is strictly between the bounds, and 0 elsewhere."""
     call = Call(HARDTANH, {"x": x, "out_grad": out_grad}, t_min=t_min, t_max=t_max)

@@ -7,9 +7,9 @@ import numpy as np
 from ....spec.ops.hsigmoid_loss import LOGIT_LIMIT
 from ..backends import device, exp, log1p, read, write
 from ..kernel import Data, Index, Scratch, Value
-from ..precision import NOTHING, ONE, ZERO, Precision
+from ..precision import ONE, ZERO, Precision
 from ..skeletons import over_items, over_rows
-from ..steps import Fold, Steps
+from ..steps import Steps, summing
 
 
 class TraceArgs(NamedTuple):
@@ -37,11 +37,6 @@ class LogitArgs(NamedTuple):
     rows: int
     has_bias: int
     backward: int
-
-
-class LossArgs(NamedTuple):
-    terms: Scratch
-    out: Data
 
 
 class InputGradArgs(NamedTuple):
@@ -124,25 +119,12 @@ def _logits(precision: Precision) -> Steps:
             write(args.pre_out, at[:2], _softplus(z))
 
     term = device(lambda args, node, pair: multiply(widen(pair[0]), widen(pair[1])))
-    return Steps(fetch, start, Fold(NOTHING, term, device(lambda args, a, b: add(a, b))), conclude)
-
-
-def _loss(precision: Precision) -> Steps:
-    """A row is a sample, and runs along its path."""
-
-    @device
-    def conclude(args: LossArgs, row: Value, at: Value, total: Value) -> None:
-        write(args.out, at[1], total[0])
-
-    term = device(lambda args, row, loss: (loss, ZERO))
-    fold = Fold(NOTHING, term, device(lambda args, a, b: (a[0] + b[0], ZERO)))
-    return Steps(device(lambda args, row, at: read(args.terms, at)), fold=fold, conclude=conclude)
+    return Steps(fetch=fetch, start=start, fold=summing(precision, term), conclude=conclude)
 
 
 def _input_gradient(precision: Precision) -> Steps:
     """A row is a feature of a sample, and runs along the sample's path."""
-    widen, narrow, add = precision.widen, precision.narrow, precision.add
-    multiply = precision.multiply
+    widen, narrow, multiply = precision.widen, precision.narrow, precision.multiply
 
     @device
     def fetch(args: InputGradArgs, row: Value, at: Value) -> Value:
@@ -154,14 +136,14 @@ def _input_gradient(precision: Precision) -> Steps:
         write(args.grad, at[:2], narrow(multiply(total, widen(read(args.out_grad, at[0])))))
 
     start = device(lambda args, at, length: (at[0], read(args.lengths, at[0])))
-    term = device(lambda args, row, pair: multiply((pair[0], ZERO), widen(pair[1])))
-    return Steps(fetch, start, Fold(NOTHING, term, device(lambda args, a, b: add(a, b))), conclude)
+    term = device(lambda args, row, pair: multiply(widen(pair[0]), widen(pair[1])))
+    return Steps(fetch=fetch, start=start, fold=summing(precision, term), conclude=conclude)
 
 
 def _table_gradient(precision: Precision) -> Steps:
     """A row is an element of w or bias, and runs along the entries that visit its node."""
     real, widen, narrow = precision.real, precision.widen, precision.narrow
-    add, multiply = precision.add, precision.multiply
+    multiply = precision.multiply
 
     @device
     def start(args: TableGradArgs, at: Value, length: int) -> Value:
@@ -177,18 +159,17 @@ def _table_gradient(precision: Precision) -> Steps:
 
     @device
     def term(args: TableGradArgs, first: int, values: Value) -> Value:
-        return multiply(multiply((values[0], ZERO), widen(values[1])), widen(values[2]))
+        return multiply(multiply(widen(values[0]), widen(values[1])), widen(values[2]))
 
     @device
     def conclude(args: TableGradArgs, first: int, at: Value, total: Value) -> None:
         write(args.grad, at[:2], narrow(total))
 
-    fold = Fold(NOTHING, term, device(lambda args, a, b: add(a, b)))
-    return Steps(fetch, start, fold, conclude, batch=4)
+    fold = summing(precision, term)
+    return Steps(fetch=fetch, start=start, fold=fold, conclude=conclude, batch=4)
 
 
 TRACE = over_items("hsigmoid_trace", TraceArgs, _trace, ("int64",))
 LOGITS = over_rows("hsigmoid_logits", LogitArgs, _logits)
-LOSS = over_rows("hsigmoid_loss", LossArgs, _loss)
 INPUT_GRADIENT = over_rows("hsigmoid_input_grad", InputGradArgs, _input_gradient)
 TABLE_GRADIENT = over_rows("hsigmoid_table_grad", TableGradArgs, _table_gradient)

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from ....spec.ops.hsigmoid_loss import HSIGMOID_LOSS
 from ..call import Array, Call, Wanted
 from ..grouping import Groups, group
 from ..launching import copy, run_frame, run_items
+from ..plans import planned
+from ..sums import sum_rows
 from ..tensor import FLOAT64, INT64, Tensor
 from ..tiling import Frame
 from . import hsigmoid_kernels as kernels
@@ -30,7 +30,7 @@ def _trace(call: Call) -> _Paths:
     """Every sample's path. The device checks the indices, and sends back one word."""
     shape, custom = call.outputs[1], call.has("path")
     paths = _Paths(call.empty(shape, INT64), call.empty(shape, INT64), call.empty(shape[:1], INT64))
-    invalid = call.queue.upload(np.zeros(1, INT64))
+    invalid = call.queue.flag()
     label = None if custom else _column(call.tensor("label"))
     path, code = (call.tensor(name) if custom else None for name in ("path", "code"))
     args = kernels.TraceArgs(
@@ -41,7 +41,7 @@ def _trace(call: Call) -> _Paths:
         classes=0 if custom else int(call.attributes["num_classes"]),
     )  # fmt: skip
     run_items(call.queue, kernels.TRACE, INT64, shape[0], args)
-    if call.queue.download(invalid)[0]:
+    if call.queue.is_set(invalid):
         call.check_indices("label", *["path"] * custom)
     return paths
 
@@ -60,6 +60,7 @@ def _terms(call: Call, paths: _Paths, pre_out: Tensor | None) -> Tensor:
     return terms
 
 
+@planned
 def hsigmoid_loss(
     x: Array,
     label: Array,
@@ -75,11 +76,11 @@ def hsigmoid_loss(
     call = Call(HSIGMOID_LOSS, arrays, num_classes=num_classes, is_sparse=is_sparse)
     paths = _trace(call)
     out, pre_out = call.empty(call.outputs[0]), call.empty(call.outputs[1])
-    args = kernels.LossArgs(_terms(call, paths, pre_out), _column(out))
-    run_frame(call.queue, kernels.LOSS, call.dtype, Frame(1, *call.outputs[1]), args)
+    sum_rows(call.queue, _terms(call, paths, pre_out), _column(out))
     return call.result(out), call.result(pre_out), w
 
 
+@planned
 def hsigmoid_loss_grad(
     x: Array,
     label: Array,

@@ -4,10 +4,11 @@ import math
 from typing import NamedTuple
 
 from ....spec.ops.huber_loss import HUBER_LOSS
-from ..backends import device, read, write
+from ..backends import device
 from ..call import Array, Call, Wanted
 from ..kernel import Data, Value
 from ..launching import run
+from ..plans import planned
 from ..precision import Precision, rounded_down
 from ..skeletons import over_rows
 from ..steps import Steps
@@ -31,7 +32,6 @@ class GradArgs(NamedTuple):
     input: Data
     label: Data
     out_grad: Data
-    both: int
     sign: float
     threshold: float
     head: float
@@ -42,34 +42,26 @@ def _forward(precision: Precision) -> Steps:
     real = precision.real
 
     @device
-    def emit(args: LossArgs, summary: Value, at: Value, pair: Value) -> None:
+    def emit(args: LossArgs, summary: Value, pair: Value) -> Value:
         r = pair[1] - pair[0]
         linear = (abs(r) - real(args.half)) * real(args.head) * real(args.tail)
-        write(args.out, at, real(0.5) * r * r if abs(r) <= real(args.threshold) else linear)
-        write(args.residual, at, r)
+        return real(0.5) * r * r if abs(r) <= real(args.threshold) else linear, r
 
-    return Steps(
-        device(lambda args, row, at: (read(args.input, at), read(args.label, at))), emit=emit
-    )
+    return Steps(("input", "label"), ("out", "residual"), emit=emit, in_range=True)
 
 
 def _gradient(precision: Precision) -> Steps:
     real = precision.real
 
     @device
-    def fetch(args: GradArgs, row: Value, at: Value) -> Value:
-        return read(args.input, at), read(args.label, at), read(args.out_grad, at)
-
-    @device
-    def emit(args: GradArgs, summary: Value, at: Value, values: Value) -> None:
+    def emit(args: GradArgs, summary: Value, values: Value) -> Value:
         r, g = values[1] - values[0], real(args.sign) * values[2]
         linear = (g if r > real(0) else -g) * real(args.head) * real(args.tail)
         value = linear if abs(r) > real(args.threshold) else g * r
-        write(args.grad, at, value)
-        if args.both:
-            write(args.opposite, at, -value)
+        return value, -value
 
-    return Steps(fetch, emit=emit, batch=4)
+    reads = "input", "label", "out_grad"
+    return Steps(reads, ("grad", "opposite?"), emit=emit, batch=4, in_range=True)
 
 
 FORWARD = over_rows("huber_loss", LossArgs, _forward)
@@ -89,6 +81,7 @@ def _delta(delta: float, dtype: DType) -> tuple[float, float, float]:
     return rounded_down(delta, FLOAT32), max(delta / tail, _TINY), tail
 
 
+@planned
 def huber_loss(input: Array, label: Array, delta: float = 1.0) -> tuple[Array, Array]:
     """The Huber loss of each element, and the residual, label - input."""
     call = Call(HUBER_LOSS, {"input": input, "label": label}, delta=delta)
@@ -101,6 +94,7 @@ def huber_loss(input: Array, label: Array, delta: float = 1.0) -> tuple[Array, A
     return call.result(out), call.result(residual)
 
 
+@planned
 def huber_loss_grad(
     input: Array, label: Array, out_grad: Array, delta: float = 1.0, *, wrt: Wanted = None
 ) -> tuple[Array, Array]:
@@ -111,7 +105,7 @@ def huber_loss_grad(
     if g.size and any(wanted):
         grads = (input_grad, label_grad) if wanted[0] else (label_grad, None)
         tensors = call.tensor("input"), call.tensor("label"), g
-        flags = int(all(wanted)), -1.0 if wanted[0] else 1.0
-        args = GradArgs(*grads, *tensors, *flags, *_delta(float(delta), call.dtype))
+        sign = -1.0 if wanted[0] else 1.0
+        args = GradArgs(*grads, *tensors, sign, *_delta(float(delta), call.dtype))
         run(call.queue, GRADIENT, g.shape, None, args)
     return call.result(input_grad), call.result(label_grad)

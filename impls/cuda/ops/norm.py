@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from ....spec.ops.norm import NORM
-from ..backends import device, read, write
+from ..backends import device, write
 from ..call import Array, Call
 from ..kernel import Data, Value
-from ..launching import run
-from ..precision import NOTHING, ONE, ZERO, Precision
+from ..launching import along, run
+from ..plans import planned
+from ..precision import ONE, Precision
 from ..skeletons import over_rows
-from ..steps import Fold, Steps
-from ..tensor import Ints
+from ..steps import Steps, summing, summing_pairs
 
 
 class NormArgs(NamedTuple):
@@ -29,12 +29,13 @@ class GradArgs(NamedTuple):
 
 
 def _forward(precision: Precision) -> Steps:
-    widen, narrow, add = precision.widen, precision.narrow, precision.add
+    widen, narrow, add, product = (
+        precision.widen,
+        precision.narrow,
+        precision.add,
+        precision.product,
+    )
     multiply, divide, root = precision.multiply, precision.divide, precision.root
-
-    @device
-    def term(args: NormArgs, row: Value, x: Value) -> Value:
-        return multiply(widen(x), widen(x))
 
     @device
     def conclude(args: NormArgs, row: Value, at: Value, squares: Value) -> None:
@@ -43,54 +44,43 @@ def _forward(precision: Precision) -> Steps:
 
     @device
     def summarise(args: NormArgs, at: Value, squares: Value) -> Value:
-        return divide((ONE, ZERO), root(add(squares, widen(args.epsilon))))
+        return divide(widen(ONE), root(add(squares, widen(args.epsilon))))
 
-    @device
-    def emit(args: NormArgs, inverse: Value, at: Value, x: Value) -> None:
-        write(args.out, at, narrow(multiply(widen(x), inverse)))
-
-    fetch = device(lambda args, row, at: read(args.x, at))
-    fold = Fold(NOTHING, term, device(lambda args, a, b: add(a, b)))
-    return Steps(fetch, fold=fold, conclude=conclude, summarise=summarise, emit=emit)
+    fold = summing(precision, device(lambda args, row, x: multiply(widen(x), widen(x))))
+    emit = device(lambda args, inverse, x: product(widen(x), inverse))
+    return Steps(("x",), ("out",), fold=fold, conclude=conclude, summarise=summarise, emit=emit)
 
 
 def _gradient(precision: Precision) -> Steps:
-    """(g - x·Σxg / norm²) / norm. The state is Σx² and then Σxg."""
-    widen, narrow, add = precision.widen, precision.narrow, precision.add
+    """(g - x·Σxg / norm²) / norm. The state is Σx² and Σxg."""
+    widen, add, subtract = precision.widen, precision.add, precision.subtract
     multiply, divide, root = precision.multiply, precision.divide, precision.root
+    product = precision.product
 
     @device
     def term(args: GradArgs, row: Value, pair: Value) -> Value:
         x = widen(pair[0])
-        return multiply(x, x) + multiply(x, widen(pair[1]))
-
-    @device
-    def merge(args: GradArgs, a: Value, b: Value) -> Value:
-        return add(a[:2], b[:2]) + add(a[2:], b[2:])
+        return multiply(x, x), multiply(x, widen(pair[1]))
 
     @device
     def summarise(args: GradArgs, at: Value, state: Value) -> Value:
-        squares = add(state[:2], widen(args.epsilon))
-        return divide((-state[2], state[3]), squares), divide((ONE, ZERO), root(squares))
+        squares = add(state[0], widen(args.epsilon))
+        return divide(state[1], squares), divide(widen(ONE), root(squares))
 
     @device
-    def emit(args: GradArgs, summary: Value, at: Value, pair: Value) -> None:
+    def emit(args: GradArgs, summary: Value, pair: Value) -> Value:
         projection, inverse = summary
-        rest = add(widen(pair[1]), multiply(widen(pair[0]), projection))
-        write(args.grad, at, narrow(multiply(rest, inverse)))
+        return product(subtract(widen(pair[1]), multiply(widen(pair[0]), projection)), inverse)
 
-    fetch = device(lambda args, row, at: (read(args.x, at), read(args.out_grad, at)))
-    return Steps(fetch, fold=Fold(NOTHING + NOTHING, term, merge), summarise=summarise, emit=emit)
+    fold = summing_pairs(precision, term)
+    return Steps(("x", "out_grad"), ("grad",), fold=fold, summarise=summarise, emit=emit)
 
 
 FORWARD = over_rows("norm", NormArgs, _forward)
 GRADIENT = over_rows("norm_grad", GradArgs, _gradient)
 
 
-def _axes(shape: Ints, axis: int) -> Ints | None:
-    return (int(axis) % len(shape),) if shape else None
-
-
+@planned
 def norm(
     x: Array, axis: int = -1, epsilon: float = 1e-10, is_test: bool = False
 ) -> tuple[Array, Array]:
@@ -99,10 +89,11 @@ def norm(
     out, lengths = call.empty_like("x"), None if is_test else call.empty(call.outputs[1])
     if out.size or (lengths is not None and lengths.size):
         args = NormArgs(out, call.tensor("x"), lengths, int(not is_test), float(epsilon))
-        run(call.queue, FORWARD, out.shape, _axes(out.shape, axis), args)
+        run(call.queue, FORWARD, out.shape, along(out.shape, axis), args)
     return call.result(out), call.result(lengths)
 
 
+@planned
 def norm_grad(
     x: Array, out_grad: Array, axis: int = -1, epsilon: float = 1e-10, is_test: bool = False
 ) -> Array:
@@ -112,5 +103,5 @@ def norm_grad(
     grad = call.empty_like("x")
     if grad.size:
         args = GradArgs(grad, call.tensor("x"), g, float(epsilon))
-        run(call.queue, GRADIENT, grad.shape, _axes(grad.shape, axis), args)
+        run(call.queue, GRADIENT, grad.shape, along(grad.shape, axis), args)
     return call.result(grad)

@@ -1,7 +1,7 @@
 """l1_norm, p_norm and dist: each is the norm of x - y, with y absent from the first two."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,25 +9,26 @@ from ....spec.ops.dist import DIST
 from ....spec.ops.l1_norm import L1_NORM
 from ....spec.ops.p_norm import P_NORM
 from ....spec.shapes import broadcast
-from ..backends import backend, device, read, write
+from ..backends import device, read, write
 from ..call import Array, Call, Wanted
-from ..kernel import Data, Function, Scratch, Value
-from ..launching import run
+from ..kernel import Data, Scratch, Value
+from ..launching import along, run
 from ..orders import ORDERS, describe
-from ..precision import NOTHING, Precision
-from ..skeletons import over_rows
-from ..steps import Fold, Steps
+from ..plans import FirstElement, planned
+from ..precision import Precision
+from ..skeletons import load_state, over_rows
+from ..steps import Steps, summing
 from ..tensor import Ints, Tensor
 
 # The slopes of these orders do not depend on the norm.
 _LOCAL = ("count", "sum")
+_OPERANDS = ("x", "y?")
 
 
 class NormArgs(NamedTuple):
     x: Data
     y: Data
     out: Data
-    paired: int
     p: float
     rate: float
     direction: float
@@ -39,9 +40,7 @@ class GradArgs(NamedTuple):
     x: Data
     y: Data
     out_grad: Data
-    both: int
     sign: float
-    paired: int
     p: float
     rate: float
     direction: float
@@ -54,18 +53,9 @@ class SummedArgs(NamedTuple):
     grad: Data
     state: Scratch
     sign: float
-    paired: int
     p: float
     rate: float
     direction: float
-
-
-def _fetcher(real: Any) -> Function:
-    @device
-    def fetch(args: Value, row: Value, at: Value) -> Value:
-        return read(args.x, at), read(args.y, at) if args.paired else real(0)
-
-    return fetch
 
 
 def _forward(kind: str, precision: Precision) -> Steps:
@@ -76,7 +66,7 @@ def _forward(kind: str, precision: Precision) -> Steps:
     def conclude(args: NormArgs, row: Value, at: Value, state: Value) -> None:
         write(args.out, at, norm(args, state))
 
-    return Steps(_fetcher(precision.real), fold=order.fold, conclude=conclude, batch=order.batch)
+    return Steps(_OPERANDS, fold=order.fold, conclude=conclude, batch=order.batch)
 
 
 def _gradient(kind: str, precision: Precision) -> Steps:
@@ -88,25 +78,30 @@ def _gradient(kind: str, precision: Precision) -> Steps:
         return summarise_order(args, state, real(args.sign) * read(args.out_grad, at))
 
     @device
-    def emit(args: GradArgs, summary: Value, at: Value, pair: Value) -> None:
+    def emit(args: GradArgs, summary: Value, pair: Value) -> Value:
         value = slope(args, summary, pair[0] - pair[1])
-        write(args.grad, at, value)
-        if args.both:
-            write(args.opposite, at, -value)
+        return value, -value
 
-    fold = None if kind in _LOCAL else order.fold
-    return Steps(_fetcher(real), fold=fold, summarise=summarise, emit=emit, batch=order.batch)
+    return Steps(
+        _OPERANDS,
+        ("grad", "opposite?"),
+        fold=None if kind in _LOCAL else order.fold,
+        summarise=summarise,
+        emit=emit,
+        batch=order.batch,
+        in_range=kind in _LOCAL,
+    )
 
 
 def _summed(kind: str, precision: Precision) -> Steps:
     """The gradient of an operand that was broadcast: a row is all the uses of one element."""
     order, real, local = ORDERS[kind](precision), precision.real, kind in _LOCAL
     summarise, slope = order.summarise, order.slope
-    widen, narrow, add = precision.widen, precision.narrow, precision.add
+    widen, narrow, identity = precision.widen, precision.narrow, order.fold.identity
 
     @device
     def start(args: SummedArgs, at: Value, length: int) -> Value:
-        state = NOTHING if local else (read(args.state, 0), read(args.state, 1))
+        state = identity if local else load_state((args.state, 0), identity)
         return summarise(args, state, real(args.sign) * read(args.out_grad, at)), length
 
     @device
@@ -117,8 +112,8 @@ def _summed(kind: str, precision: Precision) -> Steps:
     def conclude(args: SummedArgs, summary: Value, at: Value, state: Value) -> None:
         write(args.grad, at, narrow(state))
 
-    fold = Fold(NOTHING, term, device(lambda args, a, b: add(a, b)))
-    return Steps(_fetcher(real), start, fold, conclude, batch=order.batch)
+    fold = summing(precision, term)
+    return Steps(("x", "y"), start=start, fold=fold, conclude=conclude, batch=order.batch)
 
 
 FORWARD = {kind: over_rows(f"p_norm_{kind}", NormArgs, partial(_forward, kind)) for kind in ORDERS}
@@ -138,7 +133,7 @@ def _norm(
     """Write the norm to `out`. With no `out`, return the fold's state."""
     kind, rate, direction = describe(p)
     y = call.tensor("y") if call.has("y") else None
-    args = NormArgs(call.tensor("x"), y, out, int(y is not None), p, rate, direction)
+    args = NormArgs(call.tensor("x"), y, out, p, rate, direction)
     return run(call.queue, FORWARD[kind], shape, axes, args, keep=out is None)
 
 
@@ -156,34 +151,39 @@ def _slopes(
     x, y = call.tensor("x"), call.tensor("y") if call.has("y") else None
     grad, opposite, sign = (y_grad, None, -1.0) if x_grad is None else (x_grad, y_grad, 1.0)
     if grad is not None and grad.size:
-        both, paired = int(opposite is not None), int(y is not None)
-        args = GradArgs(grad, opposite, x, y, out_grad, both, sign, paired, p, rate, direction)
+        args = GradArgs(grad, opposite, x, y, out_grad, sign, p, rate, direction)
         run(call.queue, GRADIENT[kind], grad.shape, axes, args, state=state)
 
 
+@planned
 def l1_norm(x: Array) -> Array:
     """The sum of the magnitudes of all elements, as a 0-d array."""
-    call = Call(L1_NORM, {"x": x})
+    return _l1_norm(Call(L1_NORM, {"x": x}))
+
+
+def _l1_norm(call: Call) -> Array:
     out = call.empty(())
     _norm(call, call.tensor("x").shape, None, 1.0, out)
     return call.result(out)
 
 
+@planned
 def l1_norm_(x: Array) -> Array:
     """Store l1_norm(x) in x's first element, and return a 0-d view of that element."""
     call = Call(L1_NORM, {"x": x})
     on_device, tensor = call.check_writable("x", x), call.tensor("x")
     if not tensor.size:
-        return l1_norm(x)
+        return _l1_norm(call)
     # The one thread that writes does so after the last barrier or launch, so every read is done.
     _norm(call, tensor.shape, None, 1.0, tensor.view(()))
     if on_device:
-        return backend.first_element(x, tensor)
+        return FirstElement(tensor)
     first = x[(0,) * x.ndim + (...,)]
     np.copyto(first, call.queue.download(tensor.view(())))
     return first
 
 
+@planned
 def l1_norm_grad(x: Array, out_grad: Array) -> Array:
     """out_grad · sign(x)."""
     call = Call(L1_NORM, {"x": x, "out_grad": out_grad})
@@ -194,7 +194,7 @@ def l1_norm_grad(x: Array, out_grad: Array) -> Array:
 
 
 def _axes(shape: Ints, axis: int, asvector: bool) -> Ints | None:
-    return None if asvector or not shape else (int(axis) % len(shape),)
+    return None if asvector else along(shape, axis)
 
 
 def _by_row(tensor: Tensor, axes: Ints | None, keepdim: bool) -> Tensor:
@@ -204,6 +204,7 @@ def _by_row(tensor: Tensor, axes: Ints | None, keepdim: bool) -> Tensor:
     return tensor if keepdim else tensor.insert_axis(axes[0])
 
 
+@planned
 def p_norm(
     x: Array,
     porder: float = 2.0,
@@ -224,6 +225,7 @@ def p_norm(
     return call.result(out)
 
 
+@planned
 def p_norm_grad(
     x: Array,
     out_grad: Array,
@@ -250,6 +252,7 @@ def _common_shape(call: Call) -> Ints:
     return x if x == y else tuple(map(int, broadcast(x, y)))
 
 
+@planned
 def dist(x: Array, y: Array, p: float = 2.0) -> Array:
     """The p-norm of x - y over all elements, with broadcasting, as a 0-d array."""
     call = Call(DIST, {"x": x, "y": y}, p=p)
@@ -258,6 +261,7 @@ def dist(x: Array, y: Array, p: float = 2.0) -> Array:
     return call.result(out)
 
 
+@planned
 def dist_grad(
     x: Array, y: Array, out_grad: Array, p: float = 2.0, *, wrt: Wanted = None
 ) -> tuple[Array, Array]:
@@ -294,12 +298,12 @@ def _sum_slopes(
 ) -> None:
     kind, rate, direction = describe(p)
     if kind == "count":  # Zeros, whatever the kernel reads.
-        args = GradArgs(grad, None, out_grad, None, out_grad, 0, sign, 0, p, rate, direction)
+        args = GradArgs(grad, None, out_grad, None, out_grad, sign, p, rate, direction)
         run(call.queue, GRADIENT[kind], grad.shape, None, args)
         return
     grad = grad.view((1,) * (len(shape) - len(grad.shape)) + grad.shape)
     kept = [axis for axis, size in enumerate(shape) if grad.shape[axis] == size]
     order = kept + [axis for axis in range(len(shape)) if axis not in kept]
     x, y = (call.tensor(name).broadcast(shape).permute(order) for name in ("x", "y"))
-    summed = SummedArgs(x, y, out_grad, grad.permute(order), state, sign, 1, p, rate, direction)
+    summed = SummedArgs(x, y, out_grad, grad.permute(order), state, sign, p, rate, direction)
     run(call.queue, SUMMED[kind], x.shape, tuple(range(len(kept), len(shape))), summed)

@@ -10,7 +10,7 @@ from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opconform.impls import cuda_sim as ops
-from opconform.impls.cuda.backends import Queue
+from opconform.impls.cuda.queue import Queue
 from opconform.impls.cuda.kernel import KERNELS
 
 ORDERS = [0.0, 1.0, 2.0, np.inf, -np.inf, 2.5, -1.5]
@@ -39,12 +39,13 @@ def slope(z, p, axis):
 def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
     most, launch = defaultdict(int), Queue.launch
 
-    def record(self, kernel, dtype, blocks, *parameters):
-        most[kernel.name, dtype.name] = max(most[kernel.name, dtype.name], blocks)
-        launch(self, kernel, dtype, blocks, *parameters)
+    def record(self, kernel, variant, blocks, *parameters):
+        key = kernel.name, variant.dtype.name
+        most[key] = max(most[key], blocks)
+        launch(self, kernel, variant, blocks, *parameters)
 
     monkeypatch.setattr(Queue, "launch", record)
-    x, g = normal(6, 9, dtype=dtype), np.ones((), dtype)
+    x, g = normal(18, 9, dtype=dtype), np.ones((), dtype)
     for p in ORDERS:
         ops.dist(x, x[0], p)
         ops.dist_grad(x, x[0], g, p)
@@ -52,7 +53,7 @@ def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
     ops.huber_loss_grad(x, x, ops.huber_loss(x, x)[0])
     ops.hardtanh_grad(x, ops.hardtanh(x))
     ops.l1_norm(on_device(normal(4, 4, 4, 4, dtype=dtype)[::2, ::2, ::2, ::3]))
-    tree = {"label": np.arange(6), "w": normal(7, 9, dtype=dtype), "num_classes": 8}
+    tree = {"label": np.arange(18) % 6, "w": normal(7, 9, dtype=dtype), "num_classes": 8}
     ops.hsigmoid_loss_grad(x, out_grad=ops.hsigmoid_loss(x, **tree)[0], is_sparse=True, **tree)
     declared = {(name, d) for name, k in KERNELS.items() for d in k.dtypes if d in (dtype, "int64")}
     assert {variant for variant, blocks in most.items() if blocks > 1} == declared
