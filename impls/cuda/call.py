@@ -32,6 +32,11 @@ class Call:
                 self._arrays[name] = array.tensor
             elif name == "out_grad" and type(array) in (int, float) and self._arrays:
                 self._arrays[name] = np.asarray(array, next(iter(self._arrays.values())).dtype)
+            elif np.ma.is_masked(np.ma.asarray(array)):
+                raise ValueError(
+                    f"{name} is or holds a masked array with hidden elements, which the kernels "
+                    "would count. Fill them in, or pass only the visible ones."
+                )
             else:
                 self._arrays[name] = np.asarray(array)
         shapes = {name: array.shape for name, array in self._arrays.items()}
@@ -95,7 +100,7 @@ class Call:
         )
 
     def result(self, tensor: Tensor | None) -> Array:
-        """A tensor from `empty` for `planned` to export, or NumPy's if no input was on the device."""
+        """A tensor for `planned` to export, or a NumPy array if no input was on the device."""
         if tensor is None:
             return None
         return tensor if self._on_device else self.queue.download(tensor)

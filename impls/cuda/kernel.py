@@ -72,6 +72,14 @@ class Variant(NamedTuple):
         """How many neighbouring elements make a packet, which one thread takes together."""
         return PACKET_BYTES // self.dtype.itemsize if self.packed else 1
 
+    @property
+    def launch_bounds(self) -> tuple[int, int]:
+        """A block's threads, and how many blocks must fit on a multiprocessor at once.
+
+        Three blocks allow a thread 80 registers. float64 would spill there, and gets 128.
+        """
+        return MAX_THREADS, 2 if self.dtype == FLOAT64 else 3
+
     def element_type(self, kind: str) -> DType:
         """What a tensor field of some kind points to."""
         fixed = {"single": FLOAT32, "scratch": FLOAT64, "index": INT64}

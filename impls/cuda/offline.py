@@ -12,7 +12,7 @@ from cuda import core  # type: ignore[import-untyped, import-not-found, unused-i
 from numba import cuda
 
 from .backends import gpu
-from .kernel import KERNELS, MAX_THREADS, Kernel, Variant
+from .kernel import KERNELS, Kernel, Variant
 
 OLDEST = (8, 0)
 ARCHITECTURES = ("sm_80", "sm_90")
@@ -24,7 +24,9 @@ def compile_ptx(kernel: Kernel, variant: Variant) -> str:
     device = SimpleNamespace(compute_capability=OLDEST)
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
         function, signature = kernel.build(variant), gpu.signature(kernel, variant)
-        return str(cuda.compile_ptx(function, signature, cc=OLDEST, launch_bounds=MAX_THREADS)[0])
+        return str(
+            cuda.compile_ptx(function, signature, cc=OLDEST, launch_bounds=variant.launch_bounds)[0]
+        )
 
 
 def assemble(ptx: str, architecture: str) -> bytes:

@@ -35,7 +35,8 @@ class Precision:
     """`widen` and `narrow` convert between floats and wide numbers. The rest act on wide ones.
 
     Elements are loaded as `real`, `batch` of each tensor at a time. A float in a state or a summary
-    is a `scalar`. `product` multiplies and narrows, and `exp` takes a float.
+    is a `scalar`. `scale` is a cheaper `multiply`, for where no later step could magnify an
+    underflow. `product` scales and narrows, and `exp` takes a float.
     """
 
     real: Any
@@ -47,6 +48,7 @@ class Precision:
     add: Function
     subtract: Function
     multiply: Function
+    scale: Function
     product: Function
     divide: Function
     root: Function
@@ -81,6 +83,11 @@ def _add(a: Value, b: Value) -> Value:
 
 
 @device
+def _multiply(a: Value, b: Value) -> Value:
+    return a[0] * b[0], a[1] + b[1]
+
+
+@device
 def _root(a: Value) -> Value:
     half = np.float64(np.int32(a[1]) >> 1)
     return sqrt(a[0] if 2 * half == a[1] else 2 * a[0]), half
@@ -104,12 +111,16 @@ EXTENDED = Precision(
     narrow=_narrow,
     add=_add,
     subtract=device(lambda a, b: _add(a, (-b[0], b[1]))),
-    multiply=device(lambda a, b: (a[0] * b[0], a[1] + b[1])),
-    product=device(lambda a, b: _narrow((a[0] * b[0], a[1] + b[1]))),
+    multiply=_multiply,
+    scale=_multiply,
+    product=device(lambda a, b: _narrow(_multiply(a, b))),
     divide=device(lambda a, b: (a[0] / b[0], a[1] - b[1])),
     root=_root,
     exp=_exp,
 )
+
+
+_times = device(lambda a, b: a * b)
 
 
 def _floats(scalar: Any, multiply: Function, exponential: Function) -> Precision:
@@ -123,7 +134,8 @@ def _floats(scalar: Any, multiply: Function, exponential: Function) -> Precision
         add=device(lambda a, b: a + b),
         subtract=device(lambda a, b: a - b),
         multiply=multiply,
-        product=device(lambda a, b: a * b),
+        scale=_times,
+        product=_times,
         divide=device(lambda a, b: a / b),
         root=device(lambda a: sqrt(a)),
         exp=exponential,
@@ -149,7 +161,7 @@ def _single_exp(t: Value) -> Value:
     return _NAN if (t < -_SINGLE_EXPONENT) & (t > _VANISHING_EXPONENT) else result
 
 
-DOUBLE = _floats(np.float64, device(lambda a, b: a * b), _double_exp)
+DOUBLE = _floats(np.float64, _times, _double_exp)
 SINGLE = _floats(np.float32, _single_multiply, _single_exp)
 
 

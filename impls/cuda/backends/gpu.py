@@ -159,7 +159,7 @@ def flatten(
 @cache
 def _loaded(kernel: Kernel, variant: Variant, device: int) -> tuple[Any, Geometry]:
     """Compile for the current device. Without LTO, the PTX that tests read is what gets linked."""
-    jit = cuda.jit(signature(kernel, variant), launch_bounds=MAX_THREADS, lto=False)
+    jit = cuda.jit(signature(kernel, variant), launch_bounds=variant.launch_bounds, lto=False)
     (compiled,) = jit(kernel.build(variant)).overloads.values()
     resident = int(compiled.max_cooperative_grid_blocks(MAX_THREADS))
     return compiled.library.get_cufunc().kernel, Geometry(resident, resident * _WAVES)

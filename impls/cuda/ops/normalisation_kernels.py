@@ -49,12 +49,13 @@ class WeightGradArgs(NamedTuple):
 def _moments(precision: Precision, term: Function, paired: bool) -> Fold:
     """The state is the count, (mean(x), Σd²) and, if `paired`, (mean(h), Σd·h): d = x - mean(x)."""
     widen, add, subtract = precision.widen, precision.add, precision.subtract
-    multiply, scalar, zero = precision.multiply, precision.scalar, precision.zero
+    multiply, scale = precision.multiply, precision.scale
+    scalar, zero = precision.scalar, precision.zero
 
     @device
     def merge_pairs(a: Value, b: Value, share: Value, weighted: Value) -> Value:
         step = subtract(b[0], a[0])
-        return add(a[0], multiply(step, share)), add(add(a[1], b[1]), multiply(weighted, step))
+        return add(a[0], scale(step, share)), add(add(a[1], b[1]), multiply(weighted, step))
 
     merge_second = merge_pairs if paired else device(lambda a, b, share, weighted: ())
 
@@ -64,7 +65,7 @@ def _moments(precision: Precision, term: Function, paired: bool) -> Fold:
         fraction = b[0] / count if count > scalar(0) else scalar(0)
         share, weighted = (
             widen(fraction),
-            multiply(subtract(b[1][0], a[1][0]), widen(a[0] * fraction)),
+            scale(subtract(b[1][0], a[1][0]), widen(a[0] * fraction)),
         )
         first = merge_pairs(a[1], b[1], share, weighted)
         return count, first, merge_second(a[2], b[2], share, weighted)
@@ -97,12 +98,12 @@ def _rms_forward(precision: Precision) -> Steps:
 def _layer_forward(precision: Precision) -> Steps:
     widen, narrow, add = precision.widen, precision.narrow, precision.add
     subtract, multiply, zero = precision.subtract, precision.multiply, precision.zero
-    inverse, one = _inverse_deviation(precision), precision.scalar(1)
+    inverse, one, scale = _inverse_deviation(precision), precision.scalar(1), precision.scale
 
     @device
     def emit(args: NormArgs, summary: Value, values: Value) -> Value:
         normalised = multiply(subtract(widen(values[0]), summary[0]), summary[1])
-        return narrow(add(multiply(normalised, widen(values[1])), widen(values[2])))
+        return narrow(add(scale(normalised, widen(values[1])), widen(values[2])))
 
     term = device(lambda args, row, values: (one, (widen(values[0]), zero), ()))
     return Steps(

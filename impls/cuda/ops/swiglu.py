@@ -30,13 +30,13 @@ class GradArgs(NamedTuple):
 def _sigmoids(precision: Precision) -> Function:
     """sigmoid(z) and sigmoid(-z) as wide numbers, with no cancellation in either tail."""
     widen, narrow, wide_exp = precision.widen, precision.narrow, precision.exp
-    multiply, real, scalar = precision.multiply, precision.real, precision.scalar
+    scale, real, scalar = precision.scale, precision.real, precision.scalar
 
     @device
     def sigmoids(z: Value) -> Value:
         tail = wide_exp(-abs(z))
         larger = widen(scalar(1) / (scalar(1) + narrow(tail)))
-        smaller = multiply(tail, larger)
+        smaller = scale(tail, larger)
         return (smaller, larger) if z < real(0) else (larger, smaller)
 
     return sigmoids

@@ -10,8 +10,8 @@ from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opconform.impls import cuda_sim as ops
-from opconform.impls.cuda.queue import Queue
 from opconform.impls.cuda.kernel import KERNELS
+from opconform.impls.cuda.queue import Queue
 
 ORDERS = [0.0, 1.0, 2.0, np.inf, -np.inf, 2.5, -1.5]
 
