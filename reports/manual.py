@@ -10,9 +10,10 @@ from ..spec import Operator, Output
 from ..spec.clauses import LEVELS
 from ..spec.dtypes import INDEX_DTYPE
 from . import markdown, text
-from .results import FORMAT
 from .schema import encode
 from .terminal import WIDTH
+
+FORMAT = 1
 
 _LEVELS = {
     "core": "Core clauses: every correct kernel",

@@ -20,17 +20,17 @@ _REAL_STYLES = ("default",) * 2 + ("notable",) * 4 + ("repeated",) + ("any",) * 
 
 
 @dataclass(frozen=True)
-class Setting:
+class Context:
     """What is known of a call when an attribute is given a value.
 
     `known` has the attributes chosen so far and, once shapes are drawn, each input's shape and each
-    named dimension. `first` names the first input, and `preferred` the axes of each input that an
-    axis attribute should choose among. With `inexact`, reals need not be exact in float32.
+    named dimension. `first` names the first input, and `preferred` gives the axes of an input that
+    an axis attribute should choose among. With `inexact`, reals need not be exact in float32.
     """
 
     known: Mapping[str, Any] = field(default_factory=dict)
     first: str = ""
-    preferred: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    preferred: Callable[[str], Sequence[int]] | None = None
     inexact: bool = False
 
 
@@ -63,17 +63,17 @@ class Attribute:
     def admits(self, value: Scalar) -> bool:
         return self.default is None if value is None else self._admits(value)
 
-    def draw(self, random: Random, setting: Setting) -> Scalar:
+    def draw(self, random: Random, context: Context) -> Scalar:
         """A valid value at random."""
         if self.default is None and random.randrange(3) == 0:
             return None
-        return self._draw(random, setting)
+        return self._draw(random, context)
 
     def simpler(self, value: Scalar) -> list[Scalar]:
         """Values for the shrinker to try in place of this one, the simplest first."""
         return [self.default]
 
-    def invalid(self, value: Scalar, setting: Setting) -> dict[str, Scalar]:
+    def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
         """Values one step from this valid one that the call may have to refuse, by label."""
         return {}
 
@@ -83,7 +83,7 @@ class Attribute:
     def _admits(self, value: Scalar) -> bool:
         return isinstance(value, numbers.Integral)
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
+    def _draw(self, random: Random, context: Context) -> Scalar:
         raise NotImplementedError
 
 
@@ -121,10 +121,10 @@ class Real(Attribute):
             return False
         return self.low <= float(value) <= self.high and (float(value) > 0 or not self.positive)
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
+    def _draw(self, random: Random, context: Context) -> Scalar:
         """The default, a notable value, another attribute's value, or any from the span."""
-        style = "any" if setting.inexact else random.choice(_REAL_STYLES)
-        earlier = [value for value in setting.known.values() if isinstance(value, float)]
+        style = "any" if context.inexact else random.choice(_REAL_STYLES)
+        earlier = [value for value in context.known.values() if isinstance(value, float)]
         if style == "default":
             return self.default
         if self.span == () or (style == "notable" and self.notable):
@@ -133,7 +133,7 @@ class Real(Attribute):
             value = random.choice(earlier) * random.choice((1, -1))
         else:
             value = self._from_span(random)
-            if not setting.inexact:
+            if not context.inexact:
                 value = FORMATS[random.choice(("float32", "bfloat16"))].round(value)
         return value if self.admits(value) else self.default
 
@@ -176,8 +176,8 @@ class Integer(Attribute):
     def simpler(self, value: Scalar) -> list[Scalar]:
         return [self.default, *([] if value is None else [self.low, value // 2, value - 1])]
 
-    def invalid(self, value: Scalar, setting: Setting) -> dict[str, Scalar]:
-        limit = evaluate(self.at_most, setting.known)
+    def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
+        limit = evaluate(self.at_most, context.known)
         return _neighbours(value) | ({"past": limit + 1} if isinstance(limit, int) else {})
 
     def _domain(self) -> str:
@@ -186,13 +186,13 @@ class Integer(Attribute):
     def _admits(self, value: Scalar) -> bool:
         return isinstance(value, numbers.Integral) and self.low <= int(value) <= self.high
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
+    def _draw(self, random: Random, context: Context) -> Scalar:
         low, high = self.span or (self.low, self.high)
         if self.notable and random.randrange(3):
             value = random.choice((self.default, *self.notable))
         else:
             value = random.randint(low, high)
-        limit = evaluate(self.at_most, setting.known)
+        limit = evaluate(self.at_most, context.known)
         if limit is None or value is None or value <= limit:
             return value
         return random.choice((limit, random.randint(min(low, limit), limit)))
@@ -229,7 +229,7 @@ class Integers(Attribute):
             isinstance(n, numbers.Integral) and self.low <= int(n) <= self.high for n in value
         )
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
+    def _draw(self, random: Random, context: Context) -> Scalar:
         if random.randrange(3) == 0:
             return self.default
         return tuple(random.randint(*(self.span or (self.low, self.high))) for _ in self.default)
@@ -249,16 +249,16 @@ class Size(Attribute):
     def follows_shapes(self) -> bool:
         return True
 
-    def invalid(self, value: Scalar, setting: Setting) -> dict[str, Scalar]:
+    def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
         return _neighbours(value)
 
     def _domain(self) -> str:
         return "an integer"
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
-        if self.of not in setting.known or random.randrange(6) == 5:
+    def _draw(self, random: Random, context: Context) -> Scalar:
+        if self.of not in context.known or random.randrange(6) == 5:
             return self.default
-        return setting.known[self.of] + self.plus
+        return context.known[self.of] + self.plus
 
 
 @dataclass(frozen=True)
@@ -279,20 +279,21 @@ class Axis(Attribute):
     def simpler(self, value: Scalar) -> list[Scalar]:
         return [self.default, 0, 1, 2, -2]
 
-    def invalid(self, value: Scalar, setting: Setting) -> dict[str, Scalar]:
-        rank = self._rank(setting)
+    def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
+        rank = self._rank(context)
         return {"past": rank, "before": -rank - 1, "twice": -2 * rank - 1, "far": rank + 6}
 
     def _domain(self) -> str:
         return "an integer in [-rank, rank)"
 
-    def _rank(self, setting: Setting) -> int:
+    def _rank(self, context: Context) -> int:
         """A 0-d tensor is one element, on axis 0 or -1."""
-        return max(len(setting.known.get(self.of or setting.first) or ()), 1)
+        return max(len(context.known.get(self.of or context.first) or ()), 1)
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
-        rank = self._rank(setting)
-        axis = random.choice(setting.preferred.get(self.of or setting.first) or range(rank))
+    def _draw(self, random: Random, context: Context) -> Scalar:
+        rank = self._rank(context)
+        preferred = context.preferred and context.preferred(self.of or context.first)
+        axis = random.choice(preferred or range(rank))
         return axis - rank * random.randrange(2)
 
 
@@ -310,7 +311,7 @@ class Flag(Attribute):
     def _admits(self, value: Scalar) -> bool:
         return getattr(value, "shape", ()) == () and value in (False, True)
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
+    def _draw(self, random: Random, context: Context) -> Scalar:
         return bool(self.default) != random.choice((False, False, True))
 
 
@@ -335,7 +336,7 @@ class Choice(Attribute):
     def _admits(self, value: Scalar) -> bool:
         return getattr(value, "shape", ()) == () and value in self.options
 
-    def _draw(self, random: Random, setting: Setting) -> Scalar:
+    def _draw(self, random: Random, context: Context) -> Scalar:
         return random.choice(self.options)
 
 

@@ -84,6 +84,8 @@ def _in_tensors(op: "Operator") -> Iterator[str]:
         yield from _unknown(what, [input.indices], op.dimensions)
         yield from _unknown(what, [input.ignored], list(op.defaults))
         if input.values:
+            if input.floating and names_in(input.values.low) + names_in(input.values.high):
+                yield f"{input.name} holds real data, so the limits on its values must be numbers"
             yield from _unknown(
                 what, names_in(input.values.low) + names_in(input.values.high), known
             )

@@ -1,13 +1,13 @@
 """An operator's tensors: their shapes, dtypes and values, and the rules on their dimensions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from random import Random
 from typing import Any
 
 from .attributes import Attribute, Axis, Flag, Integer, Real, Scalar, Size
-from .calling import Quantity, call_by_name, names_in, parameters
+from .calling import Quantity, call_by_name, evaluate, names_in, parameters
 from .dtypes import FORMATS, INDEX_DTYPE
 from .shapes import Pattern, Shape, parse
 
@@ -23,7 +23,7 @@ LIKE_FIRST_INPUT = "like_first_input"
 class Between:
     """The values that an input may hold: from `low` to `high`, both included, and never NaN.
 
-    Either end may be a number, a name, or a function of dimensions, attributes and input shapes.
+    For an integer input, an end may also be a name or a function of dimensions and attributes.
     With `sums_to_one`, each row along the last axis is a distribution, up to rounding.
     Cases hold no other values, however they are shrunk.
     """
@@ -32,6 +32,11 @@ class Between:
     high: Quantity = math.inf
     _: KW_ONLY
     sums_to_one: bool = False
+
+    def limits(self, known: Mapping[str, Any]) -> tuple[float, float]:
+        low, high = evaluate(self.low, known), evaluate(self.high, known)
+        low, high = -math.inf if low is None else low, math.inf if high is None else high
+        return (max(low, 0.0), min(high, 1.0)) if self.sums_to_one else (low, high)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from .attributes import Axis, Integer
 from .calling import call_by_name, evaluate
+from .clauses import InvalidCallError
 from .declaration import Operator
 from .dtypes import FORMATS
 from .shapes import (
@@ -84,7 +85,8 @@ def _infer(op: Operator, *given: Any) -> Inference:
             shape = shapes[attribute.of or op.inputs[0].name]
             check_axis(op, attribute.name, int(attributes[attribute.name]), shape or ())
     concrete = {name: size for name, size in matcher.dimensions.items() if isinstance(size, int)}
-    _check_sizes(op, arguments | concrete)
+    if error := broken_rule(op, arguments | concrete):
+        raise error
     for attribute in op.attributes:
         if isinstance(attribute, Integer) and (value := attributes[attribute.name]) is not None:
             limit = evaluate(attribute.at_most, arguments | concrete)
@@ -127,22 +129,20 @@ def check_axis(op: Operator, name: str, axis: int, shape: Shape, refusal: str = 
         )
 
 
-def _check_sizes(op: Operator, known: Mapping[str, Any]) -> None:
-    """Check the rules on dimensions. One that mentions a symbolic dimension is taken to hold."""
+def broken_rule(op: Operator, known: Mapping[str, Any]) -> InvalidCallError | None:
+    """The error for the first broken rule on a dimension. A rule on what is not known holds."""
     for dimension in op.sizes:
         if (size := known.get(dimension.name)) is None:
             continue
         if dimension.among is not None and size not in dimension.among:
-            raise op.refusals["dimension_range"](
-                dim=dimension.name, size=size, wanted=f"in {dimension.among}"
-            )
+            wanted = f"in {dimension.among}"
+            return op.refusals["dimension_range"](dim=dimension.name, size=size, wanted=wanted)
         for kind, rule in dimension.rules.items():
             holds, wording, refusal = _SIZE_RULES[kind]
             if (value := evaluate(rule, known)) is not None and not holds(size, value):
-                wanted = f"{rule}={value}" if isinstance(rule, str) else value
-                raise op.refusals[refusal](
-                    dim=dimension.name, size=size, wanted=f"{wording}{wanted}"
-                )
+                wanted = wording + (f"{rule}={value}" if isinstance(rule, str) else str(value))
+                return op.refusals[refusal](dim=dimension.name, size=size, wanted=wanted)
+    return None
 
 
 def check_dtypes(op: Operator, dtypes: Mapping[str, str | None]) -> None:

@@ -1,91 +1,80 @@
-"""Values for attributes, across their declared domains."""
+"""Which attributes a case sets, and when. Each attribute gives its own values."""
 
 import math
 from itertools import product
 from random import Random
 
-from ...spec import Flag, Integer, Real
-from ...spec.dtypes import FORMATS
-from ...spec.signature import Scalar
+from ...reference.axes import lengths
+from ...spec import Real
+from ...spec.attributes import Attribute, Context, Scalar
 from ..model.structure import Scope
+from .extents import Extents, Form
 
 Setting = dict[str, Scalar]
+
+_FLAGS_CROSSED = 3
+
+
+def _free(scope: Scope) -> list[Attribute]:
+    return [attribute for attribute in scope.op.attributes if attribute.name in scope.free]
 
 
 def settings(scope: Scope) -> list[Setting]:
     """One setting for each value that may take its own branch, the likeliest first."""
-    columns: list[list[Setting]] = []
-    for attribute in scope.op.attributes:
-        values: tuple[Scalar, ...] = ()
-        if isinstance(attribute, Real) and attribute.span != ():
-            values = attribute.notable
-        elif isinstance(attribute, Integer):
-            values = (attribute.low, attribute.high)
-        if values and attribute.name in scope.free:
-            columns.append([{attribute.name: v} for v in (attribute.default, *values)])
+    columns = [
+        [{attribute.name: value} for value in (attribute.default, *attribute.boundary)]
+        for attribute in _free(scope)
+        if attribute.boundary
+    ]
+    if scope.op.library:  # With many attributes, their defaults would crowd out all else.
+        columns = columns[:1] + [column[1:] for column in columns[1:]]
     depth = max(map(len, columns), default=0)
     return [column[at] for at in range(depth) for column in columns if at < len(column)] or [{}]
 
 
 def flags(scope: Scope) -> list[Setting]:
-    """Every combination of the first three flags."""
-    names = [a.name for a in scope.op.attributes if isinstance(a, Flag) and a.name in scope.free][
-        :3
-    ]
-    return [
-        dict(zip(names, values, strict=True))
-        for values in product((False, True), repeat=len(names))
-    ]
+    """Every combination of the first few flags."""
+    names = [each.name for each in _free(scope) if each.kind == "flag"][:_FLAGS_CROSSED]
+    combinations = product((False, True), repeat=len(names))
+    return [dict(zip(names, values, strict=True)) for values in combinations]
 
 
-def vast(scope: Scope, size: float) -> Setting:
+def of_magnitude(scope: Scope, size: float) -> Setting:
     """Each real attribute with no span of its own, as large as this and signed as its default."""
-    reals = (a for a in scope.op.attributes if isinstance(a, Real) and a.span is None)
-    sized = ((a, math.copysign(size, a.default)) for a in reals if a.name in scope.free)
+    reals = (each for each in _free(scope) if isinstance(each, Real) and each.span is None)
+    sized = ((each, math.copysign(size, each.default or 0.0)) for each in reals)
     return {attribute.name: value for attribute, value in sized if attribute.admits(value)}
 
 
+vast = of_magnitude
+
+
 def draw(scope: Scope, random: Random, pinned: Setting, inexact: bool) -> Setting:
-    """Every attribute but axes and sizes, which follow the shapes.
+    """Every attribute, with the default for those that follow the shapes.
 
     Real ones are exact in float32, unless they are defaults or `inexact` is set.
     """
-    drawn = dict(scope.op.defaults)
-    reals: list[float] = []
-    for attribute in scope.op.attributes:
-        if attribute.name not in scope.free:
-            continue
-        if isinstance(attribute, Flag):
-            drawn[attribute.name] = attribute.default != (random.randrange(3) == 2)
-        elif isinstance(attribute, Integer):
-            drawn[attribute.name] = random.randint(attribute.low, attribute.high)
-        elif isinstance(attribute, Real):
-            drawn[attribute.name] = value = _real(attribute, random, reals, inexact)
-            reals.append(value)
-    return drawn | pinned
+    drawn: Setting = {}
+    for attribute in _free(scope):
+        if not attribute.follows_shapes:
+            drawn[attribute.name] = attribute.draw(random, Context(drawn, inexact=inexact))
+    return scope.op.defaults | drawn | pinned
 
 
-def _real(attribute: Real, random: Random, earlier: list[float], inexact: bool) -> float:
-    style = 9 if inexact else random.randrange(10)
-    if style < 2:
-        return attribute.default
-    if attribute.span == () or (style < 6 and attribute.notable):
-        return random.choice((attribute.default, *attribute.notable))
-    if style == 6 and earlier:
-        value = random.choice(earlier) * random.choice((1, -1))
-    else:
-        value = _from_span(attribute, random)
-        if not inexact:
-            value = FORMATS[random.choice(("float32", "bfloat16"))].round(value)
-    return value if attribute.admits(value) else attribute.default
+def dependent(scope: Scope, shapes: Extents, form: Form, random: Random) -> Setting:
+    """The attributes that go with these shapes: axes, sizes, and those that size rules mention."""
+    op, found = scope.op, dict(shapes.attributes)
+    known = dict.fromkeys(input.name for input in op.inputs) | op.defaults | found
+    known |= {name: lengths(axes) for name, axes in shapes.axes.items()}
+    known |= {name: lengths((extent,))[0] for name, extent in shapes.dimensions.items()}
 
+    def preferred(name: str) -> list[int]:
+        along = random.choice((True, True, False)) if form.along is None else form.along
+        axes = shapes.axes.get(name, ())
+        return [at for at, axis in enumerate(axes) if (axis in shapes.long[:1]) == along]
 
-def _from_span(attribute: Real, random: Random) -> float:
-    low, high = attribute.span or (attribute.low, attribute.high)
-    share = (random.randrange(1000) + 0.37) / 1000
-    if math.isfinite(high - low):
-        return low * float((high / low) ** share) if low > 0 else low + (high - low) * share
-    size: float = 2.0 ** ((2 * share - 1) * random.choice((2, 2, 6, 24)))
-    if math.isfinite(low):
-        return low + size
-    return high - size if math.isfinite(high) else size * random.choice((1, -1))
+    for attribute in _free(scope):
+        if attribute.follows_shapes:
+            context = Context(known | found, op.inputs[0].name, preferred)
+            found[attribute.name] = attribute.draw(random, context)
+    return found

@@ -1,13 +1,20 @@
 """Shapes for a case: small, empty, or long on either side of vector, block and grid sizes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from ...reference.axes import Axes, Extent, Stretch
 from ...spec import Input, Size
-from ...spec.shapes import BROADCAST_AXES, Pattern
+from ...spec.attributes import Context, Scalar
+from ...spec.shapes import ANY_AXES, BROADCAST_AXES, Pattern
 from ..model.structure import Scope
+from .inputs import is_opaque
+from .sizes import allowed, equal_to, fitted, interdependent
+
+__all__ = [
+    "DENSE_LIMIT", "LONG_LENGTHS", "VECTOR_LENGTHS", "Extents", "Form", "allowed", "draw", "stretch"
+]  # fmt: skip
 
 VECTOR_LENGTHS = (7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 37)
 LONG_LENGTHS = (
@@ -19,6 +26,11 @@ DENSE_LIMIT = 40
 # Primes that divide no 2**k or 2**16 - 1, so that an index off by a block reads another value.
 _PERIODS = (7, 11, 13)
 _SMALL_BUDGET = 36
+_RANKS = (1, 1, 2, 2, 2, 3, 3, 4)
+_TILES_IN_SMALL_CASE = (1, 1, 2, 3)
+
+# A dimension that must be stored whole is made this long where a longer one was asked for.
+_WHOLE_LENGTHS = range(33, 70)
 _BLOCKS = (4, 8, 16, 32, 64, 128, 256, 1024, 4096, 1000, 10_000, 1 << 16, 10**6, 1 << 20)
 
 
@@ -29,6 +41,9 @@ class Form:
     `lengths` go to the dimensions from number `slot` on. The others are from `least` to `most`.
     `along` says whether an axis attribute names the first long dimension. Long ones are
     stretched unless `dense`, and `lookups` is how many indices go into a long table.
+
+    `sizes` asks for several dimensions at once, by name, all stored whole. The axes of a run are
+    "...0", "...1" and so on. Every size moves to the nearest one that is allowed.
     """
 
     rank: int | None = None
@@ -40,60 +55,69 @@ class Form:
     broadcast: bool | None = None
     dense: bool = False
     lookups: int = 0
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Extents:
+    """The axes of each input. `attributes` are those on which a rule made some size depend."""
+
     axes: dict[str, Axes]
     dimensions: dict[str, Extent]
     long: tuple[Extent, ...]
+    attributes: Mapping[str, Scalar] = field(default_factory=dict)
 
 
-def draw(scope: Scope, present: Sequence[Input], form: Form, fill: str, random: Random) -> Extents:
+def draw(
+    scope: Scope,
+    present: Sequence[Input],
+    form: Form,
+    fill: str,
+    random: Random,
+    pinned: Mapping[str, Scalar] | None = None,
+) -> Extents:
+    """Axes for the inputs that are present, within the declaration's rules and ACCEPTS."""
     patterns = {input.name: random.choice(input.patterns) for input in present}
     named = [dim for p in patterns.values() for dim in p.before + p.after if isinstance(dim, str)]
-    fixed: dict[str, Extent] = {
+    fixed = {
         attribute.of: attribute.default - attribute.plus
         for attribute in scope.op.attributes
         if isinstance(attribute, Size) and attribute.name not in scope.free
     }
-    runs = [p for p in patterns.values() if p.run]
-    own = max((len(p.before + p.after) for p in runs), default=0)
-    rank = random.choice((1, 1, 2, 2, 2, 3, 3, 4)) if form.rank is None else form.rank
-    run = [f"...{at}" for at in range(max(rank - own, len(form.lengths) - own, 0) if runs else 0)]
+    run = _run(scope, patterns, form, random)
     labels = [label for label in dict.fromkeys(run + named) if label not in fixed]
 
-    sizes = dict.fromkeys(labels, 1)
-    budget = _SMALL_BUDGET * form.least ** len(labels) if form.least > 1 else _SMALL_BUDGET
-    budget = form.most if form.lengths and min(form.lengths) > 0 and not named else budget
-    for label in random.sample(labels, len(labels)):
-        sizes[label] = random.randint(form.least, max(min(form.most, budget), form.least))
-        budget //= sizes[label]
-    if len(labels) > 1 and random.randrange(5) == 4:
-        sizes[labels[0]] = sizes[labels[-1]]  # A square hides a transposition from the shapes.
-    extents: dict[str, Extent] = {**sizes, **fixed}
+    wanted = _small_sizes(labels, form, bool(named), random) | fixed
     first = random.randrange(len(labels) or 1) if form.slot is None else form.slot
-    # Within a row of drawn indices the order matters, so it is stored whole and kept short.
-    ordered = {dim for i in present if callable(i.indices) for dim in patterns[i.name].before[1:]}
-    long = []
-    for at, length in enumerate(form.lengths[: len(labels)]):
-        label = labels[(first + at) % len(labels)]
-        extent: Extent = length
-        if length > DENSE_LIMIT and label in ordered:
-            extent = 33 + length % 37
-        elif length > DENSE_LIMIT and not form.dense:
-            extent = stretch(length, fill, len(form.lengths) > 1, random)
-        extents[label] = extent
-        long.append(extent)
-    if any(isinstance(extent, Stretch) for extent in long):
-        for label in _lookup_counts(present, patterns, extents):
-            extents[label] = form.lookups or 8
+    long = {
+        labels[(first + at) % len(labels)]: n for at, n in enumerate(form.lengths[: len(labels)])
+    }
+    stored_whole = _stored_whole(scope, present, patterns)
+    for label, length in long.items():
+        is_cut = length > DENSE_LIMIT and label in stored_whole
+        wanted[label] = _WHOLE_LENGTHS[length % len(_WHOLE_LENGTHS)] if is_cut else length
+    stretched = [] if form.dense else [label for label in long if label not in stored_whole]
+    if any(long[label] > DENSE_LIMIT for label in stretched):
+        lookups = _lookup_counts(present, patterns, [k for k in stretched if long[k] > DENSE_LIMIT])
+        wanted |= dict.fromkeys(lookups, form.lookups or 8)
+    wanted |= {label: size for label, size in form.sizes.items() if label in labels}
+    leading = next((label for label in (*long, *form.sizes) if label in labels), "")
+    attributes = _size_attributes(scope, random, pinned or {})
+    sizes = fitted(scope, _adjusted(scope, wanted, form, leading, random), attributes, leading)
+
+    extents: dict[str, Extent] = dict(sizes)
+    for label in stretched:
+        if min(long[label], sizes[label]) > DENSE_LIMIT and label not in form.sizes:
+            extent = stretch(sizes[label], fill, len(form.lengths) > 1, random)
+            extents |= dict.fromkeys(equal_to(scope, label), extent)
 
     whole = tuple(extents[label] for label in run)
     broadcasting = [name for name, p in patterns.items() if p.run == BROADCAST_AXES]
     own_runs = dict.fromkeys(broadcasting, whole)
-    if len(broadcasting) > 1 and (
-        random.randrange(2) if form.broadcast is None else form.broadcast
+    if (
+        len(broadcasting) > 1
+        and ANY_AXES not in scope.domain.accepts
+        and (random.randrange(2) if form.broadcast is None else form.broadcast)
     ):
         own_runs = dict(zip(broadcasting, _shared(whole, len(broadcasting), random), strict=True))
     axes = {}
@@ -103,18 +127,104 @@ def draw(scope: Scope, present: Sequence[Input], form: Form, fill: str, random: 
             for part in (pattern.before, pattern.after)
         )
         axes[name] = before + (own_runs.get(name, whole) if pattern.run else ()) + after
-    return Extents(axes, {name: extents[name] for name in named}, tuple(long))
+    dimensions = {name: extents[name] for name in named}
+    return Extents(axes, dimensions, tuple(extents[label] for label in long), attributes)
+
+
+def _run(scope: Scope, patterns: Mapping[str, Pattern], form: Form, random: Random) -> list[str]:
+    """Labels for the axes that "..." stands for. In ACCEPTS, "..." gives how many there may be."""
+    runs = [pattern for pattern in patterns.values() if pattern.run]
+    own = max((len(pattern.before + pattern.after) for pattern in runs), default=0)
+    rank = random.choice(_RANKS) if form.rank is None else form.rank
+    count = sum(label.startswith(ANY_AXES) for label in form.sizes)
+    if not count and (not form.sizes or form.rank is not None):
+        count = max(rank - own, len(form.lengths) - own, 0)
+    accepted = scope.domain.accepts.get(ANY_AXES, "")
+    if not isinstance(accepted, str):
+        count = min(accepted[: max(_RANKS) + count], key=lambda each: abs(each - count))
+    return [f"{ANY_AXES}{at}" for at in range(count if runs else 0)]
+
+
+def _small_sizes(labels: list[str], form: Form, named: bool, random: Random) -> dict[str, int]:
+    sizes = dict.fromkeys(labels, 1)
+    budget = _SMALL_BUDGET * form.least ** len(labels) if form.least > 1 else _SMALL_BUDGET
+    budget = form.most if form.lengths and min(form.lengths) > 0 and not named else budget
+    for label in random.sample(labels, len(labels)):
+        sizes[label] = random.randint(form.least, max(min(form.most, budget), form.least))
+        budget //= sizes[label]
+    if len(labels) > 1 and random.choice((False, False, False, False, True)):
+        sizes[labels[0]] = sizes[labels[-1]]  # A square hides a transposition from the shapes.
+    return sizes
+
+
+def _stored_whole(
+    scope: Scope, present: Sequence[Input], patterns: Mapping[str, Pattern]
+) -> set[str]:
+    """The dimensions along which a repeated tile would break a rule on sizes or on values."""
+    found = interdependent(scope)
+    for input in present:
+        pattern = patterns[input.name]
+        dims = [*pattern.before, *pattern.after]
+        if is_opaque(scope, input):
+            found.update(map(str, dims))
+        elif callable(input.indices):  # Its rows may repeat, but within one the order matters.
+            found.update(map(str, pattern.before[1:]))
+        if input.values and input.values.sums_to_one:
+            found.update(map(str, dims[-1:]))
+    return {member for name in found for member in equal_to(scope, name)}
+
+
+def _size_attributes(
+    scope: Scope, random: Random, pinned: Mapping[str, Scalar]
+) -> dict[str, Scalar]:
+    """The attributes that size rules mention, which must be known before the sizes are."""
+    needed = {name for rules in scope.op.sizes for name in rules.needs}
+    return {
+        each.name: pinned.get(
+            each.name, each.draw(random, Context()) if each.name in scope.free else each.default
+        )
+        for each in scope.op.attributes
+        if each.name in needed
+    }
+
+
+def _adjusted(
+    scope: Scope, wanted: dict[str, int], form: Form, leading: str, random: Random
+) -> dict[str, int]:
+    """The sizes with none past its `longest`, and in a small case one at a few of its tiles.
+
+    Otherwise every small size would move to the same, smallest accepted one.
+    """
+    wanted = dict(wanted)
+    if not any(shape and shape.items() <= form.sizes.items() for shape in scope.shapes):
+        for rules in scope.op.sizes:
+            if rules.longest and wanted.get(rules.name, 0) > rules.longest:
+                wanted[rules.name] = 1 + (wanted[rules.name] - 1) % rules.longest
+    tiled = {
+        name: sizes
+        for name in wanted
+        if name in scope.domain.accepts and name not in form.sizes
+        if (sizes := allowed(scope, name)) and wanted[name] and wanted[name] not in sizes
+        if wanted[name] <= DENSE_LIMIT
+    }
+    if tiled and wanted.get(leading, 0) <= DENSE_LIMIT:
+        name = random.choice(list(tiled))
+        smallest = [size for size in tiled[name][: len(_TILES_IN_SMALL_CASE)] if size] or [0]
+        tiles = min(random.choice(_TILES_IN_SMALL_CASE), len(smallest))
+        size = max(smallest[tiles - 1], wanted[name])
+        wanted |= {member: size for member in equal_to(scope, name) if member in wanted}
+    return wanted
 
 
 def _lookup_counts(
-    present: Sequence[Input], patterns: Mapping[str, Pattern], extents: Mapping[str, Extent]
+    present: Sequence[Input], patterns: Mapping[str, Pattern], long: Sequence[str]
 ) -> set[str]:
     """Dimensions that count the lookups in a long table. More of them cost no memory."""
     beside_long = {
         dim
         for pattern in patterns.values()
         for dim in pattern.before + pattern.after
-        if any(isinstance(extents.get(str(d)), Stretch) for d in pattern.before + pattern.after)
+        if any(other in long for other in pattern.before + pattern.after)
     }
     leading = (patterns[input.name].before[:1] for input in present if input.indices is not None)
     return {dim for dims in leading for dim in dims if isinstance(dim, str)} - beside_long

@@ -2,18 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, combinations, zip_longest
+from itertools import chain, combinations, islice, zip_longest
 
 import numpy as np
 
 from ...reference.axes import Stretch
-from ...spec import Axis, Integer, InvalidCallError, Operator, Refusal, Size
-from ..model.case import OUT_GRAD, Array, Case, cast
-from ..model.structure import Scope, refusal_of, slots
+from ...spec import InvalidCallError, Operator, Refusal, Size
+from ...spec.attributes import Context
+from ...spec.dtypes import INTEGERS
+from ...spec.validation import infer
+from ..model.case import Array, Case, cast, dtype_name
+from ..model.structure import Scope, in_domain, refusal_of, slot_names, slots
+from .sizes import nearest
 
 Mutant = tuple[str, Case]
+Sizes = tuple[int, ...]
+Stepper = Callable[[Sizes, int, int], Sizes]
 
 _COMMON_RANK = 4  # Kernels often check this many axes, and have another path or none for the rest.
 
@@ -26,7 +32,9 @@ def judged_refusal(op: Operator, case: Case) -> InvalidCallError | None:
     return error if any(case.shapes.values()) or error.refusal.name == "out_grad_shape" else None
 
 
-def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[tuple[Case, Case]]:
+def refused_mutants(
+    scope: Scope, bases: list[Case], number: int, thorough: bool
+) -> list[tuple[Case, Case]]:
     """Refused mutants, each with its base, so ordered that every refusal and step comes early.
 
     There are about `number`; if `thorough`, also enough for each step that earns a core refusal.
@@ -38,7 +46,9 @@ def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[
         deep = max(map(len, base.shapes.values())) > _COMMON_RANK
         for step, case in _mutants(scope, base):
             label = step + " deep" * deep
-            if label not in taken and (error := judged_refusal(scope.op, case)):
+            if label in taken or not in_domain(scope, case):
+                continue
+            if error := judged_refusal(scope.op, case):
                 taken.add(label)
                 seen[error.refusal, label] += 1
                 queues.setdefault(error.refusal, []).append(
@@ -58,27 +68,36 @@ def dealt(scope: Scope, bases: list[Case], number: int, thorough: bool) -> list[
     ]
 
 
+dealt = refused_mutants
+
+
 def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
-    """Each mutant of a valid case, with a label for the kind of step."""
+    """Each mutant of a valid case, with a label for the kind of step.
+
+    A size steps to the next one that the plug-in accepts, or else the kernel would refuse the call
+    for that reason alone.
+    """
     forward = case.forward_only()
     yield from of_attributes(scope, forward)
     yield from of_indices(scope, forward)
     if any(array.stretched for array in case.tensors.values()):
         return
     for name, array in case.tensors.items():
-        base = case if name == OUT_GRAD else forward
-        for label, shape in _near_shapes(array.shape):
+        base = forward if name in forward.tensors else case
+        for label, shape in _near_shapes(array.shape, _stepper(scope, case, name)):
             yield f"{name} {label}", base.with_tensors(**{name: _resized(array, shape)})
     for shape in dict.fromkeys(array.shape for array in forward.tensors.values()):
         alike = {name: a for name, a in forward.tensors.items() if a.shape == shape}
         for group in combinations(alike, 2) if len(forward.tensors) > 2 else ():
-            for label, near in _near_shapes(shape):
+            for label, near in _near_shapes(shape, _stepper(scope, case, group[0])):
                 changed = {name: _resized(alike[name], near) for name in group}
                 yield f"{' and '.join(group)} {label}", forward.with_tensors(**changed)
     for (label, _), members in slots(scope.op, forward).items():
         for step in (-1, 1):
             changed = {
-                name: _resized(array := case.tensors[name], _with(array.shape, at, step))
+                name: _resized(
+                    array := case.tensors[name], _stepper(scope, case, name)(array.shape, at, step)
+                )
                 for name, at in members
             }
             yield f"{label} {step:+}", forward.with_tensors(**changed)
@@ -89,8 +108,8 @@ def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
         if input.optional:
             yield f"{input.name} absent", forward.with_tensors(**{input.name: None})
         other = "float32" if case.dtype == "float64" else "float64"
-        for dtype in (other,) if input.indices is None else ("int32", case.dtype):
-            if input.indices is not None or len(scope.op.floating) > 1:
+        for dtype in (other,) if input.floating else ("int32", case.dtype):
+            if not input.floating or len(scope.op.floating) > 1:
                 retyped = Array.dense(cast(values, dtype))
                 yield f"{input.name} {dtype}", forward.with_tensors(**{input.name: retyped})
     for dtype in ("int32", "int64"):
@@ -103,15 +122,13 @@ def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
 
 
 def of_attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
-    for attribute in scope.op.attributes:
+    op = scope.op
+    if refusal_of(op, case):
+        return
+    known = {**case.shapes, **case.attributes, **infer(op, case.shapes, case.attributes).dimensions}
+    for attribute in op.attributes:
         name = attribute.name
-        steps: dict[str, int] = {}
-        if isinstance(attribute, Axis):
-            rank = max(len(case.shapes.get(attribute.of or scope.op.inputs[0].name, ())), 1)
-            steps = {"past": rank, "before": -rank - 1, "twice": -2 * rank - 1, "far": rank + 6}
-        elif isinstance(attribute, Size | Integer):
-            now = int(case.attributes[name])
-            steps = {"+1": now + 1, "-1": now - 1, "one": 1, "zero": 0}
+        steps = attribute.invalid(case.attributes[name], Context(known, op.inputs[0].name))
         for label, value in steps.items() if name in scope.free else ():
             mutant = case.with_attributes(**{name: value})
             if isinstance(attribute, Size):
@@ -120,7 +137,7 @@ def of_attributes(scope: Scope, case: Case) -> Iterator[Mutant]:
                     **{
                         key: replace(array, values=np.minimum(array.values, max(value - 1, 0)))
                         for key, array in case.inputs.items()
-                        if key not in scope.op.floating
+                        if key in _index_inputs(scope.op)
                     }
                 )
             yield f"{name} {label}", mutant
@@ -130,8 +147,9 @@ def of_indices(scope: Scope, case: Case) -> Iterator[Mutant]:
     sizes = {size for shape in case.shapes.values() for size in shape if isinstance(size, int)}
     sizes |= {value for value in case.attributes.values() if type(value) is int}
     for name, array in case.inputs.items():
-        if name in scope.op.floating or not array.values.size:
+        if name not in _index_inputs(scope.op) or not array.values.size:
             continue
+        largest = INTEGERS[dtype_name(array.values.dtype)][1]
         lead = array.axes[0] if array.axes else 1
         first = lead.period * array.values[0].size if isinstance(lead, Stretch) else 0
         last = array.values.size - 1
@@ -142,23 +160,38 @@ def of_indices(scope: Scope, case: Case) -> Iterator[Mutant]:
                 ("negative", -1),
                 ("wrapping", (1 << 32) + max(int(array.values.flat[at]), 0)),
             ]
-            for label, value in wrong:
+            for label, value in (each for each in wrong if each[1] <= largest):
                 values = array.values.copy()
                 values.flat[at] = value
                 changed = case.with_tensors(**{name: replace(array, values=values)})
                 yield f"{name} {label} {place}{' long' * array.stretched}", changed
 
 
-def _with(shape: tuple[int, ...], at: int, step: int) -> tuple[int, ...]:
-    return (*shape[:at], max(shape[at] + step, 0), *shape[at + 1 :])
+def _index_inputs(op: Operator) -> list[str]:
+    return [input.name for input in op.inputs if input.indices is not None]
 
 
-def _near_shapes(shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
+def _stepper(scope: Scope, case: Case, name: str) -> Stepper:
+    """What changes the size of one axis of a tensor by at least a step, to an accepted size."""
+    rank = len(case.tensors[name].shape)
+    labels = slot_names(scope.op, name, rank) if name in case.inputs else [""] * rank
+
+    def stepped(shape: Sizes, at: int, step: int) -> Sizes:
+        size = max(shape[at] + step, 0)
+        if labels[at] in scope.domain.accepts:
+            near = islice(nearest(scope, labels[at], size, {}), 3)
+            size = next((other for other in near if (other - shape[at]) * step > 0), size)
+        return (*shape[:at], size, *shape[at + 1 :])
+
+    return stepped
+
+
+def _near_shapes(shape: Sizes, stepped: Stepper) -> Iterator[tuple[str, Sizes]]:
     for at, size in enumerate(shape):
         end = "last" if at == len(shape) - 1 else "first" if at == 0 else "inner"
         steps = {"longer": 1, "shorter": -1, "one": 1 - size, "empty": -size, "double": size}
         for label, step in steps.items():
-            yield f"{end} {label}", _with(shape, at, step)
+            yield f"{end} {label}", stepped(shape, at, step)
     yield "transposed", shape[::-1]
     yield "flat", (math.prod(shape),)
     yield "column", (*shape, 1)
@@ -169,8 +202,8 @@ def _near_shapes(shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]
     yield "no first axis", shape[1:]
     yield "scalar", ()
     if len(shape) > 1:
-        yield "empty and longer", _with(_with(shape, 0, -shape[0]), len(shape) - 1, 1)
-        yield "empty batch, longer", (0, *_with(shape, len(shape) - 1, 1))
+        yield "empty and longer", stepped(stepped(shape, 0, -shape[0]), len(shape) - 1, 1)
+        yield "empty batch, longer", (0, *stepped(shape, len(shape) - 1, 1))
 
 
 def _resized(array: Array, shape: tuple[int, ...]) -> Array:

@@ -1,5 +1,6 @@
 """Memory layouts other than the contiguous one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
@@ -12,8 +13,13 @@ WRITABLE_KINDS = tuple(kind for kind in KINDS if kind not in ("repeated", "reado
 TARGETS = ("all", "one", OUT_GRAD)
 
 
-def laid_out(case: Case, kinds: tuple[str, ...], target: str, random: Random) -> Case | None:
-    """The case with these kinds of layout on every tensor, on one input, or on out_grad."""
+def laid_out(
+    case: Case, kinds: tuple[str, ...], target: str, random: Random, kept: Sequence[str] = ()
+) -> Case | None:
+    """The case with these kinds of layout on every tensor, on one input, or on out_grad.
+
+    The inputs named in `kept` get no layout that changes their values or forbids writing to them.
+    """
     names = list(case.tensors)
     if target == OUT_GRAD and OUT_GRAD in names and case.tensors[OUT_GRAD].size > 1:
         names = [OUT_GRAD]
@@ -23,7 +29,8 @@ def laid_out(case: Case, kinds: tuple[str, ...], target: str, random: Random) ->
     for name in names:
         array = case.tensors[name]
         for kind in kinds:
-            array = _apply(array, kind, random)
+            if name not in kept or kind in WRITABLE_KINDS:
+                array = _apply(array, kind, random)
         changed[name] = array
     return consistent(case.with_tensors(**changed))
 
@@ -68,7 +75,7 @@ def consistent(case: Case) -> Case | None:
     """The case with the values that its layouts force: repeated, or those of a shared buffer."""
     for name, array in case.tensors.items():
         layout, values = array.layout, array.values
-        if layout is None or not values.size:
+        if layout is None or not values.size or not (layout.shares or 0 in layout.steps):
             continue
         for at in (at for at, step in enumerate(layout.steps) if step == 0):
             values = np.broadcast_to(values.take([-1], at), values.shape).copy()
@@ -77,9 +84,13 @@ def consistent(case: Case) -> Case | None:
             strides, offset, length = layout.place(array.shape)
             if not host or host.layout or host.stretched or array.stretched or length > host.size:
                 return None
+            if host.values.dtype != values.dtype:
+                return None
             index = np.indices(array.shape).reshape(len(strides), values.size)
             values = host.values.ravel()[offset + np.array(strides, int) @ index].reshape(
                 values.shape
             )
-        case = case.with_tensors(**{name: replace(array, values=values)})
+        case = replace(
+            case.with_tensors(**{name: replace(array, values=values)}), random_data=False
+        )
     return case

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Extent, Stretch, stored
-from ...spec import InvalidCallError, Operator, SpecError
-from ...spec.shapes import ANY_AXES, Shape
+from ...spec import Between, InvalidCallError, Operator, SpecError
+from ...spec.dtypes import STORAGE
+from ...spec.shapes import ANY_AXES, BROADCAST_AXES, Shape, differ
 from ...spec.validation import check_dtypes, check_indices, check_out_grad, infer
-from .case import OUT_GRAD, Array, Case, dtype_name
-from .domain import Domain
+from .case import OUT_GRAD, Array, Case, Layout, dtype_name
+from .domain import Domain, Layouts
 
 Slot = tuple[str, Extent]
 Member = tuple[str, int]
@@ -30,27 +33,33 @@ class Scope:
 
     @classmethod
     def whole(cls, op: Operator) -> "Scope":
-        return cls(op, frozenset([*op.defaults, *(input.name for input in op.inputs)]))
+        later = [name for name in op.cotangents.values() if name != OUT_GRAD]
+        return cls(op, frozenset([*op.defaults, *(input.name for input in op.inputs), *later]))
 
 
 def refusal_of(op: Operator, case: Case) -> InvalidCallError | None:
     """The error that the spec raises for a case, if it does."""
     try:
         shapes = case.shapes
-        out = infer(op, shapes, case.attributes).outputs[0]
+        inference = infer(op, shapes, case.attributes)
         if case.symbols:
             return None
         check_dtypes(
             op, {name: dtype_name(array.values.dtype) for name, array in case.tensors.items()}
         )
+        present = [input for input in op.inputs if input.name in case.tensors]
         indices = {
-            name: array.values.ravel().tolist()
-            for name, array in case.inputs.items()
-            if name not in op.floating
+            input.name: case.tensors[input.name].values.ravel().tolist()
+            for input in present
+            if input.indices is not None or (op.validate_indices and not input.floating)
         }
         check_indices(op, shapes, case.attributes, indices)
-        if OUT_GRAD in case.tensors:
-            check_out_grad(op, case.tensors[OUT_GRAD].shape, out or ())
+        for name, position in cotangent_positions(op, case).items():
+            check_out_grad(op, case.tensors[name].shape, inference.outputs[position] or ())
+        for input in present:
+            if input.values:
+                known = {**shapes, **case.attributes, **inference.dimensions}
+                _check_values(op, input.name, input.values, case.tensors[input.name], known)
     except InvalidCallError as error:
         return error
     except Exception as error:
@@ -59,6 +68,58 @@ def refusal_of(op: Operator, case: Case) -> InvalidCallError | None:
             f"{type(error).__name__}: {error}"
         ) from error
     return None
+
+
+def _check_values(
+    op: Operator, name: str, domain: Between, array: Array, known: Mapping[str, Any]
+) -> None:
+    low, high = domain.limits(known)
+    wanted = f"values from {low:g} to {high:g}" + ", in rows that sum to 1" * domain.sums_to_one
+    format = STORAGE.get(dtype_name(array.values.dtype))
+    values = array.values.astype(np.float64)
+    if format:
+        low, high = format.round(low), format.round(high)
+    holds = bool(((low <= values) & (values <= high)).all())
+    if holds and domain.sums_to_one and format and values.size:
+        length = array.shape[-1] if array.axes else 1
+        slack = 2 * format.roundoff + length * (format.spacing(0.0) + 2.0**-52)
+        holds = bool((np.abs(values.sum(-1) - 1) <= slack).all())
+    if not holds:
+        raise op.refusals["value_domain"](name=name, domain=wanted)
+
+
+def cotangent_positions(op: Operator, case: Case) -> dict[str, int]:
+    """For each cotangent that a case has, which output it belongs to."""
+    names = [OUT_GRAD, *(op.cotangents.get(output.name, "") for output in op.outputs[1:])]
+    return {name: position for position, name in enumerate(names) if name in case.tensors}
+
+
+def in_domain(scope: Scope, case: Case) -> bool:
+    """Whether a case has only such sizes and layouts as the plug-in accepts."""
+    accepts, sizes = scope.domain.accepts, {}
+    for name, shape in case.shapes.items():
+        labels = slot_names(scope.op, name, len(shape))
+        run = sum(label.startswith((ANY_AXES, BROADCAST_AXES)) for label in labels)
+        has_run = any(p.run for i in scope.op.inputs if i.name == name for p in i.patterns)
+        for label, size in [*zip(labels, shape, strict=True), *[(ANY_AXES, run)] * has_run]:
+            sizes[label] = size
+            accepted = accepts.get(label, "")
+            if not (isinstance(accepted, str) or isinstance(size, str) or size in accepted):
+                return False
+    equal = [(a, b) for a, b in accepts.items() if isinstance(b, str) and {a, b} <= set(sizes)]
+    return not any(differ(sizes[a], sizes[b]) for a, b in equal) and all(
+        _has_layout(array, scope.domain.layouts) for array in case.tensors.values()
+    )
+
+
+def _has_layout(array: Array, accepted: Layouts) -> bool:
+    if array.layout is None or accepted == "any":
+        return True
+    strides = array.layout.place(array.shape)[0]
+    plain = Layout.plain(len(strides)).place(array.shape)[0]
+    axes = list(zip(array.shape, strides, plain, strict=True))
+    checked = axes if accepted == "contiguous" else axes[-1:]
+    return all(size <= 1 or stride == wanted for size, stride, wanted in checked)
 
 
 def slot_names(op: Operator, name: str, rank: int) -> list[str]:
@@ -81,38 +142,50 @@ def slots(op: Operator, case: Case) -> dict[Slot, list[Member]]:
     return found
 
 
-def traced_output(op: Operator, case: Case, traced: Mapping[str, list[Member]]) -> Shape:
-    """The first output's shape, with a symbol wherever one of some input dimensions ends up."""
+def traced_output(
+    op: Operator, case: Case, traced: Mapping[str, list[Member]], position: int = 0
+) -> Shape:
+    """An output's shape, with a symbol wherever one of some input dimensions ends up unchanged."""
+    concrete = infer(op, case.shapes, case.attributes).outputs[position] or ()
     shapes = {name: list(shape) for name, shape in case.shapes.items()}
     for symbol, members in traced.items():
         for name, at in members:
             shapes[name][at] = symbol
     try:
         symbolic = {name: tuple(shape) for name, shape in shapes.items()}
-        return infer(op, symbolic, case.attributes).outputs[0] or ()
+        found = infer(op, symbolic, case.attributes).outputs[position] or ()
+        return tuple(a if a in traced else b for a, b in zip(found, concrete, strict=True))
     except (TypeError, ValueError):
         # A shape rule that does arithmetic on dimensions has no symbolic form.
-        return infer(op, case.shapes, case.attributes).outputs[0] or ()
+        return concrete
 
 
-def output_axes(op: Operator, case: Case) -> Axes:
-    """The axes of the first output, and so of out_grad."""
+def output_axes(op: Operator, case: Case, position: int = 0) -> Axes:
+    """The axes of an output, and so of its cotangent."""
     if not any(array.stretched for array in case.tensors.values()):
-        return traced_output(op, case, {})  # type: ignore[return-value]
+        return infer(op, case.shapes, case.attributes).outputs[position] or ()  # type: ignore[return-value]
     long = {slot: members for slot, members in slots(op, case).items() if type(slot[1]) is Stretch}
     extents = {f"<{label}>": extent for label, extent in long}
     traced = {f"<{label}>": members for (label, _), members in long.items()}
-    shape = traced_output(op, case, traced)
+    shape = traced_output(op, case, traced, position)
     return tuple(extents[dim] if isinstance(dim, str) else dim for dim in shape)
 
 
 def refitted(scope: Scope, case: Case) -> Case:
-    """The case with out_grad in the shape that its inputs now ask for."""
-    try:
-        axes = output_axes(scope.op, case) if OUT_GRAD in case.tensors else None
-    except InvalidCallError:
-        return case
-    if axes is None or axes == (old := case.tensors[OUT_GRAD]).axes:
-        return case
-    values = old.values if old.values.size else np.ones(1, old.values.dtype)
-    return case.with_tensors(out_grad=Array(np.resize(values, stored(axes)), axes))
+    """The case with each cotangent in the shape that its inputs now ask for."""
+    for name, position in cotangent_positions(scope.op, case).items():
+        try:
+            axes = output_axes(scope.op, case, position)
+        except InvalidCallError:
+            break
+        if axes != (old := case.tensors[name]).axes:
+            values = old.values if old.values.size else np.ones(1, old.values.dtype)
+            case = case.with_tensors(**{name: Array(_cropped(values, stored(axes)), axes)})
+    return case
+
+
+def _cropped(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """The leading corner of an array, or its elements over again if that is too small."""
+    if values.ndim == len(shape) and all(map(int.__le__, shape, values.shape)):
+        return np.array(values[tuple(map(slice, shape))])
+    return np.resize(values, shape)
