@@ -1,31 +1,64 @@
-"""The formulas, over tensors that derive their own rounding-error bounds and gradients."""
+"""The formulas, as graphs from which rounding-error bounds and gradients are derived."""
 
+from . import primitives  # noqa: F401  Fills the table that everything else looks steps up in.
+from .arranging import (
+    arange,
+    argmax,
+    argsort,
+    broadcast_to,
+    concatenate,
+    contract,
+    cumsum,
+    fold,
+    full,
+    gather,
+    literal,
+    pad,
+    per_row,
+    scatter_add,
+    take,
+    tied,
+    windows,
+)
 from .definition import formula
+from .derivatives import pull_back
 from .functions import (
+    cast,
     cite,
     clip,
     constant,
+    cos,
     difference,
     erf,
     exp,
+    expm1,
+    floor,
     log,
     log1p,
     maximum,
     minimum,
-    per_row,
+    promote,
+    quotient,
+    rint,
+    round_to,
+    rsqrt,
     sigmoid,
     sign,
+    sin,
     softplus,
     sqrt,
-    take,
     tanh,
+    tolerating,
+    unjudged,
     unspecified,
 )
-from .reverse import pull_back
 from .tensor import Tensor, dot, where
 
 __all__ = [
-    "Tensor", "cite", "clip", "constant", "difference", "dot", "erf", "exp", "formula", "log",
-    "log1p", "maximum", "minimum", "per_row", "pull_back", "sigmoid", "sign", "softplus", "sqrt",
-    "take", "tanh", "unspecified", "where",
+    "Tensor", "arange", "argmax", "argsort", "broadcast_to", "cast", "cite", "clip", "concatenate",
+    "constant", "contract", "cos", "cumsum", "difference", "dot", "erf", "exp", "expm1", "floor",
+    "fold", "formula", "full", "gather", "literal", "log", "log1p", "maximum", "minimum", "pad",
+    "per_row", "promote", "pull_back", "quotient", "rint", "round_to", "rsqrt", "scatter_add",
+    "sigmoid", "sign", "sin", "softplus", "sqrt", "take", "tanh", "tied", "tolerating", "unjudged",
+    "unspecified", "where", "windows",
 ]  # fmt: skip

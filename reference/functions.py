@@ -1,72 +1,77 @@
-"""The functions that formulas are made of, each with its bound and its derivative."""
+"""The elementwise functions that formulas are made of, and those that say how a value is judged."""
 
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
-
-from . import axes as geometry
-from . import bounded, grid
-from .arithmetic import CURRENT
-from .axes import NotPlanted, Stretch
-from .bounded import Number
-from .grid import Grid
-from .tensor import Operand, Tensor, absent, step, summed_to, tensor, where
-
-
-class Unspecified(Exception):
-    """The formula gives this call no meaning."""
+from ..spec.dtypes import FORMATS, INTEGERS, STORAGE, Format
+from . import marks
+from .graph import BOOLEAN, BUILDER, INTEGER
+from .tensor import Operand, Tensor, apply, leaf, spread, tensor
 
 
 def sqrt(x: Operand) -> Tensor:
-    return step(bounded.sqrt, (x,), ("sqrt",), lambda g, out: g / (2 * out))
+    return apply("sqrt", x)
+
+
+def rsqrt(x: Operand) -> Tensor:
+    return apply("rsqrt", x)
 
 
 def exp(x: Operand) -> Tensor:
-    return step(bounded.exp, (x,), ("exp", "argument"), lambda g, out: g * out)
+    return apply("exp", x)
+
+
+def expm1(x: Operand) -> Tensor:
+    return apply("expm1", x)
 
 
 def log(x: Operand) -> Tensor:
-    return step(bounded.log, (x,), ("log",), lambda g, _: g / x)
+    return apply("log", x)
 
 
 def log1p(x: Operand) -> Tensor:
-    return step(partial(bounded.log, shift=1.0), (x,), ("log",), lambda g, _: g / (1 + x))
+    return apply("log1p", x)
+
+
+def sin(x: Operand) -> Tensor:
+    return apply("sin", x)
+
+
+def cos(x: Operand) -> Tensor:
+    return apply("cos", x)
 
 
 def tanh(x: Operand) -> Tensor:
-    return step(bounded.tanh, (x,), ("tanh",), lambda g, out: g * (1 - out * out))
+    return apply("tanh", x)
 
 
 def erf(x: Operand) -> Tensor:
-    steepest = 2 / math.sqrt(math.pi)
-    return step(bounded.erf, (x,), ("erf",), lambda g, _: g * steepest * exp(-(x * x)))
+    return apply("erf", x)
 
 
 def sigmoid(z: Operand) -> Tensor:
     """1 / (1 + exp(-z)), to an absolute accuracy."""
-    return step(bounded.sigmoid, (z,), ("softplus",), lambda g, out: g * out * (1 - out))
+    return apply("sigmoid", z)
 
 
 def softplus(z: Operand) -> Tensor:
     """log(1 + exp z), to an absolute accuracy. Where exp z overflows, the range is not ordinary."""
-    arithmetic = CURRENT.get()
-    limit = math.log(arithmetic.format.largest)
-    arithmetic.ordinary &= not any(limit < v + e < math.inf for v, e in tensor(z).grid.data)
-    return step(bounded.softplus, (z,), ("softplus",), lambda g, _: g * sigmoid(z))
+    return apply("softplus", z)
 
 
 def sign(x: Operand) -> Tensor:
-    return step(bounded.sign, (x,), (), new=False)
+    return apply("sign", x)
+
+
+def floor(x: Operand) -> Tensor:
+    return apply("floor", x)
+
+
+def rint(x: Operand) -> Tensor:
+    """The nearest whole number, ties to even."""
+    return apply("rint", x)
 
 
 def maximum(a: Operand, b: Operand) -> Tensor:
     """The larger of each pair, or NaN if either is. A tie shares the gradient."""
-    x, y = tensor(a), tensor(b)
-
-    def share(own: Tensor, other: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-        return lambda g, _: where(own > other, g, where(own < other, absent(), 0.5 * g))
-
-    return step(bounded.largest, (x, y), (), share(x, y), share(y, x), new=False)
+    return apply("maximum", a, b)
 
 
 def minimum(a: Operand, b: Operand) -> Tensor:
@@ -75,97 +80,83 @@ def minimum(a: Operand, b: Operand) -> Tensor:
 
 def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
     """min(max(x, low), high). At either bound, x gets no gradient."""
-    return step(
-        lambda value, a, b: bounded.smallest(bounded.largest(value, a), b),
-        (x, low, high),
-        (),
-        lambda g, _: where((x > low) & (x < high), g, absent()),
-        lambda g, _: where((x <= low) & (tensor(low) < high), g, absent()),
-        lambda g, _: where((x >= high) | (tensor(low) >= high), g, absent()),
-        new=False,
-    )
+    return apply("clip", x, low, high)
 
 
 def difference(a: Tensor, b: Tensor) -> Tensor:
     """a - b as one IEEE subtraction that every kernel makes: exact if the dtype holds it exactly.
 
-    So its ties are real ties, inf - inf is NaN, and a case is judged only if it is normal or zero.
+    So its ties are real ties, inf - inf is NaN, and it is judged only if it is normal or zero.
     """
-    arithmetic = CURRENT.get()
-    rounded = arithmetic.format.round
+    return apply("difference", a, b)
 
-    def subtract(x: Number, y: Number, rate: float) -> Number:
-        result = bounded.add(x, bounded.negate(y), rate)
-        if x[1] or y[1]:
-            return result
-        if result is bounded.UNKNOWN:
-            return bounded.NAN
-        value = result[0]
-        exact = x[0] - value == y[0] and value + y[0] == x[0] and rounded(float(value)) == value
-        return (value, 0.0) if exact else result
 
-    result = step(subtract, (a, b), ("add",), lambda g, _: g, lambda g, _: -g)
-    if not arithmetic.ordinary:
-        arithmetic.representable &= all(map(arithmetic.holds, result.grid.data))
+def quotient(a: Operand, b: Operand) -> Tensor:
+    """a / b as one division, which is exact if b is a power of two. So its ties are real ties."""
+    return apply("quotient", a, b)
+
+
+def cast(x: Operand, dtype: str, saturate: bool = False) -> Tensor:
+    """x rounded to a dtype, ties to even. Out of range it is unjudged, or else it saturates."""
+    if dtype == "bool":
+        return tensor(x) != 0
+    if dtype not in STORAGE and dtype not in INTEGERS:
+        raise ValueError(f"no dtype is called {dtype!r}; use one of {[*STORAGE, *INTEGERS]}")
+    own = INTEGER if dtype in INTEGERS else dtype if dtype in FORMATS else None
+    result = apply("cast", x, dtype=own, to=dtype, saturate=saturate)
+    result.node.live &= own != INTEGER
     return result
+
+
+def round_to(x: Operand, dtype: str) -> Tensor:
+    """x, which a kernel may store in this floating-point dtype. In float16 it may overflow."""
+    x, format = tensor(x), _format(dtype)
+    own = FORMATS.get(x.node.dtype or "", BUILDER.get().format)
+    rounds = x.node.dtype == INTEGER or format.bits < own.bits
+    if not rounds and dtype != "float16":
+        return x
+    return apply("round_to", x, dtype=dtype, rounds=rounds)
+
+
+def promote(x: Operand, dtype: str) -> Tensor:
+    """x, such that steps on it alone must keep at least the precision of this dtype."""
+    node = tensor(x).node
+    own = FORMATS.get(node.dtype or "", BUILDER.get().format)
+    wider = max(_format(dtype), own, key=lambda format: format.bits).name
+    if not node.operands and node.fixed:
+        return leaf(node.primitive.name, wider, **node.params)
+    rounds = node.dtype not in (*FORMATS, None, BOOLEAN)
+    return apply("round_to" if rounds else "retype", Tensor(node), dtype=wider, rounds=rounds)
+
+
+def _format(dtype: str) -> Format:
+    if dtype not in FORMATS:
+        raise ValueError(f"{dtype!r} is not one of {', '.join(FORMATS)}")
+    return FORMATS[dtype]
 
 
 def constant(x: Tensor, gradient_to: Tensor | None = None) -> Tensor:
     """x's values with no gradient, or with the gradient passed unchanged to another tensor."""
-    if gradient_to is None:
-        return Tensor(x.grid)
-    return Tensor(x.grid, [(gradient_to, lambda g: summed_to(g, gradient_to))])
+    return apply("detach", x, 0.0 if gradient_to is None else gradient_to)
 
 
 def cite(clause: str, x: Tensor, where: Operand = 1) -> Tensor:
     """x, with the elements where a condition may hold, and all they go into, under a clause."""
-    flags = tensor(where).grid.spread(x.grid.axes).data
-    values = x.grid.marked(CURRENT.get().bit(clause), (v or e for v, e in flags))
-    return Tensor(values, [(x, lambda g: g)])
+    return apply("mark", x, where, bit=BUILDER.get().bit(clause))
 
 
-def unspecified(condition: Tensor) -> None:
+def unjudged(x: Tensor, where: Operand) -> Tensor:
+    """x, with the elements where a condition may hold, and all they go into, left open."""
+    return apply("mark", x, where, bit=marks.UNJUDGED)
+
+
+def unspecified(condition: Operand) -> None:
     """Leave the whole call unjudged if the condition may hold anywhere."""
-    if any(value or error for value, error in condition.grid.data):
-        raise Unspecified
+    BUILDER.get().open_if.append(tensor(condition).node)
 
 
-def take(table: Tensor, indices: Tensor) -> Tensor:
-    """The rows of a table at each index. A negative index gives zeros."""
-    first, *rest = table.grid.axes
-    rows = [int(value) for value, _ in indices.grid.data]
-    if max(rows, default=-1) >= table.shape[0]:
-        raise IndexError(f"index {max(rows)} is past a table of {table.shape[0]} rows")
-    if isinstance(first, Stretch):
-        if missing := {row for row in rows if row >= 0} - first.planted.keys():
-            raise NotPlanted(first, missing)
-        rows = [first.planted.get(row, -1) for row in rows]
-    width = math.prod(geometry.stored(tuple(rest)))
-    index = [row * width + at if row >= 0 else -1 for row in rows for at in range(width)]
-    counts = geometry.counts(indices.grid.axes)
-    weights = counts and [count for count in counts for _ in range(width)]
-
-    def back(g: Tensor) -> Tensor:
-        CURRENT.get().summed.update(x for x in indices.grid.axes if isinstance(x, Stretch))
-        return Tensor(grid.scattered(g.grid, table.grid.axes, index, weights))
-
-    return Tensor(table.grid.gathered((*indices.grid.axes, *rest), index), [(table, back)])
-
-
-def per_row(function: Callable[..., Sequence[int]], width: int, *indices: Tensor) -> Tensor:
-    """An index tensor [N, width], made in plain Python from each row of others, as lists."""
-    first = indices[0].grid.axes[0]
-    if any(isinstance(axis, Stretch) for each in indices for axis in each.grid.axes[1:]):
-        raise geometry.NotStretchable
-    (rows,) = geometry.stored((first,))
-    data: list[Number] = []
-    for row in range(rows):
-        arguments = []
-        for each in indices:
-            size = len(each.grid.data) // rows
-            arguments.append([int(v) for v, _ in each.grid.data[row * size : (row + 1) * size]])
-        made = function(*arguments)
-        if len(made) != width:
-            raise ValueError(f"per_row needs rows of {width} entries, but got {len(made)}")
-        data += [(float(value), 0.0) for value in made]
-    return Tensor(Grid((first, width), data))
+def tolerating(clause: str, x: Tensor, form: Tensor) -> Tensor:
+    """x, which below a robust clause may be as inexact as another form of the same value."""
+    if clause not in (tolerated := BUILDER.get().tolerated):
+        tolerated.append(clause)
+    return apply("tolerating", x, spread(form, x.node.axes), clause=clause)

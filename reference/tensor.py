@@ -1,96 +1,66 @@
-"""The tensor that formulas are written over. It carries error bounds, and a tape for gradients."""
+"""The syntax of formulas. A Tensor computes nothing: each operation adds a node to the graph."""
 
 import math
-import operator
-from collections.abc import Callable, Sequence
-from itertools import count, repeat
+from collections.abc import Sequence
 from typing import Any, Union
 
+from ..spec.dtypes import FORMATS
 from . import axes as geometry
-from . import bounded, grid, views
-from .arithmetic import CURRENT, KINK
+from . import shapes
 from .axes import Axes
-from .bounded import ZERO, Number
-from .grid import ABSENT, Grid
+from .graph import BOOLEAN, BUILDER, INTEGER, PRIMITIVES, Node
+from .shapes import Labels
 
 Operand = Union["Tensor", float]
-Pullback = Callable[["Tensor"], "Tensor"]
-_Back = Callable[["Tensor", "Tensor"], "Tensor"]
 Over = int | Sequence[int] | None
-
-_serials = count()
 
 
 class Tensor:
     """Works like a NumPy array: arithmetic, comparisons, `@`, broadcasting, basic indexing.
 
-    A real attribute is a 0-d tensor that is `fixed`: it may also be tested with `if` and `float`.
+    A real attribute is a 0-d tensor that may also be tested with `if` and `float`.
     """
 
-    __slots__ = ("additions", "fixed", "grid", "live", "parents", "serial")
+    __slots__ = ("node",)
     __array_ufunc__ = None
 
-    def __init__(
-        self,
-        values: Grid,
-        parents: Sequence[tuple["Tensor", Pullback]] = (),
-        *,
-        live: bool = False,
-        fixed: bool = False,
-        additions: list[Number] | None = None,
-    ) -> None:
-        self.grid = values
-        self.additions = additions  # Of a sum: see bounded.started.
-        self.fixed = fixed
-        self.parents = [edge for edge in parents if edge[0].live]
-        self.live: bool = live or bool(self.parents)
-        self.serial = next(_serials)
+    def __init__(self, node: Node) -> None:
+        self.node = node
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return geometry.lengths(self.grid.axes)
+        return geometry.lengths(self.node.axes)
 
     @property
     def ndim(self) -> int:
-        return len(self.grid.axes)
+        return len(self.node.axes)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     def __repr__(self) -> str:
-        return f"Tensor(shape={self.shape}, stored={[value for value, _ in self.grid.data[:8]]})"
+        return f"Tensor({self.node.primitive.name}, shape={self.shape})"
 
     def __float__(self) -> float:
-        if not self.fixed:
+        if not self.node.fixed:
             raise TypeError(
                 "a tensor cannot become a Python number or truth value, which would lose its error "
                 "bound; use where, maximum, exp and the like from opconform.reference"
             )
-        return float(self.grid.data[0][0])
+        return BUILDER.get().known(self.node)
 
     def __bool__(self) -> bool:
         return bool(float(self))
 
     def __neg__(self) -> "Tensor":
-        result = step(bounded.negate, (self,), (), lambda g, _: -g, new=False)
-        result.additions = self.additions
-        return result
+        return apply("negate", self)
 
     def __abs__(self) -> "Tensor":
-        def back(g: Tensor, _: Tensor) -> Tensor:
-            return where(self > 0, g, where(self < 0, -g, absent()))
-
-        return step(bounded.absolute, (self,), (), back, new=False)
+        return apply("abs", self)
 
     def __add__(self, other: Operand) -> "Tensor":
-        other = tensor(other)
-        result = step(bounded.add, (self, other), ("add",), lambda g, _: g, lambda g, _: g)
-        for total, start in ((self, other), (other, self)):
-            if total.additions:
-                grids = [result.grid, Grid(total.grid.axes, total.additions), start.grid]
-                result.grid = grid.elementwise(bounded.started, grids, new=False)
-        return result
+        return apply("add", self, other)
 
     def __sub__(self, other: Operand) -> "Tensor":
         return self + -other
@@ -99,28 +69,30 @@ class Tensor:
         return -self + other
 
     def __mul__(self, other: Operand) -> "Tensor":
-        backs = (lambda g, _: g * other, lambda g, _: g * self)
-        return step(bounded.multiply, (self, other), ("multiply",), *backs)
+        return apply("multiply", self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __truediv__(self, other: Operand) -> "Tensor":
-        backs = (lambda g, _: g / other, lambda g, out: -(g * out) / other)
-        return step(bounded.divide, (self, other), ("divide",), *backs)
+        return apply("divide", self, other)
 
     def __rtruediv__(self, other: Operand) -> "Tensor":
-        return tensor(other) / self
+        return apply("divide", other, self)
+
+    def __floordiv__(self, other: Operand) -> "Tensor":
+        if self.node.dtype == INTEGER == _own_dtype(other):
+            return apply("floor_divide", self, other)
+        return apply("floor", self / other)
+
+    def __mod__(self, other: Operand) -> "Tensor":
+        return self - self // other * other
 
     def __pow__(self, other: Operand) -> "Tensor":
-        def by_exponent(g: Tensor, out: Tensor) -> Tensor:
-            return g * out * step(bounded.log, (self,), ("log",))
-
-        backs = (lambda g, _: g * other * self ** (other - 1), by_exponent)
-        return step(bounded.power, (self, other), ("pow", "argument"), *backs)
+        return apply("power", self, other)
 
     def __rpow__(self, other: Operand) -> "Tensor":
-        return tensor(other) ** self
+        return apply("power", other, self)
 
     def __matmul__(self, other: "Tensor") -> "Tensor":
         if other.ndim == 1:
@@ -129,48 +101,52 @@ class Tensor:
             return dot(self[:, None], other, axis=-2)
         if self.shape[-1] != other.shape[-2]:
             raise ValueError(f"cannot multiply shapes {list(self.shape)} and {list(other.shape)}")
-        return dot(self[..., None], other[..., None, :, :], axis=-2)
+        batches = [tuple(range(2 - each.ndim, 0)) for each in (self, other)]
+        result = (*max(batches, key=len), "m", "n")
+        return contraction(self, (*batches[0], "m", "k"), other, (*batches[1], "k", "n"), result)
 
     def __lt__(self, other: Operand) -> "Tensor":
-        return _compare(operator.lt, self, other)
+        return _compare("less", self, other)
 
     def __le__(self, other: Operand) -> "Tensor":
-        return _compare(operator.le, self, other)
+        return _compare("less_equal", self, other)
 
     def __gt__(self, other: Operand) -> "Tensor":
-        return _compare(operator.gt, self, other)
+        return _compare("less", other, self)
 
     def __ge__(self, other: Operand) -> "Tensor":
-        return _compare(operator.ge, self, other)
+        return _compare("less_equal", other, self)
 
     def __eq__(self, other: Operand) -> "Tensor":  # type: ignore[override]
-        return _compare(operator.eq, self, other)
+        return _compare("equal", self, other)
 
     def __ne__(self, other: Operand) -> "Tensor":  # type: ignore[override]
-        return _compare(operator.ne, self, other)
+        return ~(self == other)
 
     def __invert__(self) -> "Tensor":
-        return step(lambda a: (float(not a[0]), a[1]), (self,), (), new=False)
+        return apply("not", self)
 
-    def __and__(self, other: "Tensor") -> "Tensor":
-        def both(a: Number, b: Number) -> Number:
-            return ZERO if ZERO in (a, b) else (float(bool(a[0] and b[0])), max(a[1], b[1]))
+    def __and__(self, other: Operand) -> "Tensor":
+        return apply("and", self, other)
 
-        return step(both, (self, other), (), new=False)
+    def __or__(self, other: Operand) -> "Tensor":
+        return ~(~self & ~tensor(other))
 
-    def __or__(self, other: "Tensor") -> "Tensor":
-        return ~(~self & ~other)
+    __rand__ = __and__
+    __ror__ = __or__
 
     def __getitem__(self, key: Any) -> "Tensor":
-        return self._view(*views.indexed(self.grid.axes, key))
+        picks, axes = shapes.indexed(self.node.axes, key)
+        cuts = any(picked is not None for picked in picks)
+        return on_axes(apply("slice", self, picks=picks) if cuts else self, axes)
 
     def reshape(self, *shape: Any) -> "Tensor":
-        axes = views.reshaped(self.grid.axes, views.listed(shape))
-        return self._renamed(axes)
+        return on_axes(self, shapes.reshaped(self.node.axes, shapes.listed(shape)))
 
     def transpose(self, *order: Any) -> "Tensor":
         """Permute the axes; by default, reverse them."""
-        return self._view(*views.transposed(self.grid.axes, views.listed(order)))
+        named = tuple(at % self.ndim for at in shapes.listed(order))
+        return apply("transpose", self, order=named or tuple(reversed(range(self.ndim))))
 
     @property
     def T(self) -> "Tensor":
@@ -178,186 +154,122 @@ class Tensor:
 
     def sum(self, axis: Over = None, keepdim: bool = False, *, roundings: float = 1) -> "Tensor":
         """A sum in any order. `roundings` is what each term may cost, if more than one addition."""
-        return self._summed(axis, keepdim, roundings, zeros=False)
+        return self._reduced("sum", axis, keepdim, roundings=roundings, zeros=False)
 
     def mean(self, axis: Over = None, keepdim: bool = False) -> "Tensor":
         # A running mean rounds at every element, zeros included.
-        terms = math.prod(self.shape[at] for at in views.chosen(self.ndim, axis))
-        return self._summed(axis, keepdim, 1, zeros=True) / terms
+        terms = math.prod(self.shape[at] for at in shapes.chosen(self.ndim, axis))
+        return self._reduced("sum", axis, keepdim, roundings=1, zeros=True) / terms
 
     def max(self, axis: Over = None, keepdim: bool = False) -> "Tensor":
         """The largest element, or NaN if there is one. Elements that tie share the gradient."""
-        over = views.chosen(self.ndim, axis)
-        values = self.grid
-        axes, groups, counts = grid.grouped(values, over)
-        groups = [[at for at, n in zip(g, counts or repeat(1), strict=False) if n] for g in groups]
-        counts = counts and [n for n in counts if n]
-        tops = [bounded.largest(*(values.data[at] for at in group)) for group in groups]
-
-        def back(g: Tensor) -> Tensor:
-            shares, kinks = [ZERO] * len(values.data), [False] * len(values.data)
-            for group, top in zip(groups, tops, strict=True):
-                floor = max(((v - e) for v, e in (values.data[at] for at in group)), default=0.0)
-                rivals = [
-                    (at, n)
-                    for at, n in zip(group, counts or repeat(1), strict=False)
-                    if not sum(values.data[at]) < floor
-                ]
-                ties = sum(n for _, n in rivals)
-                certain = ties == 1 or all(values.data[at] == (top[0], 0) for at, _ in rivals)
-                for at, _ in rivals:
-                    shares[at] = CURRENT.get().literal(ties) if certain else bounded.UNKNOWN
-                    kinks[at] = ties > 1
-            divisor = Tensor(Grid(values.axes, shares).marked(CURRENT.get().bit(KINK), kinks))
-            flowing = Tensor(Grid(values.axes, [(float(s != ZERO), 0.0) for s in shares]))
-            return where(flowing, g / divisor, absent())
-
-        top = Tensor(Grid(axes, tops, grid.group_marks(values, groups)), [(self, back)])
-        return top._kept(over, keepdim)
+        return self._reduced("max", axis, keepdim)
 
     def min(self, axis: Over = None, keepdim: bool = False) -> "Tensor":
         return -(-self).max(axis, keepdim)
 
-    def _summed(self, axis: Over, keepdim: bool, roundings: float, zeros: bool) -> "Tensor":
-        over = views.chosen(self.ndim, axis)
-        axes, groups, counts = grid.grouped(self.grid, over)
-        values, additions = grid.summed(self.grid, axes, groups, repeat(counts), roundings, zeros)
-        edge: tuple[Tensor, Pullback] = (self, lambda g: Tensor(g.grid.spread(self.grid.axes)))
-        return Tensor(values, [edge], additions=additions)._kept(over, keepdim)
-
-    def _kept(self, over: tuple[int, ...], keepdim: bool) -> "Tensor":
-        axes = self.grid.axes
-        return self._renamed(tuple(x for at, x in enumerate(axes) if keepdim or at not in over))
-
-    def _renamed(self, axes: Axes) -> "Tensor":
-        values = Grid(axes, self.grid.data, self.grid.marks)
-        return Tensor(
-            values, [(self, lambda g: g._renamed(self.grid.axes))], additions=self.additions
-        )
-
-    def _view(self, axes: Axes, index: list[int]) -> "Tensor":
-        if index == list(range(len(self.grid.data))):
-            return self._renamed(axes)
-
-        def back(g: Tensor) -> Tensor:
-            inverse = [-1] * len(self.grid.data)
-            for at, source in enumerate(index):
-                inverse[source] = at
-            return Tensor(g.grid.gathered(self.grid.axes, inverse))
-
-        return Tensor(self.grid.gathered(axes, index), [(self, back)])
+    def _reduced(self, name: str, axis: Over, keepdim: bool, **params: Any) -> "Tensor":
+        over = shapes.chosen(self.ndim, axis)
+        result = apply(name, self, over=over, **params)
+        kept = (x for at, x in enumerate(result.node.axes) if at not in over)
+        return result if keepdim else on_axes(result, tuple(kept))
 
 
-def tensor(operand: Operand) -> Tensor:
+def leaf(name: str, dtype: str | None, axes: Axes = (), /, **params: Any) -> Tensor:
+    """A node with no operands: an input, an attribute or numbers that the formula gives."""
+    return Tensor(Node(PRIMITIVES[name], (), params, axes, dtype))
+
+
+def tensor(operand: Operand, dtype: str | None = None) -> Tensor:
     if isinstance(operand, Tensor):
         return operand
     if not isinstance(operand, int | float):
         raise TypeError(f"expected a tensor or a number, but got {type(operand).__name__}")
-    return Tensor(Grid((), [CURRENT.get().literal(operand)]), fixed=True)
+    return leaf("number", dtype, value=float(operand))
 
 
-def absent() -> Tensor:
-    return Tensor(Grid((), [ABSENT]), fixed=True)
+def apply(name: str, *operands: Operand, dtype: str | None = None, **params: Any) -> Tensor:
+    """Add one primitive to the graph. An operand that a kernel may first convert is rounded."""
+    primitive = PRIMITIVES[name]
+    rule, first = primitive.dtype, primitive.data
+    if rule == "first":
+        dtype = _own_dtype(operands[0])
+    elif rule != "given":
+        dtype = _common_dtype(operands[first:], real=rule == "real")
+    nodes = [tensor(operand, dtype).node for operand in operands]
+    if rule in ("common", "real"):
+        for at in range(first, len(nodes)):
+            if nodes[at].dtype not in (dtype, None, BOOLEAN):
+                nodes[at] = apply("round_to", Tensor(nodes[at]), dtype=dtype, rounds=True).node
+    axes = primitive.shape(*[node.axes for node in nodes], **params)
+    result = BOOLEAN if rule == "boolean" else dtype
+    return Tensor(Node(primitive, tuple(nodes), params, axes, result))
 
 
-def summed_to(gradient: Tensor, target: Tensor) -> Tensor:
-    """Sum a gradient over the axes along which `target` was broadcast."""
-    axes = target.grid.axes
-    if gradient.grid.axes == axes:
-        return gradient
-    gradient = Tensor(gradient.grid.spread(geometry.broadcast(gradient.grid.axes, axes)))
-    padded = (1,) * (gradient.ndim - len(axes)) + axes
-    over = [at for at, axis in enumerate(gradient.grid.axes) if axis != padded[at]]
-    return gradient.sum(over, keepdim=True)._renamed(axes)
+def _own_dtype(operand: Operand) -> str | None:
+    if isinstance(operand, Tensor):
+        return operand.node.dtype
+    return INTEGER if isinstance(operand, int) else None
 
 
-def step(
-    rule: Callable[..., Number],
-    operands: Sequence[Operand],
-    costs: Sequence[str],
-    *backs: _Back,
-    new: bool = True,
-) -> Tensor:
-    """One elementwise step. Each of `backs` takes (gradient, result) to one operand's gradient."""
-    tensors = [tensor(operand) for operand in operands]
-    rates = CURRENT.get().rates
-    fixed = all(each.fixed for each in tensors)
-    if fixed and costs in (("add",), ("multiply",), ("divide",)):
-        costs = ("constant",)  # Such as 1/p: worked out on the host, and rounded once.
-    values = grid.elementwise(
-        rule, [each.grid for each in tensors], *(rates[c] for c in costs), new=new and not fixed
-    )
-
-    def pullback(source: Tensor, back: _Back) -> Pullback:
-        def pull(g: Tensor) -> Tensor:
-            flow = back(g, Tensor(values)).grid
-            data = [a if a is ABSENT else b for a, b in zip(g.grid.data, flow.data, strict=True)]
-            return summed_to(Tensor(Grid(flow.axes, data, flow.marks)), source)
-
-        return pull
-
-    pairs = zip(tensors, backs, strict=False)
-    edges = [(each, pullback(each, back)) for each, back in pairs if each.live]
-    return Tensor(values, edges, fixed=fixed)
+def _common_dtype(operands: Sequence[Operand], real: bool) -> str | None:
+    """The narrowest floating-point dtype, to which a kernel may convert the other operands."""
+    own = [each.node.dtype for each in operands if isinstance(each, Tensor)]
+    if floats := [dtype for dtype in own if dtype in FORMATS]:
+        return min(floats, key=lambda dtype: FORMATS[str(dtype)].bits)
+    integral = all(_own_dtype(each) in (INTEGER, BOOLEAN) for each in operands)
+    return INTEGER if integral and INTEGER in own and not real else None
 
 
-def _compare(holds: Callable[[Any, Any], bool], a: Tensor, other: Operand) -> Tensor:
+def _compare(name: str, a: Operand, b: Operand) -> Tensor:
     """1 or 0, with error 1 where rounding could decide either way. A tie is a kink."""
-    b = tensor(other)
-    left, right = grid.aligned([a.grid, b.grid])
-    pairs = list(zip(left.data, right.data, strict=True))
-    data = [
-        (float(holds(x[0], y[0])), 1.0 if (x[1] or y[1]) and bounded.overlap(x, y) else 0.0)
-        for x, y in pairs
-    ]
-    values = Grid(left.axes, data, grid.union([left.marks, right.marks]))
-    if (a.live or b.live) and not CURRENT.get().written:
-        ties = (x[0] == y[0] or doubt for (x, y), (_, doubt) in zip(pairs, data, strict=True))
-        values = values.marked(CURRENT.get().bit(KINK), ties)
-    return Tensor(values, fixed=a.fixed and b.fixed)
+    live = any(isinstance(each, Tensor) and each.node.live for each in (a, b))
+    return apply(name, a, b, kinks=live and not BUILDER.get().written)
+
+
+def on_axes(x: Tensor, axes: Axes) -> Tensor:
+    """The same elements in the same order, on other axes."""
+    return x if axes == x.node.axes else apply("reshape", x, axes=axes)
+
+
+def spread(x: Tensor, axes: Axes) -> Tensor:
+    """x repeated along the axes that it lacks."""
+    axes = geometry.broadcast(axes, x.node.axes)
+    return x if axes == x.node.axes else apply("broadcast", x, axes=axes)
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     """a where the condition holds, else b. Where rounding could decide it, either is right."""
-    test, first, second = tensor(condition), tensor(a), tensor(b)
-    flags, left, right = grid.aligned([test.grid, first.grid, second.grid])
-    marks = None
-    if flags.marks or left.marks or right.marks:
-        # A value does not jump at a tie; only its gradient does.
-        arithmetic = CURRENT.get()
-        keep = -1 if arithmetic.differentiating else ~arithmetic.bit(KINK)
-        columns = (each.marks or repeat(0) for each in (flags, left, right))
-        marks = [
-            own & keep | (x | y if doubt else x if flag else y)
-            for (flag, doubt), own, x, y in zip(flags.data, *columns, strict=False)
-        ]
-    data = list(map(bounded.choose, flags.data, left.data, right.data))
-    edges: list[tuple[Tensor, Pullback]] = [
-        (first, lambda g: summed_to(where(test, g, absent()), first)),
-        (second, lambda g: summed_to(where(test, absent(), g), second)),
-    ]
-    fixed = test.fixed and first.fixed and second.fixed
-    return Tensor(Grid(flags.axes, data, marks), edges, fixed=fixed)
+    # A value does not jump at a tie; only its gradient does.
+    return apply("where", condition, a, b, kinks=BUILDER.get().differentiating)
 
 
 def dot(a: Tensor, b: Tensor, axis: Over = -1, keepdim: bool = False) -> Tensor:
-    """The sum of a·b along an axis, with broadcasting.
+    """The sum of a·b along an axis, with broadcasting. Its products are not rounded to 16 bits."""
+    rank = max(a.ndim, b.ndim)
+    over = shapes.chosen(rank, axis)
+    labels = [tuple(range(rank - each.ndim, rank)) for each in (a, b)]
+    result = contraction(a, labels[0], b, labels[1], tuple(i for i in range(rank) if i not in over))
+    kept = iter(result.node.axes)
+    axes = tuple(1 if at in over else next(kept) for at in range(rank))
+    return on_axes(result, axes) if keepdim else result
 
-    No kernel rescales a dot product, so a case is judged only if the dtype holds its terms.
-    """
 
-    def terms(x: Tensor, y: Tensor) -> Grid:
-        arithmetic = CURRENT.get()
-        values = grid.elementwise(bounded.multiply, [x.grid, y.grid], arithmetic.rates["multiply"])
-        if not arithmetic.ordinary:
-            pairs = zip(values.data, geometry.counts(values.axes) or repeat(1), strict=False)
-            reach = sum(abs(v) * n for (v, _), n in pairs if abs(v) < math.inf)
-            fits = reach <= arithmetic.accumulator.largest
-            arithmetic.representable &= fits and all(map(arithmetic.holds, values.data))
-        return values
+def contraction(a: Tensor, of_a: Labels, b: Tensor, of_b: Labels, result: Labels) -> Tensor:
+    """The sum of products over the labels that the result lacks. An axis of size 1 broadcasts."""
+    extents: dict[Any, geometry.Extent] = {}
+    for label, extent in zip(of_a + of_b, a.node.axes + b.node.axes, strict=True):
+        if extents.get(label, 1) == 1:
+            extents[label] = extent
+    summed = [label for label in extents if label not in result]
 
-    edges: list[tuple[Tensor, Pullback]] = [
-        (a, lambda g: summed_to(Tensor(terms(g, b)), a)),
-        (b, lambda g: summed_to(Tensor(terms(g, a)), b)),
-    ]
-    return Tensor(terms(a, b), edges).sum(axis, keepdim)
+    def fitted(x: Tensor, labels: Labels) -> tuple[Tensor, Labels]:
+        """With every summed axis at full length, and none that only broadcasts."""
+        own = dict(zip(labels, x.node.axes, strict=True))
+        kept = {k: n for k, n in own.items() if n != 1 or extents[k] == 1 or k in summed}
+        kept = dict.fromkeys((label for label in summed if label not in own), 1) | kept
+        full = tuple(extents[label] if n == 1 else n for label, n in kept.items())
+        return spread(on_axes(x, tuple(kept.values())), full), tuple(kept)
+
+    (a, of_a), (b, of_b) = fitted(a, of_a), fitted(b, of_b)
+    return apply("contract", a, b, labels=(of_a, of_b, result))

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from ...reference.axes import Stretch, stored
 from ...reports.results import Element, Mismatch
-from ...spec.dtypes import Format
+from ...spec.dtypes import STORAGE
 from ..model.case import Array, entries, first_positions
 from ..model.protocol import Result
 from ..model.records import number
-from .problem import Expected
+from .expected import Expected, Keys
 
 Mask = NDArray[np.bool_]
 
@@ -28,7 +28,6 @@ class Comparison:
 
     expected: Expected
     result: Result
-    format: Format
 
     @cached_property
     def entry(self) -> NDArray[np.int64]:
@@ -55,6 +54,8 @@ class Comparison:
         value = self._at_entries(self.expected.value)
         with np.errstate(all="ignore"):
             error = np.abs(self.got - value)
+        if self.expected.keys:
+            return np.where(_ties(self.expected.keys, self.got, value), 0.0, np.maximum(error, 1.0))
         if np.count_nonzero(odd := np.isnan(error)):
             same = (self.got == value) | (np.isnan(self.got) & np.isnan(value))
             error[odd] = np.where(same[odd], 0.0, math.inf)
@@ -80,7 +81,8 @@ class Comparison:
             position = self.result.positions[at - len(self.expected.value)]
             index = [int(i) for i in np.unravel_index(position, self.expected.shape)]
         value = float(self.expected.value[entry])
-        spacing = self.format.spacing(value) if math.isfinite(value) else 1.0
+        format = STORAGE.get(self.expected.dtype)
+        spacing = format.spacing(value) if format and math.isfinite(value) else 1.0
         return Element(
             index=index,
             expected=number(value),
@@ -135,7 +137,24 @@ class Comparison:
         return grid.reshape(down, across)
 
 
-def is_telling(expected: Expected, bound: NDArray[np.float64], part: Mask) -> bool:
+def _ties(keys: Keys, got: NDArray[np.float64], wanted: NDArray[np.float64]) -> Mask:
+    """Whether each position is in range, given only once, and has the right one's key."""
+    got, wanted = (each.reshape(keys.shape) for each in (got, wanted))
+    valid = (got >= 0) & (got < keys.value.shape[keys.axis]) & (got == np.floor(got))
+    own, right = (np.where(valid, each, 0).astype(np.intp) for each in (got, wanted))
+    (a, b), bounds = (
+        [np.take_along_axis(x, at, keys.axis) for at in (own, right)]
+        for x in (keys.value, keys.bound)
+    )
+    with np.errstate(invalid="ignore"):
+        equal = (a == b) | (np.isnan(a) & np.isnan(b)) | (np.abs(a - b) <= bounds[0] + bounds[1])
+    order = np.argsort(got, keys.axis, kind="stable")
+    is_new = np.diff(np.take_along_axis(got, order, keys.axis), axis=keys.axis, prepend=-1.0) != 0
+    distinct = np.take_along_axis(is_new, np.argsort(order, keys.axis), keys.axis)
+    return np.asarray(valid & equal & distinct).ravel()
+
+
+def could_fail(expected: Expected, bound: NDArray[np.float64], part: Mask) -> bool:
     """Whether some bound is narrow enough that a result of zero, or of double, would fail."""
     size, room = np.abs(expected.value[part]), bound[part]
     return bool(np.count_nonzero(room < size / 2) or not np.count_nonzero(room))

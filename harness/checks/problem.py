@@ -1,88 +1,98 @@
 """A valid case with what the reference expects of it, worked out once for any number of kernels."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...reference import axes as geometry
-from ...reference.arithmetic import KINK, SLACK, Arithmetic
-from ...reference.axes import Axes, NotPlanted, NotStretchable, Stretch
-from ...reference.definition import Definition, Evaluation, Values
-from ...reference.functions import Unspecified
-from ...reference.tensor import Tensor
+from ...reference import marks as bits
+from ...reference.axes import NotPlanted, NotStretchable
+from ...reference.definition import Definition
+from ...reference.dense.elementwise import holds
+from ...reference.graph import Node
+from ...reference.precision import SLACK
 from ...spec.dtypes import FORMATS
 from ...spec.signature import call_by_name
-from ..model.case import OUT_GRAD, Array, Case
+from ..model.case import OUT_GRAD, Array, Case, cast
+from .evaluation import Evaluation, Flat, estimate
+from .expected import Expectation, Expected, Keys
 
-# A formula that cannot use a stretched axis is evaluated in full, up to this many elements.
-_EXPANDABLE = 600
+__all__ = ["Expectation", "Expected", "Problem", "estimate"]
 
+# A result: its name, its node if it is present, and its dtype.
+Wanted = tuple[str, Node | None, str]
 
-@dataclass(frozen=True, eq=False)
-class Expected:
-    """One result's stored entries, flat. An infinite bound leaves an entry unjudged.
-
-    `tight` is the bound at level robust, where that is narrower. `marks` index the citations.
-    """
-
-    name: str
-    axes: Axes
-    value: NDArray[np.float64]
-    bound: NDArray[np.float64]
-    marks: NDArray[np.int64] | None = None
-    tight: NDArray[np.float64] | None = None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return geometry.lengths(self.axes)
-
-
-@dataclass(frozen=True, eq=False)
-class Expectation:
-    """The outputs, or a gradient for each differentiable input; None for one that is absent."""
-
-    results: tuple[Expected | None, ...]
-    citations: tuple[str, ...]
-    ordinary: bool
-    tighter: tuple[str, ...]
-    summed: bool
+_RANGE = frozenset({"range"})
+_NOT_CLAUSES = np.uint32(bits.UNJUDGED | bits.NON_FINITE | bits.JUMP | bits.SMALL)
 
 
 class Problem:
-    """`forward` and `gradient` are None where the spec leaves the result open."""
+    """`forward` and `gradient` are None where the spec leaves the result open, or it is `skipped`.
+
+    `notes` is where the checks keep what they have worked out about it.
+    """
 
     def __init__(self, definition: Definition, case: Case) -> None:
         self.definition = definition
         self.op = definition.operator
         self.case = case
-        self.evaluable = True
-        self.looks_up = False
-        self._tensors = dict(case.tensors)
-        self._evaluations: dict[frozenset[str], Evaluation] = {}
+        self.notes: dict[object, Any] = {}
+        self._spoilt = False
 
     def varied(self, case: Case) -> "Problem":
         """A case with the same values, in another layout or with another `wrt`."""
         other = Problem(self.definition, case)
-        vars(other).update(forward=self.forward, gradient=self.gradient, evaluable=self.evaluable)
+        vars(other).update(forward=self.forward, gradient=self.gradient, evaluation=self.evaluation)
         return other
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.definition, self.case)
+
+    @property
+    def skipped(self) -> str:
+        """Why the reference cannot afford the case, if it cannot."""
+        return self.evaluation.skipped
+
+    @property
+    def evaluable(self) -> bool:
+        return not self.skipped
+
+    @property
+    def seconds(self) -> float:
+        """About how long the reference takes, known before anything is evaluated."""
+        return self.evaluation.seconds
+
+    @property
+    def looks_up(self) -> bool:
+        return self.evaluation.looks_up
 
     @cached_property
     def forward_case(self) -> Case:
         return self.case.forward_only()
 
     @cached_property
-    def magnitudes(self) -> NDArray[np.float64]:
-        floating = [a for name, a in self.case.inputs.items() if name in self.op.floating]
-        return np.concatenate([np.abs(a.values.astype(np.float64)).ravel() for a in floating])
+    def non_finite(self) -> dict[str, NDArray[np.float64]]:
+        """The infinities and NaNs of each floating-point input that has some."""
+        floating = ((k, a.values) for k, a in self.case.inputs.items() if k in self.op.floating)
+        with np.errstate(invalid="ignore"):
+            odd = {name: values[~np.isfinite(values)] for name, values in floating}
+            return {name: values.astype(float) for name, values in odd.items() if values.size}
+
+    @property
+    def finite(self) -> bool:
+        return not self.non_finite
 
     @cached_property
-    def finite(self) -> bool:
-        return bool(np.isfinite(self.magnitudes).all())
+    def only_masked(self) -> bool:
+        """Whether all that is not finite is -inf, in inputs where that is a mask."""
+        maskable = {input.name for input in self.op.inputs if input.maskable}
+        return all(k in maskable and (odd == -math.inf).all() for k, odd in self.non_finite.items())
 
     @cached_property
     def arguments(self) -> dict[str, object]:
@@ -98,123 +108,260 @@ class Problem:
 
     @cached_property
     def forward(self) -> Expectation | None:
-        try:
-            evaluation = self._evaluation()
-        except Unspecified:
-            return None
-        except NotStretchable:
-            self.evaluable = False
-            return None
-        arithmetic = evaluation.arithmetic
-        own = [t for t, o in zip(evaluation.outputs, self.op.outputs, strict=True) if not o.aliases]
-        numbers = [number for tensor in own if tensor is not None for number in tensor.grid.data]
-        if (arithmetic.narrow or not arithmetic.ordinary) and not (
-            arithmetic.representable and all(map(arithmetic.holds, numbers))
-        ):
-            return None
-        # Regrouping can spread a NaN that infinities made to results which the formula spares.
-        if not self.finite and any(error == math.inf for _, error in numbers):
-            return None
-        return self._expectation([output.name for output in self.op.outputs], gradient=False)
+        while not self.skipped:
+            try:
+                return self._forward()
+            except NotPlanted as missing:
+                self.evaluation.plant(missing)
+        return None
 
     @cached_property
     def gradient(self) -> Expectation | None:
-        if not (self.forward and self.finite and self.differentiable):
+        if not (self.forward and self.only_masked and self.differentiable):
             return None
-        expectation = self._expectation(self.op.differentiable, gradient=True)
-        representable = self._evaluation().arithmetic.representable
-        self._evaluations.clear()
-        return expectation if representable else None
+        return self._backward(self.evaluation.call.gradients)
 
-    def _evaluation(self, strict: frozenset[str] = frozenset()) -> Evaluation:
-        while strict not in self._evaluations:
-            inputs = {name: _values(a) for name, a in self._tensors.items() if name != OUT_GRAD}
-            format = FORMATS[self.case.dtype]
-            try:
-                self._evaluations[strict] = Evaluation(
-                    self.definition, format, inputs, self.case.attributes, strict
+    @cached_property
+    def directions(self) -> dict[str, Array]:
+        """What each gradient is multiplied by, to take second derivatives."""
+        rng = np.random.default_rng(0)
+        present = ((k, a) for k, a in self.case.inputs.items() if k in self.op.differentiable)
+        return {
+            name: Array(cast(rng.integers(-8, 9, a.values.shape) / 4, a.values.dtype), a.axes)
+            for name, a in present
+        }
+
+    @cached_property
+    def second_derivative(self) -> Expectation | None:
+        if not (self.gradient and self.finite) or self.looks_up:
+            return None
+        names = {name: f"direction of {name}" for name in self.directions}
+        for name, array in self.directions.items():
+            self.evaluation.add_input(names[name], array)
+        return self._backward(lambda flows: self.evaluation.call.second_derivatives(flows, names))
+
+    def _forward(self) -> Expectation | None:
+        call = self.evaluation.call
+        if call.builder.open_if:
+            conditions = self.evaluation.evaluated(
+                call.builder.open_if, _RANGE if self.evaluation.dense else frozenset()
+            )
+            if any(each.value.any() or each.error.any() for each in conditions.results):
+                return None
+        names = (output.name for output in self.op.outputs)
+        return self._expectation(list(zip(names, call.outputs, call.dtypes, strict=True)), False)
+
+    def _backward(self, differentiate: Callable[..., dict[str, Node]]) -> Expectation | None:
+        evaluation = self.evaluation
+        try:
+            found = differentiate(evaluation.cotangents)
+        except NotStretchable:
+            return None
+        dtypes = {name: dtype for name, (_, dtype) in evaluation.call.inputs.items()}
+        wanted = [(name, found.get(name), dtypes.get(name, "")) for name in self.op.differentiable]
+        expectation = self._expectation(wanted, True)
+        evaluation.forget()
+        return expectation
+
+    def _expectation(self, wanted: Sequence[Wanted], gradient: bool) -> Expectation | None:
+        """Evaluate once for core; again with nothing lost to range; and again for the other robust
+        clauses. Most cases need only the first."""
+        evaluation, clauses = self.evaluation, self.op.all_clauses
+        present = [(name, node, dtype) for name, node, dtype in wanted if node]
+        nodes = [node for _, node, _ in present]
+        core = ranged = tight = evaluation.evaluated(nodes)
+        strict = core.tighter & _RANGE
+        tighter = sorted(core.tighter - _RANGE & clauses.keys(), reverse=True)
+        if evaluation.affords_robust:
+            ranged = tight = evaluation.evaluated(nodes, strict) if strict else core
+            tight = evaluation.evaluated(nodes, strict | set(tighter)) if tighter else ranged
+        aliases = () if gradient else [output.name for output in self.op.outputs if output.aliases]
+        with np.errstate(all="ignore"):
+            merged = [
+                self._merged(*each, *flats, tight is not core)
+                for each, *flats in zip(
+                    present, core.results, ranged.results, tight.results, strict=True
                 )
-            except NotPlanted as missing:
-                self.looks_up = True
-                self._tensors = {name: _planted(a, missing) for name, a in self._tensors.items()}
-            except NotStretchable:
-                if self.case.elements > _EXPANDABLE:
-                    raise
-                self._tensors = {name: a.expanded() for name, a in self._tensors.items()}
-        return self._evaluations[strict]
+            ]
+            results = self._left_open(merged, aliases, bool(strict), gradient)
+        own = [each for each in results if each.name not in aliases and each.value.size]
+        if evaluation.random:
+            results = self._with_variances(results, nodes, gradient)
+        elif own and all(_wholly(each, bits.UNJUDGED) for each in own):
+            return None
+        kinks = next((c.name for c in clauses.values() if c.kinks), "") if gradient else ""
+        citations = {bit: name for name, bit in evaluation.call.builder.citations.items()}
+        citations |= {bits.KINK: kinks, bits.LARGE: self._range_clause() if strict else ""}
+        cited = {each.name: _cited(each, gradient, bool(kinks)) for each in results}
+        overflows = (
+            any(x.marks is not None and (x.marks & bits.LARGE).any() for x in core.results)
+            if strict
+            else False
+        )
+        return Expectation(
+            tuple(cited.get(name) for name, _, _ in wanted),
+            citations,
+            not strict or (evaluation.random and not overflows),
+            (*tighter, *[citations[bits.LARGE]] * bool(strict)),
+            core.summed,
+        )
 
-    def _tensors_of(self, strict: frozenset[str], gradient: bool) -> Sequence[Tensor | None]:
-        evaluation = self._evaluation(strict)
-        if not gradient:
-            return evaluation.outputs
-        found = evaluation.gradients(_values(self._tensors[OUT_GRAD]))
-        return [found.get(name) for name in self.op.differentiable]
+    def _range_clause(self) -> str:
+        """With fast-math, subnormal inputs may be flushed at any level."""
+        precision = self.evaluation.precision()
+        if self.evaluation.magnitudes[0] >= precision.format.tiny:
+            return "range"
+        return "" if precision.fast_math else "subnormal"
 
-    def _expectation(self, names: Sequence[str], gradient: bool) -> Expectation:
-        strict: frozenset[str] = frozenset()
-        tensors = self._tensors_of(strict, gradient)
-        learnt = self._evaluation().arithmetic
-        if learnt.narrow and not learnt.ordinary:
-            strict = frozenset({"range"})
-            tensors = self._tensors_of(strict, gradient)
-        arithmetic = self._evaluation(strict).arithmetic
-        tighter = tuple(sorted(arithmetic.tighter & self.op.all_clauses.keys(), reverse=True))
-        tights = self._tensors_of(strict | set(tighter), gradient) if tighter else tensors
-        kinks = next((c.name for c in self.op.all_clauses.values() if c.kinks), None)
-        results = []
-        for name, tensor, tight in zip(names, tensors, tights, strict=True):
-            expected = None if tensor is None else self._expected(name, tensor, arithmetic)
-            if expected and tight is not None and tighter:
-                narrowed = self._expected(name, tight, arithmetic)
-                # A sum can be so long that, in any order, nothing is known of what follows from it.
-                value = np.where(np.isinf(expected.bound), narrowed.value, expected.value)
-                tightest = np.minimum(narrowed.bound, expected.bound)
-                expected = replace(expected, value=value, tight=tightest)
-            if expected and expected.marks is not None:
-                expected = _with_kinks(expected, arithmetic.bit(KINK), gradient, bool(kinks))
-            results.append(expected)
-        citations = tuple(kinks or "" if name == KINK else name for name in arithmetic.citations)
-        return Expectation(tuple(results), citations, learnt.ordinary, tighter, bool(learnt.summed))
+    def _merged(
+        self,
+        name: str,
+        node: Node,
+        dtype: str,
+        core: Flat,
+        ranged: Flat,
+        tight: Flat,
+        narrower: bool,
+    ) -> Expected:
+        """An element that is out of range answers only to the bound that loses no range."""
+        slack = SLACK if dtype in FORMATS else 1  # A rounding's own doubt includes the slack.
+        value, bound, marks, tightest = core.value, core.error * slack, core.marks, None
+        if narrower:
+            # A sum can be so long that, in any order, nothing is known of what follows from it.
+            value, tightest = np.where(np.isinf(bound), tight.value, value), tight.error * slack
+        if ranged is not core:
+            stored = np.abs(value) * SLACK * (FORMATS[dtype].roundoff if dtype in FORMATS else 0.0)
+            # Constants were not rounded to storage in these, but results are.
+            lossless, tightest = (
+                np.where(x.error > 0, np.fmax(x.error * slack, stored), 0.0)
+                for x in (ranged, tight)
+            )
+            both = [
+                np.zeros(len(value), np.uint32) if x.marks is None else x.marks
+                for x in (core, ranged)
+            ]
+            out_of_range = (both[0] | both[1]) & bits.OUT_OF_RANGE
+            marks = np.where(out_of_range, both[1] | out_of_range, both[0] | both[1])
+            bound = np.where(out_of_range, lossless, bound)
+        if tightest is not None:
+            tightest = np.minimum(tightest, bound)
+        keys = self._keys(node)
+        bound = np.zeros(len(bound)) if keys else bound
+        return Expected(
+            name, node.axes, dtype, value, bound, marks, None if keys else tightest, keys=keys
+        )
 
-    def _expected(self, name: str, tensor: Tensor, arithmetic: Arithmetic) -> Expected:
-        grid = tensor.grid
-        pairs = np.fromiter(chain.from_iterable(grid.data), np.float64, 2 * len(grid.data))
-        value, bound = pairs[::2], pairs[1::2] * SLACK
-        if "range" in arithmetic.strict:  # Constants were not rounded to storage, but results are.
-            own = np.abs(value) * SLACK * arithmetic.format.roundoff
-            bound = np.where(bound > 0, np.maximum(bound, own), bound)
-        if arithmetic.narrow or not arithmetic.ordinary:
-            bound[[not arithmetic.holds(number) for number in grid.data]] = math.inf
-        if self.finite:  # A division by zero, say, has no right answer.
-            bound[~np.isfinite(value)] = math.inf
-        if counts := geometry.counts(grid.axes):
-            bound[np.equal(counts, 0)] = math.inf
-        return Expected(name, grid.axes, value, bound, np.array(grid.marks) if grid.marks else None)
+    def _keys(self, node: Node) -> Keys | None:
+        while node.primitive.name in ("reshape", "cast"):
+            node = node.operands[0]
+        if node.primitive.name != "tied":
+            return None
+        keys, shape = node.operands[1], geometry.lengths(node.operands[1].axes)
+        (flat,) = self.evaluation.evaluated([keys]).results
+        value, bound = flat.value.reshape(shape), SLACK * flat.error.reshape(shape)
+        return Keys(value, bound, node.params["axis"], geometry.lengths(node.axes))
+
+    def _left_open(
+        self, results: list[Expected], aliases: Sequence[str], strays: bool, gradient: bool
+    ) -> list[Expected]:
+        """Mark the elements that no kernel can be held to."""
+        unheld = {}
+        if strays or self.case.dtype == "float16":
+            results = [_flushable(each) for each in results]
+            unheld = {
+                each.name: ~holds(FORMATS[each.dtype], each.value, _least(each) / SLACK)
+                for each in results
+                if each.dtype in FORMATS and each.name not in aliases
+            }
+        own = [each for each in results if each.name not in aliases]
+        suspect = bits.UNJUDGED
+        # An output that does not fit may spoil any result that is out of range itself.
+        self._spoilt |= not gradient and any(each.any() for each in unheld.values())
+        # The dense evaluator has no more range than float64.
+        if self._spoilt or (self.evaluation.dense and self.case.dtype == "float64"):
+            suspect |= bits.OUT_OF_RANGE
+        # Regrouping can spread a NaN that infinities made to results which the formula spares.
+        if not self.finite and any(np.isinf(_least(each)).any() for each in own):
+            suspect |= bits.NON_FINITE
+        found = []
+        for each in results:
+            # A division by zero, say, has no right answer.
+            open_ = (
+                ~np.isfinite(each.value)
+                if self.finite and not each.keys
+                else np.zeros(len(each.value), bool)
+            )
+            if each.marks is not None:
+                open_ |= (each.marks & suspect) != 0
+            if each.name in unheld:
+                open_ |= unheld[each.name]
+            if counts := geometry.counts(each.axes):
+                open_ |= np.equal(counts, 0)
+            found.append(_unjudged(each, open_) if open_.any() else each)
+        return found
+
+    def _with_variances(
+        self, results: list[Expected], nodes: Sequence[Node], gradient: bool
+    ) -> list[Expected]:
+        """A rare large error is no noise, so elements near jumps and kinks are left to bounds."""
+        found, samples = self.evaluation.noise(nodes, [each.value for each in results])
+        excluded = (
+            bits.UNJUDGED | bits.JUMP | bits.OUT_OF_RANGE | bits.NON_FINITE | bits.KINK * gradient
+        )
+        for variance, each in zip(found, results, strict=True):
+            variance[~np.isfinite(variance)] = 0.0
+            if each.marks is not None:
+                variance[(each.marks & excluded) != 0] = 0.0
+        return [
+            replace(each, variance=variance, samples=samples) if each.dtype in FORMATS else each
+            for each, variance in zip(results, found, strict=True)
+        ]
 
 
-def _with_kinks(expected: Expected, bit: int, gradient: bool, specified: bool) -> Expected:
-    """Kinks do not affect values. A gradient at one is judged only if a clause specifies it."""
-    assert expected.marks is not None
-    if gradient and specified:
+def _least(expected: Expected) -> NDArray[np.float64]:
+    return expected.bound if expected.tight is None else expected.tight
+
+
+def _flushable(expected: Expected) -> Expected:
+    """A result that cancels to below the normal range may be any number that small."""
+    if expected.dtype not in FORMATS:
         return expected
-    open_ = (expected.marks == bit) & gradient
-    bound = np.where(open_, math.inf, expected.bound)
-    tight = None if expected.tight is None else np.where(open_, math.inf, expected.tight)
-    return replace(expected, marks=expected.marks & ~bit, bound=bound, tight=tight)
+    tiny, least = FORMATS[expected.dtype].tiny, _least(expected)
+    noise = (least > 0) & (np.abs(expected.value) <= least) & (least < tiny)
+    if expected.marks is not None:
+        noise &= (expected.marks & bits.OUT_OF_RANGE) == 0
+    if not noise.any():
+        return expected
+    bound, tight = (
+        None if x is None else x + tiny * noise for x in (expected.bound, expected.tight)
+    )
+    return replace(expected, bound=bound, tight=tight)  # type: ignore[arg-type]
 
 
-def _values(array: Array) -> Values:
-    values = array.values if array.values.dtype.kind == "i" else array.values.astype(np.float64)
-    return array.axes, values.ravel().tolist()
+def _wholly(expected: Expected, bit: int) -> bool:
+    return expected.marks is not None and bool((expected.marks & bit).all())
 
 
-def _planted(array: Array, missing: NotPlanted) -> Array:
-    """The same tensor, with entries of their own for the rows that the formula looks up."""
-    old = missing.stretch
-    new = Stretch(old.length, old.period, old.positions + missing.positions)
-    values = array.values
-    for at, axis in enumerate(array.axes):
-        if axis == old:
-            copies = [position % old.period for position in missing.positions]
-            values = values.take([*range(old.stored), *copies], at)
-    return Array(values, tuple(new if axis == old else axis for axis in array.axes))
+def _unjudged(expected: Expected, open_: NDArray[np.bool_]) -> Expected:
+    marks = np.where(open_, np.uint32(bits.UNJUDGED), np.uint32(0))
+    return replace(
+        expected,
+        bound=np.where(open_, math.inf, expected.bound),
+        tight=None if expected.tight is None else np.where(open_, math.inf, expected.tight),
+        marks=marks if expected.marks is None else marks | expected.marks,
+    )
+
+
+def _cited(expected: Expected, gradient: bool, kinks_specified: bool) -> Expected:
+    """Keep only the marks that stand for clauses, with LARGE for either end of the range.
+
+    Kinks do not affect values. A gradient at one is judged only if a clause specifies it.
+    """
+    if (marks := expected.marks) is None:
+        return expected
+    marks = np.where(marks & bits.SMALL, marks | np.uint32(bits.LARGE), marks) & ~_NOT_CLAUSES
+    if not kinks_specified:
+        if gradient:
+            expected = _unjudged(expected, (marks & ~np.uint32(bits.LARGE)) == bits.KINK)
+        marks = marks & ~np.uint32(bits.KINK)
+    return replace(expected, marks=marks if marks.any() else None)

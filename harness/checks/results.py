@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...reports import text
+from ...reference.marks import OUT_OF_RANGE
 from ...spec.clauses import Check
-from ...spec.dtypes import FORMATS
 from ..model.protocol import Reply, Request, Result, Role
-from .compare import Comparison, Mask, is_telling
-from .problem import Expectation, Expected, Problem
+from .expected import Expected
+from .positions import same_at_every_nan
+from .problem import Problem
+from .values import check_of, core_parts, expectation_of, label_of, parts, values
 from .verdict import (
-    TOO_WIDE,
     Claim,
     Evidence,
     Verdict,
@@ -23,27 +21,37 @@ from .verdict import (
     claim,
     decided,
     interrupted,
+    remembered,
     shown,
     value_clauses,
 )
 
-
-def check_of(role: Role) -> Check:
-    return "gradients" if role == "gradient" else "values"
-
-
-def expectation_of(problem: Problem, role: Role) -> Expectation | None:
-    return problem.gradient if role == "gradient" else problem.forward
+__all__ = [
+    "check_of",
+    "core_parts",
+    "expectation_of",
+    "judge",
+    "parts",
+    "request",
+    "values",
+    "whole_claim",
+]
 
 
 def request(problem: Problem, role: Role) -> Request:
     expectation = expectation_of(problem, role)
     axes = tuple(each.axes if each else None for each in expectation.results) if expectation else ()
     case = problem.case if role == "gradient" else problem.forward_case
+    if (
+        role == "gradient"
+        and not expectation
+        and not any(a.stretched for a in case.tensors.values())
+    ):
+        axes = tuple(getattr(case.tensors.get(k), "axes", None) for k in problem.op.differentiable)
     return Request(problem.op.name, role, case, axes)
 
 
-@lru_cache(maxsize=256)
+@remembered
 def whole_claim(problem: Problem, role: Role) -> Claim | None:
     """The clause that a call answers to if it gives no result at all. None if it is unspecified."""
     expectation, check = expectation_of(problem, role), check_of(role)
@@ -53,36 +61,9 @@ def whole_claim(problem: Problem, role: Role) -> Claim | None:
     for expected in expectation.results:
         if expected and expected.marks is not None:
             marks |= int(np.bitwise_or.reduce(expected.marks))
-    names = [
-        *cited(problem, expectation, marks, check),
-        *value_clauses(problem, expectation, check),
-    ]
+    marks = marks & ~OUT_OF_RANGE if expectation.ordinary else marks | OUT_OF_RANGE
+    names = [*cited(problem, expectation, marks, check), *value_clauses(problem, check)]
     return claim(problem, check, names)
-
-
-def parts(problem: Problem, role: Role, position: int) -> Iterator[tuple[list[str], Mask]]:
-    """One result's judged entries, split by the clauses that govern them."""
-    expectation, check = expectation_of(problem, role), check_of(role)
-    assert expectation
-    expected = expectation.results[position]
-    assert expected
-    common = list(value_clauses(problem, expectation, check))
-    if position and role != "gradient":
-        common.insert(0, "secondary")
-    judged = (expected.bound if expected.tight is None else expected.tight) < np.inf
-    if expected.marks is None:
-        yield common, judged
-        return
-    for marks in sorted(set(expected.marks.tolist())):
-        yield cited(problem, expectation, marks, check) + common, judged & (expected.marks == marks)
-
-
-def core_parts(problem: Problem, role: Role, position: int) -> Iterator[Mask]:
-    """Those parts that only core clauses govern."""
-    clauses = problem.op.all_clauses
-    for names, part in parts(problem, role, position):
-        if all(name in clauses and clauses[name].level == "core" for name in names):
-            yield part
 
 
 def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
@@ -91,8 +72,12 @@ def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
     if whole is None or expectation is None:
         survives = Claim("errors", "survives")
         if reply.outcome in ("returned", "raised"):
-            return [Verdict(survives, "pass")]
+            placed = same_at_every_nan(problem, reply) if role == "gradient" else []
+            return [Verdict(survives, "pass"), *placed]
         return [interrupted(survives, reply, role, "a result or an exception")]
+    if reply.outcome == "raised" and (feature := _optional_feature(problem, role)):
+        note = f"it refuses {feature.replace('_', ' ')}, as it may"
+        return [Verdict(Claim(whole.check, feature), "unsupported", note=note)]
     if reply.outcome != "returned":
         return [interrupted(whole, reply, role)]
     verdicts: list[Verdict] = []
@@ -111,6 +96,11 @@ def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
     return [
         v._replace(evidence=v.evidence and replace(v.evidence, log=reply.log)) for v in verdicts
     ]
+
+
+def _optional_feature(problem: Problem, role: Role) -> str | None:
+    clauses = problem.op.all_clauses
+    return next((k for k in case_clauses(problem, check_of(role)) if clauses[k].optional), None)
 
 
 def _main(
@@ -134,7 +124,7 @@ def _main(
         ):
             yield decided(found, evidence)
 
-    label = _label(expected, role)
+    label = label_of(expected, role)
     if not isinstance(result, Result):
         got = malformed or str(result)
         summary = f"It returned {got}." if malformed else f"{label} is {got}, not a tensor."
@@ -187,14 +177,10 @@ def _secondary(
             yield from values(problem, "forward", position, result)
 
 
-def _label(expected: Expected, role: Role) -> str:
-    return f"The gradient of {expected.name}" if role == "gradient" else expected.name
-
-
 def _structure(
     problem: Problem, role: Role, expected: Expected, result: Result
 ) -> tuple[Evidence | None, Evidence | None]:
-    label, dtype = _label(expected, role), problem.case.dtype
+    label, dtype = label_of(expected, role), expected.dtype
     wrong_shape = wrong_dtype = None
     if result.shape != expected.shape:
         wanted, got = shown(expected.shape), shown(result.shape)
@@ -205,53 +191,3 @@ def _structure(
         got = "a Python number" if result.python_number else result.dtype
         wrong_dtype = Evidence("dtype", f"{label} is {got}, not {dtype}.", dtype, got, role)
     return wrong_shape, wrong_dtype
-
-
-def values(problem: Problem, role: Role, position: int, result: Result) -> Iterator[Verdict]:
-    expectation, check = expectation_of(problem, role), check_of(role)
-    assert expectation
-    expected = expectation.results[position]
-    assert expected
-    comparison = Comparison(expected, result, FORMATS[problem.case.dtype])
-    for names, part in parts(problem, role, position):
-        found = claim(problem, check, names)
-        if found is None or (part.size and not part.any()):
-            continue
-        bounded = part & (expected.bound < np.inf)
-        if bounded.any() or not part.size:
-            yield (verdict := _within(comparison, expected.bound, bounded, found, role, position))
-            if verdict.failed:
-                continue
-        if expected.tight is None:
-            continue
-        narrower = part & (expected.tight < 0.9 * expected.bound)
-        if narrower.any() and (found := claim(problem, check, [*expectation.tighter, *names])):
-            yield _within(comparison, expected.tight, narrower, found, role, position)
-
-
-def _within(
-    comparison: Comparison,
-    bound: NDArray[np.float64],
-    part: Mask,
-    found: Claim,
-    role: Role,
-    position: int,
-) -> Verdict:
-    shares = comparison.shares(bound, part)
-    share = float(shares.max(initial=0.0))
-    error = float(comparison.error.max(initial=0.0))
-    if share > 1:
-        worst = comparison.element(int(shares.argmax()), bound, share)
-        where = shown(worst.index) if worst.index else ""
-        wanted, got = (
-            text.value(each, comparison.format.name) for each in (worst.expected, worst.got)
-        )
-        summary = f"{_label(comparison.expected, role)}{where} is {got}, not {wanted}."
-        mismatch = partial(comparison.mismatch, bound, part, position)
-        evidence = Evidence("values", summary, wanted, got, role, "", mismatch, worst)
-        return Verdict(found, "fail", evidence, share=share, error=error)
-    if not comparison.result.complete:
-        return Verdict(found, "not_exercised", note="its elements vary too much to be sent whole")
-    if not is_telling(comparison.expected, bound, part):
-        return Verdict(found, "not_exercised", note=TOO_WIDE, error=error)
-    return Verdict(found, "pass", share=share, error=error)

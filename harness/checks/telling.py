@@ -2,7 +2,7 @@
 
 from ..model.protocol import Role
 from . import results
-from .compare import is_telling
+from .compare import could_fail
 from .problem import Problem
 
 
@@ -19,4 +19,4 @@ def _tells_at_core(problem: Problem, role: Role) -> bool:
     position, expected = next((at, e) for at, e in enumerate(expectation.results) if e)
     bound = expected.bound if expected.tight is None else expected.tight
     parts = results.core_parts(problem, role, position)
-    return any(part.any() and is_telling(expected, bound, part) for part in parts)
+    return any(part.any() and could_fail(expected, bound, part) for part in parts)

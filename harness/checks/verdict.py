@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import cache, wraps
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ...reference.marks import OUT_OF_RANGE
 from ...reports.results import FAILING, Accuracy, Element, Mismatch, Status, Symptom
 from ...spec import Clause, Operator
 from ...spec.clauses import LEVELS, Check
-from ...spec.dtypes import FORMATS
 from ...spec.signature import call_by_name
 from ..generate.large import LARGE
+from ..model.case import dtype_name
 from ..model.protocol import Reply, Role
-from .problem import Expectation, Problem
+from .expected import Expectation
+from .problem import Problem
+
+Found = TypeVar("Found")
 
 TOO_WIDE = "the error bound is too wide to mean anything"
 
@@ -81,11 +85,33 @@ def interrupted(claim: Claim, reply: Reply, role: Role, wanted: str = "a result"
     return Verdict(claim, "fail", Evidence("raised", summary, wanted, got, role, reply.log))
 
 
-@lru_cache(maxsize=256)
+def remembered(function: Callable[..., Found]) -> Callable[..., Found]:
+    """Keep a function's results with the problem that is its first argument, and no longer."""
+
+    @wraps(function)
+    def lookup(problem: Problem, *arguments: object) -> Found:
+        key = (function, *arguments)
+        if key not in problem.notes:
+            problem.notes[key] = function(problem, *arguments)
+        found: Found = problem.notes[key]
+        return found
+
+    return lookup
+
+
+@remembered
 def case_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
-    """The clauses that govern a whole case because of its shapes and attributes."""
-    shapes = problem.case.shapes.values()
-    standard = {"empty": any(0 in shape for shape in shapes), "zero_d": not any(shapes)}
+    """The clauses that govern a whole case because of its shapes, dtypes and attributes."""
+    case = problem.case
+    shapes, given = case.shapes.values(), (i for i in problem.op.inputs if i.name in case.tensors)
+    standard = {
+        "empty": any(0 in shape for shape in shapes),
+        "zero_d": not any(shapes),
+        "other_dtypes": any(
+            dtype_name(case.tensors[i.name].values.dtype) != (i.dtypes[0] or case.dtype)
+            for i in given
+        ),
+    }
     return tuple(
         clause.name
         for clause in _whole_case_clauses(problem.op)
@@ -96,20 +122,19 @@ def case_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
 
 @cache
 def _whole_case_clauses(op: Operator) -> list[Clause]:
-    return [c for c in op.all_clauses.values() if c.when or c.name in ("empty", "zero_d")]
+    standard = ("empty", "zero_d", "other_dtypes")
+    return [clause for clause in op.all_clauses.values() if clause.when or clause.name in standard]
 
 
-@lru_cache(maxsize=256)
-def value_clauses(problem: Problem, expectation: Expectation, check: Check) -> tuple[str, ...]:
+@remembered
+def value_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
     """The clauses that govern all of a case's values or gradients, the most particular first."""
-    sizes, format = problem.magnitudes, FORMATS[problem.case.dtype]
     found = list(case_clauses(problem, check))
-    if not expectation.ordinary:
-        found.append("subnormal" if ((sizes > 0) & (sizes < format.tiny)).any() else "range")
     if problem.case.elements > LARGE:
         found.append("large")
-    if not problem.finite:
-        found.append("nan" if np.isnan(sizes).any() else "infinity")
+    if not problem.finite and check == "values":
+        has_nan = any(np.isnan(odd).any() for odd in problem.non_finite.values())
+        found.append("nan" if has_nan else "infinity")
     return (*found, "value" if check == "values" else "gradient")
 
 
@@ -131,9 +156,12 @@ def _claim(op: Operator, check: Check, names: tuple[str, ...]) -> Claim | None:
 
 def cited(problem: Problem, expectation: Expectation, marks: int, check: Check) -> list[str]:
     """The clauses in a set of marks, in the order of their declaration."""
-    names = {name for bit, name in enumerate(expectation.citations) if marks >> bit & 1}
+    names = {name for bit, name in expectation.citations.items() if marks & bit & ~OUT_OF_RANGE}
     clauses = problem.op.all_clauses
-    return [name for name in clauses if name in names and check in clauses[name].checks]
+    found = [name for name in clauses if name in names and check in clauses[name].checks]
+    return found + [
+        name for bit, name in expectation.citations.items() if marks & bit & OUT_OF_RANGE
+    ]
 
 
 def shown(shape: Iterable[object] | None) -> str:

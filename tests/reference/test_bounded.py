@@ -2,7 +2,6 @@
 
 import math
 import random
-from functools import partial
 
 import mpmath
 import numpy as np
@@ -10,8 +9,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from opconform.reference import bounded, wide
-from opconform.reference.arithmetic import Arithmetic
+from opconform.reference.precision import Precision
+from opconform.reference.scalar import bounded, wide
 from opconform.spec.dtypes import FORMATS
 
 RULES = {
@@ -26,7 +25,7 @@ RULES = {
     "sqrt": (bounded.sqrt, ["sqrt"], lambda a: mpmath.sqrt(a)),
     "exp": (bounded.exp, ["exp", "argument"], lambda a: mpmath.exp(a)),
     "log": (bounded.log, ["log"], lambda a: mpmath.log(a)),
-    "log1p": (partial(bounded.log, shift=1.0), ["log"], lambda a: mpmath.log1p(a)),
+    "log1p": (bounded.log1p, ["log"], lambda a: mpmath.log1p(a)),
     "tanh": (bounded.tanh, ["tanh"], lambda a: mpmath.tanh(a)),
     "erf": (bounded.erf, ["erf"], lambda a: mpmath.erf(a)),
     "sigmoid": (bounded.sigmoid, ["softplus"], lambda a: 1 / (1 + mpmath.exp(-a))),
@@ -37,7 +36,7 @@ BINARY = ("add", "multiply", "divide", "pow", "max", "min")
 moderate = st.builds(
     math.ldexp, st.floats(-1, 1).filter(lambda m: abs(m) > 1e-3), st.integers(-9, 6)
 )
-vast = st.builds(math.ldexp, st.floats(0.5, 1), st.integers(-1000, 1000))
+extreme = st.builds(math.ldexp, st.floats(0.5, 1), st.integers(-1000, 1000))
 doubt = st.sampled_from([0.0, 1e-15, 1e-7, 1e-3, 0.3, 2.0])
 share = st.sampled_from([-1.0, 1.0]) | st.floats(-1, 1)
 
@@ -54,7 +53,7 @@ def exact(number):
 
 def applied(name, dtype, operands):
     rule, costs, _ = RULES[name]
-    rates = Arithmetic(FORMATS[dtype]).rates
+    rates = Precision(FORMATS[dtype]).rates
     numbers = [(wide.settle(value), wide.settle(error)) for value, error in operands]
     return rule(*numbers, *(rates[cost] for cost in costs))
 
@@ -62,7 +61,7 @@ def applied(name, dtype, operands):
 @pytest.mark.parametrize("name", RULES)
 @given(st.data(), st.sampled_from(list(FORMATS)))
 def test_the_bound_covers_any_operands_within_theirs_and_one_rounding(name, data, dtype):
-    first = moderate if name in ("exp", "sigmoid", "softplus") else moderate | vast
+    first = moderate if name in ("exp", "sigmoid", "softplus") else moderate | extreme
     values = [data.draw(first), data.draw(moderate | st.just(3.0))][: 1 + (name in BINARY)]
     operands = [(value, abs(value) * data.draw(doubt)) for value in values]
     value, error = applied(name, dtype, operands)
@@ -117,7 +116,7 @@ def test_a_comparison_within_the_errors_takes_the_hull():
     assert bounded.choose((1.0, 1.0), (3.0, 0.0), (5.0, 0.5)) == (3.0, 2.5)
 
 
-@given(vast, vast, vast)
+@given(extreme, extreme, extreme)
 def test_wide_numbers_reach_past_float64(a, b, c):
     x, y, z = map(wide.settle, (a, b, c))
     product = wide.settle(wide.settle(x * y) * z)

@@ -1,93 +1,134 @@
 """The language that users write formulas in."""
 
+import sys
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pytest
 
 from opconform import reference as r
 from opconform.reference.axes import NotStretchable, Stretch
-from opconform.reference.definition import Evaluation
+from opconform.reference.call import Call
+from opconform.reference.marks import LARGE, SMALL, UNJUDGED
+from opconform.reference.precision import precision_for
+from opconform.reference.scalar.evaluator import ScalarEvaluator
 from opconform.spec import Input, Operator, Output, SpecError
-from opconform.spec.dtypes import FORMATS
 
 X = np.array([[0.3, 1.7, 0.9], [1.2, 0.4, 2.1]])
 Y = np.array([0.8, 1.1, 0.5])
 
 
-def each(function):
-    return np.vectorize(function, otypes=[object])
-
-
-FORMULAS = {
-    "arithmetic": (lambda x, y: (2 - x) * y / (x + 1) - 3 / y, None),
-    "powers": (lambda x, y: x**y + 2**x + (x - 1) ** 2, None),
-    "abs": (lambda x, y: abs(x - y), None),
-    "sqrt": (lambda x, y: r.sqrt(x * y), lambda x, y: each(mpmath.sqrt)(x * y)),
-    "exp": (lambda x, y: r.exp(x - y), lambda x, y: each(mpmath.exp)(x - y)),
-    "logs": (
-        lambda x, y: r.log(x) * r.log1p(y),
-        lambda x, y: each(mpmath.log)(x) * each(mpmath.log1p)(y),
-    ),
-    "tanh erf": (
-        lambda x, y: r.tanh(x) * r.erf(y),
-        lambda x, y: each(mpmath.tanh)(x) * each(mpmath.erf)(y),
-    ),
-    "softplus": (
-        lambda x, y: r.softplus(x) * r.sigmoid(y),
-        lambda x, y: each(lambda a, b: mpmath.log1p(mpmath.exp(a)) / (1 + mpmath.exp(-b)))(x, y),
-    ),
-    "extremes": (
-        lambda x, y: r.maximum(x, y) * r.minimum(x, 1),
-        lambda x, y: np.maximum(x, y) * np.minimum(x, 1),
-    ),
-    "clip": (lambda x, y: r.clip(x, y, 2), lambda x, y: np.minimum(np.maximum(x, y), 2)),
-    "where": (
-        lambda x, y: r.where((x > y) | (x < 0.35), x * x, y),
-        lambda x, y: np.where((x > y) | (x < 0.35), x * x, y),
-    ),
-    "reductions": (lambda x, y: x.max(0) * x.min(1).sum() + (x * y).mean(0), None),
-    "products": (lambda x, y: (x.T @ x) @ y + y @ (x.T @ x), None),
-    "views": (lambda x, y: x[::-1, 1:].reshape(4)[:, None] * y[None] + x[0, -1], None),
-}
-
-
-def evaluated(function, shape, inputs=None):
+def evaluated(function, shape, inputs=None, out_grad=None, dtype="float64", declared=()):
+    """The output's grid, or with an out_grad that of x's gradient."""
     op = Operator(
         "f", inputs=[Input("x", "A B"), Input("y", "B")], outputs=[Output("out", lambda: shape)]
     )
     inputs = inputs or {"x": (X.shape, X.ravel()), "y": (Y.shape, Y.ravel())}
-    return Evaluation(r.formula(op)(function), FORMATS["float64"], inputs, {})
+    definition = replace(r.formula(op)(function), precision=frozenset(declared))
+    call = Call(definition, dtype, {name: (axes, dtype) for name, (axes, _) in inputs.items()}, {})
+    node = call.gradients({"out_grad": (shape, dtype)})["x"] if out_grad else call.outputs[0]
+    values = {name: list(each) for name, (_, each) in inputs.items()} | {"out_grad": out_grad}
+    return ScalarEvaluator(precision_for(dtype, definition.precision), values).evaluate([node])[0]
 
 
-@pytest.mark.parametrize("name", FORMULAS)
-def test_values_and_reverse_mode_agree_with_mpmath(name):
-    function, truth = FORMULAS[name]
-    truth = truth or function
-    with mpmath.workprec(300):
-        exact = {"x": each(mpmath.mpf)(X), "y": each(mpmath.mpf)(Y)}
-        out = truth(**exact)
-        weights = np.cos(np.arange(out.size))
-        evaluation = evaluated(function, out.shape)
-        for (value, error), true in zip(evaluation.outputs[0].grid.data, out.flat, strict=True):
-            assert abs(value - true) <= error < 1e-12
-        for input, gradient in evaluation.gradients((out.shape, weights)).items():
-            for at, (value, error) in enumerate(gradient.grid.data):
-                moved, step = exact[input].copy(), mpmath.ldexp(1, -140)
-                moved.flat[at] += step
-                slope = ((truth(**exact | {input: moved}) - out).ravel() * weights).sum() / step
-                assert abs(value - slope) <= error + 1e-30 < 1e-12
+def row(x, y=None):
+    return {"x": ((1, len(x)), x), "y": ((len(x),), y or [1.0] * len(x))}
+
+
+def relative(grid):
+    return [error / abs(value) for value, error in grid.data]
+
+
+def test_products_in_a_16_bit_dot_are_exact():
+    inputs = row([1.0078125, -1.0], [1.0078125, 1.0])
+    assert relative(evaluated(lambda x, y: x @ y, (1,), inputs, dtype="bfloat16"))[0] < 1.01 / 256
+    assert relative(evaluated(lambda x, y: (x * y).sum(1), (1,), inputs, dtype="bfloat16"))[0] > 0.4
+
+
+def test_tf32_widens_only_a_float32_contraction():
+    def share(function, dtype, *declared):
+        return relative(evaluated(function, (2,), dtype=dtype, declared=declared))[0]
+
+    assert (
+        share(lambda x, y: x @ y, "float32")
+        < 1e-6
+        < 2e-3 * 0.9
+        < share(lambda x, y: x @ y, "float32", "tf32")
+    )
+    assert share(lambda x, y: (x * y).sum(1), "float32", "tf32") < 1e-6
+    assert share(lambda x, y: x @ y, "float64", "tf32") < 1e-14
+
+
+def test_a_fused_kernel_rounds_once():
+    def share(*declared):
+        grid = evaluated(lambda x, y: x * y * x * y, (2, 3), dtype="bfloat16", declared=declared)
+        return max(relative(grid)) * 256
+
+    assert share("fused") == pytest.approx(1, rel=0.01)
+    assert share() == pytest.approx(3, rel=0.01)
+
+
+def test_fast_math_allows_a_logarithm_an_absolute_error():
+    errors = [
+        evaluated(lambda x, y: r.log(x), (1, 1), row([1.0]), dtype="float32", declared=each).data[
+            0
+        ][1]
+        for each in ((), ("fast-math",))
+    ]
+    assert errors == [0, 2.0**-21.41]
+
+
+def test_promoted_steps_keep_their_precision_beside_narrow_data():
+    def angle(x, y):
+        return x * r.cos(r.promote(r.arange(1) + 4095, "float32") * 0.1)
+
+    assert relative(evaluated(angle, (1, 1), row([1.0]), dtype="bfloat16"))[0] < 0.01
+
+
+def test_only_what_follows_from_an_odd_value_is_out_of_range():
+    inputs = {"x": ((3, 2), [1.0, 2.0, 1e20, 1.0, 1e-20, 1.0]), "y": ((2,), [1.0, 1.0])}
+    assert evaluated(lambda x, y: x * y, (3, 2), inputs, dtype="float32").marks == [
+        0,
+        0,
+        LARGE,
+        0,
+        SMALL,
+        0,
+    ]
+    assert evaluated(lambda x, y: (x * y).sum(1), (3,), inputs, dtype="float32").marks == [
+        0,
+        LARGE,
+        0,
+    ]
+
+
+def test_float16_owes_float32s_range_on_modest_inputs_unless_the_formula_stores_a_step():
+    def marks(square):
+        return evaluated(
+            lambda x, y: r.sqrt(square(x)), (1, 1), row([300.0]), dtype="float16"
+        ).marks
+
+    assert marks(lambda x: x * x) is None
+    assert marks(lambda x: r.round_to(x * x, "float16")) == [LARGE | UNJUDGED]
+
+
+def test_an_exact_tie_rounds_to_even_and_a_doubtful_one_either_way():
+    inputs = row([0.5, 2.5, 7.5], [1.0, 1.0, 3.0])
+    grid = evaluated(lambda x, y: r.cast(r.quotient(x, y), "int8"), (1, 3), inputs)
+    assert grid.data == [(0, 0), (2, 0), (2, pytest.approx(1))]
 
 
 def test_a_branch_not_taken_does_not_spoil_the_gradient():
-    evaluation = evaluated(lambda x, y: r.where(x > 1, r.log(x - 1), 0), (2, 3))
-    slopes = [value for value, _ in evaluation.gradients(((2, 3), [1] * 6))["x"].grid.data]
+    gradient = evaluated(lambda x, y: r.where(x > 1, r.log(x - 1), 0), (2, 3), out_grad=[1] * 6)
+    slopes = [value for value, _ in gradient.data]
     assert slopes == pytest.approx(np.where(X > 1, 1 / (X - 1), 0).ravel())
 
 
 @pytest.mark.parametrize("term", [0.51 * 2.0**-52, 2.0**-80, 0.0])
 def test_a_sum_may_start_from_what_is_added_to_it(term):
     inputs = {"x": ((1, 200), [term] * 200), "y": ((200,), [1.0] * 200)}
-    ((value, error),) = evaluated(lambda x, y: y[0] + x.sum(1), (1,), inputs).outputs[0].grid.data
+    ((value, error),) = evaluated(lambda x, y: y[0] + x.sum(1), (1,), inputs).data
     running = np.cumsum([1.0] + [term] * 200)[-1]
     assert abs(running - value) <= error <= 2.0**-51 + 201 * term
 
@@ -104,6 +145,7 @@ def test_a_formula_that_counts_positions_cannot_use_a_stretched_axis():
     [
         (lambda x, y: x if x > 0 else y, "use where"),
         (lambda x, y: mpmath.exp(float(x)), "would lose its error bound"),
+        (lambda x, y: sys.exit(0), "SystemExit"),
         (lambda x, y: y, "shape rule says"),
         (lambda x, y: (x, y), "returns 2 results"),
         (lambda x, y: 1.0, "must return tensors"),

@@ -198,7 +198,7 @@ def test_hsigmoid_loss_gives_paddles_worked_example():
 def test_ties_share_the_gradient_by_convention_and_near_ties_are_not_judged():
     tied = solved("dist", attributes={"p": math.inf}, x=[2, -2, 1], y=[0, 0, 0]).gradient
     assert tied.results[0].value.tolist() == [0.5, -0.5, 0]
-    assert [tied.citations[0]] * 2 == ["grad_ties"] * 2
+    assert tied.citations[1] == "grad_ties"
     assert tied.results[0].marks.tolist() == [1, 1, 0]
     near = solved("dist", attributes={"p": math.inf}, x=[1, 1, 0.5], y=[1e-8, 2e-8, 0]).gradient
     assert np.isinf(near.results[0].bound).tolist() == [True, True, False]
@@ -207,8 +207,8 @@ def test_ties_share_the_gradient_by_convention_and_near_ties_are_not_judged():
 def test_intermediates_decide_between_core_and_robust():
     assert solved("p_norm", x=[3e5, 4e5]).forward.ordinary
     assert not solved("p_norm", x=[3e7, 4e7]).forward.ordinary
-    vast = solved("p_norm", "float64", x=[3e200, 4e200]).forward.results[0]
-    assert abs(vast.value[0] - 5e200) <= vast.bound[0] < 1e190
+    extreme = solved("p_norm", "float64", x=[3e200, 4e200]).forward.results[0]
+    assert abs(extreme.value[0] - 5e200) <= extreme.bound[0] < 1e190
 
 
 def test_a_result_that_the_dtype_cannot_hold_is_not_judged():

@@ -6,8 +6,9 @@ may give anything. A NaN made from numbers is one such, since regrouping could a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from ..precision import SLACK
 from . import wide
 from .wide import Real
 
@@ -87,6 +88,18 @@ def divide(a: Number, b: Number, rate: float) -> Number:
     return _special(x * math.copysign(INF, y), a, b)
 
 
+def quotient(a: Number, b: Number, rate: float) -> Number:
+    exact = not b[1] and abs(wide.split(b[0])[0]) == 0.5  # A power of two changes no digit.
+    return divide(a, b, 0.0 if exact else rate)
+
+
+def floor_divide(a: Number, b: Number) -> Number:
+    """Of integers."""
+    if b[1] or not b[0] or not abs(a[0]) + a[1] < INF:
+        return UNKNOWN
+    return a[0] // b[0], float(math.ceil(a[1] / abs(b[0])))
+
+
 def _grown(value: Real, logarithm: Real, growth: Real) -> Number:
     """A positive value, uncertain by a factor of exp(±growth)."""
     if growth < 1:
@@ -133,6 +146,10 @@ def sqrt(a: Number, rate: float) -> Number:
     return ZERO if a == ZERO else _special(x if x == INF else math.nan, a)
 
 
+def rsqrt(a: Number, rate: float) -> Number:
+    return divide(ONE, sqrt(a, 0.0), rate)
+
+
 def exp(a: Number, rate: float, amplified: float) -> Number:
     """`amplified` is charged for each unit of |x|, which a scaled or shifted argument loses."""
     x, ex = a
@@ -141,8 +158,21 @@ def exp(a: Number, rate: float, amplified: float) -> Number:
     return ZERO if a == (-INF, 0.0) else _special(x, a)
 
 
-def log(a: Number, rate: float, shift: float = 0.0) -> Number:
-    """log(x), or with `shift` 1, log(1 + x) without rounding the sum."""
+def expm1(a: Number, rate: float, amplified: float) -> Number:
+    x, ex = a
+    whole, carried = exp(a, 0.0, amplified)
+    if not abs(x) + ex < INF:
+        return whole - 1, carried
+    value = whole - 1 if x > 40 else x if abs(x) < 1e-100 else math.expm1(x)
+    return value, carried + rate * (abs(value) + carried)
+
+
+def log1p(a: Number, rate: float, floor: float = 0.0) -> Number:
+    return log(a, rate, floor, 1.0)
+
+
+def log(a: Number, rate: float, floor: float = 0.0, shift: float = 0.0) -> Number:
+    """log(x), or with `shift` 1, log(1 + x) without rounding the sum. `floor` is absolute."""
     x, ex = a
     value: Real
     argument = x + shift
@@ -153,8 +183,30 @@ def log(a: Number, rate: float, shift: float = 0.0) -> Number:
             value = wide.log(argument)
         share = ex / argument
         carried = share if share < 1e-17 else -math.log1p(-min(share, 1 - 2.0**-53))
-        return value, carried + rate * (abs(value) + carried)
+        return value, carried + rate * (abs(value) + carried) + floor
     return _special(-INF if (argument, ex) == ZERO else x if x == INF else math.nan, a)
+
+
+def _periodic(a: Number, value: Real, slope: float, rates: Sequence[float]) -> Number:
+    """The rates are for the result, for each unit of the angle, and an absolute one."""
+    rate, amplified, floor = rates
+    drift = a[1] + amplified * abs(a[0])
+    carried = min(drift * min(abs(slope) + drift, 1.0), 2.0)
+    return value, carried + rate * (abs(value) + carried) + floor
+
+
+def sin(a: Number, *rates: float) -> Number:
+    x = float(a[0])
+    if not abs(x) + a[1] < INF:
+        return _special(math.nan, a)
+    return _periodic(a, a[0] if abs(x) < 1e-100 else math.sin(x), math.cos(x), rates)
+
+
+def cos(a: Number, *rates: float) -> Number:
+    x = float(a[0])
+    if not abs(x) + a[1] < INF:
+        return _special(math.nan, a)
+    return _periodic(a, math.cos(x), math.sin(x), rates)
 
 
 def _saturating(a: Number, value: Real, slope: float, allowance: Real) -> Number:
@@ -201,6 +253,32 @@ def softplus(a: Number, rate: float) -> Number:
     return _saturating(a, value, slope * (1 + rate), rate * (1 + (z if z > 0 else min(-z, 40))))
 
 
+def stepped(a: Number, rounded: Callable[[float], float]) -> Number:
+    """A monotonic step function, which may give any step that a correct operand can reach."""
+    x, reach = float(a[0]), SLACK * float(a[1])
+    if not abs(x) + reach < INF:
+        return _special(x, a)
+    value = float(rounded(x))
+    error = max(rounded(x + reach) - value, value - rounded(x - reach)) if reach else 0.0
+    return (value, float(error)) if abs(value) + error < INF else UNKNOWN
+
+
+def floor(a: Number) -> Number:
+    return stepped(a, math.floor)
+
+
+def rint(a: Number) -> Number:
+    return stepped(a, round)
+
+
+def negation(a: Number) -> Number:
+    return float(not a[0]), a[1]
+
+
+def conjunction(a: Number, b: Number) -> Number:
+    return ZERO if ZERO in (a, b) else (float(bool(a[0] and b[0])), max(a[1], b[1]))
+
+
 def overlap(a: Number, b: Number) -> bool:
     """Whether a correct kernel could order these two either way."""
     spread = a[1] + b[1]
@@ -230,6 +308,10 @@ def largest(*terms: Number) -> Number:
 
 def smallest(*terms: Number) -> Number:
     return negate(largest(*map(negate, terms)))
+
+
+def clip(x: Number, low: Number, high: Number) -> Number:
+    return smallest(largest(x, low), high)
 
 
 def total(

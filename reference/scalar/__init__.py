@@ -1,0 +1,1 @@
+"""The scalar evaluator: pure Python, one number at a time. It is the definition of every bound."""

@@ -1,0 +1,79 @@
+"""The accuracy test, on kernels that stay inside their worst-case bounds."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opconform.harness.checks.problem import Problem
+from opconform.harness.checks.values import values
+from opconform.harness.model import catalog
+from opconform.harness.model.case import Array, Case, cast
+from opconform.harness.model.protocol import Result
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "operators"
+
+
+def problem_of(op, dtype, precision=(), **shapes):
+    definition = replace(catalog.load([EXAMPLES / f"{op}.py"])[op], precision=frozenset(precision))
+    rng = np.random.default_rng(0)
+    tensors = {k: Array.dense(cast(rng.normal(size=shape), dtype)) for k, shape in shapes.items()}
+    case = Case(dtype, tensors, definition.operator.defaults, random_data=True)
+    return Problem(definition, case), [each.values.astype(float) for each in tensors.values()]
+
+
+def verdicts(problem, got):
+    got = cast(got, problem.case.dtype)
+    found = values(problem, "forward", 0, Result(got.shape, got.dtype.name, Array.dense(got)))
+    return {verdict.claim.clause: verdict for verdict in found}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+def test_a_sequential_sum_is_about_as_accurate_as_the_plain_formula(dtype):
+    problem, (a, b) = problem_of("matmul", dtype, a=(24, 700), b=(700, 40))
+    wide = np.float64 if dtype == "float64" else np.float32
+    found = verdicts(problem, np.cumsum(a.astype(wide)[:, :, None] * b.astype(wide), 1)[:, -1])
+    assert found["accuracy"].status == "pass"
+    assert 0.02 < found["accuracy"].share < 0.4
+
+
+def test_a_narrow_accumulator_fails_inside_its_bound():
+    problem, (a, b) = problem_of("matmul", "bfloat16", a=(24, 4096), b=(4096, 40))
+    total = np.zeros((24, 40))
+    for k in range(0, 4096, 16):
+        total = cast(total + a[:, k : k + 16] @ b[k : k + 16], "bfloat16").astype(float)
+    found = verdicts(problem, total)
+    assert (found["value"].status, found["accuracy"].status) == ("pass", "fail")
+
+
+def test_one_bad_row_is_named():
+    problem, (a, b) = problem_of("matmul", "bfloat16", a=(200, 2048), b=(2048, 64))
+    got = a @ b
+    got[77] *= 1.05
+    evidence = verdicts(problem, got)["accuracy"].evidence
+    assert evidence.summary.startswith("out[77, :] has ")
+    assert (evidence.accuracy.axis, evidence.accuracy.start, evidence.accuracy.stop) == (0, 77, 78)
+    assert np.argmax(evidence.accuracy.profiles[0]) == 77 * 64 // 200
+
+
+def test_an_error_as_large_as_the_reported_resolution_is_seen_and_half_of_it_is_not():
+    problem, (x, weight) = problem_of("layer_norm", "bfloat16", x=(64, 300), weight=(300,))
+    right = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * weight
+    name, resolution = verdicts(problem, right)["accuracy"].resolution
+    assert (name, resolution < 0.025) == ("out", True)
+    assert verdicts(problem, right * (1 + 1.05 * resolution))["accuracy"].failed
+    assert not verdicts(problem, right * (1 + 0.5 * resolution))["accuracy"].failed
+
+
+@pytest.mark.parametrize("declared", [(), ("tf32",)])
+def test_tf32_passes_only_if_it_is_declared(declared):
+    problem, operands = problem_of("matmul", "float32", declared, a=(48, 512), b=(512, 40))
+    a, b = ((x.astype(np.float32).view(np.int32) & -(1 << 13)).view(np.float32) for x in operands)
+    assert any(each.failed for each in verdicts(problem, a @ b).values()) == (not declared)
+
+
+def test_data_that_is_not_random_is_left_to_the_bound():
+    problem, (a, b) = problem_of("matmul", "float32", a=(24, 70), b=(70, 40))
+    repeated = Problem(problem.definition, replace(problem.case, random_data=False))
+    assert list(verdicts(repeated, a @ b)) == ["value"]
