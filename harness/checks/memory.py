@@ -12,7 +12,7 @@ from .verdict import Claim, Evidence, Verdict, decided, interrupted
 
 Span = tuple[int, int]
 
-# How many calls a patient trial holds a result through, to outlast a ring of output buffers.
+# How many calls a long trial holds a result through, to outlast a ring of 32 output buffers.
 LAPS = 34
 
 
@@ -36,14 +36,33 @@ def _own_results(subject: Subject, role: Role, reply: Reply) -> dict[str, Result
     return {label: result for label, result in pairs if label and isinstance(result, Result)}
 
 
+def _overwrites(subject: Subject) -> tuple[str, ...]:
+    """The arguments that the plug-in has said it may write over or return."""
+    return subject.worker.description.domains[subject.op.name].overwrites
+
+
+def _updated(subject: Subject, role: Role) -> list[str]:
+    """The inputs that the operator itself tells this function to write."""
+    if role == "in_place":
+        return [subject.op.inputs[0].name]
+    return [name for output in subject.op.outputs if (name := output.updates)]
+
+
+def _hint(names: list[str]) -> str:
+    return f"OVERWRITES = {tuple(dict.fromkeys(names))!r}".replace("'", '"')
+
+
 def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict]:
     """What any call that returns is held to."""
-    written = subject.op.inputs[0].name if role == "in_place" else None
+    overwrites = _overwrites(subject)
+    written = {*overwrites, *_updated(subject, role)}
+    touched = [name for name, c in reply.changes.items() if c.inside and name not in written]
     changed = stray = aliased = None
     for name, change in reply.changes.items():
-        if change.inside and name != written:
+        if name in touched:
             summary = f"It changed {change.inside:,} of the elements of {name}."
-            changed = Evidence("input_changed", summary, f"{name} as it was", summary, role)
+            wanted, hint = f"{name} as it was", _hint([*overwrites, *touched])
+            changed = Evidence("input_changed", summary, wanted, summary, role, hint=hint)
         if change.outside:
             summary = f"It wrote {change.outside:,} elements outside {name}."
             stray = Evidence("out_of_bounds", summary, "guard bands untouched", summary, role)
@@ -52,7 +71,9 @@ def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict
         return
     yield decided(_claim("inputs_intact"), changed)
     own = _own_results(subject, role, reply)
-    shared = [(a, b) for a, r in own.items() for b, s in reply.spans.items() if _overlap(r.span, s)]
+    kept = {name: span for name, span in reply.spans.items() if name not in written}
+    shared = [(a, b) for a, r in own.items() for b, span in kept.items() if _overlap(r.span, span)]
+    returned = [name for _, name in shared]
     shared += [
         (a, b)
         for (a, x), (b, y) in combinations(own.items(), 2)
@@ -60,7 +81,8 @@ def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict
     ]
     for a, b in shared:
         summary = f"{a[0].upper() if ' ' in a else a[0]}{a[1:]} shares memory with {b}."
-        aliased = Evidence("aliased", summary, "memory of its own", summary, role)
+        hint = _hint([*overwrites, *touched, *returned]) if b in returned else ""
+        aliased = Evidence("aliased", summary, "memory of its own", summary, role, hint=hint)
     if own:
         yield decided(_claim("no_alias"), aliased)
 
@@ -90,7 +112,7 @@ def if_right_afresh(
 
 
 def across_calls(
-    subject: Subject, role: Role, problem: Problem, other: Problem, patient: bool
+    subject: Subject, role: Role, problem: Problem, other: Problem, many_calls: bool
 ) -> list[Verdict]:
     """Call with other values, then the case; refill its buffers with the others, then with its own.
 
@@ -100,7 +122,7 @@ def across_calls(
         return []
     own, others = results.request(problem, role), results.request(other, role)
     refill = replace(others, keep=True, refill=True)
-    steps = [others, replace(own, keep=True), *[refill] * (LAPS if patient else 1)]
+    steps = [others, replace(own, keep=True), *[refill] * (LAPS if many_calls else 1)]
     replies: list[Reply] = []
     for step in [*steps, replace(own, refill=True, scribble=True)]:
         reply = subject.call(step, "stateless")

@@ -12,7 +12,7 @@ class Domain:
     """The constants ACCEPTS, LAYOUTS, VALIDATES, OVERWRITES and PRECISION, once checked.
 
     `accepts` gives a named dimension its sizes in rising order, as a tuple or a range, or else
-    the name of another dimension that it must equal.
+    the name of another dimension that it must equal. `forward_only` records `op_grad = None`.
     """
 
     accepts: Mapping[str, Sequence[int] | str] = field(default_factory=dict)
@@ -20,3 +20,4 @@ class Domain:
     validates: bool = True
     overwrites: tuple[str, ...] = ()
     precision: frozenset[str] = frozenset()
+    forward_only: bool = False

@@ -23,6 +23,9 @@ HEADER = struct.Struct("<Q")
 # Sent ahead of a reply, to say that the call is busy compiling and has not hung.
 COMPILING = None
 
+# How an `unsupported` reply begins when the forward function has no gradient to judge.
+NO_GRADIENT = "autograd cannot follow it"
+
 
 def encode(message: object, dumps: Any = pickle.dumps) -> bytes:
     body: bytes = dumps(message, protocol=5)
@@ -31,20 +34,33 @@ def encode(message: object, dumps: Any = pickle.dumps) -> bytes:
 
 @dataclass(frozen=True)
 class Load:
+    """An order to import a plug-in. `ops` and `dtypes` are those that the user asked for."""
+
     source: Source
     specs: tuple[str, ...] = ()
     device: str | None = None
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Description:
-    """A loaded plug-in: its functions by operator and role, and its limits."""
+    """A loaded plug-in: its functions by operator and role, and its limits.
+
+    `gaps` has, by operator, phrases for the verdict line about what cannot be judged. `dtypes` has
+    the operators that take fewer dtypes than the plug-in as a whole.
+    """
 
     implementation: Implementation
     functions: Mapping[str, Mapping[Role, Function]]
     max_elements: int | None = None
     max_cases: int | None = None
     domains: Mapping[str, Domain] = field(default_factory=dict)
+    gaps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def dtypes_of(self, op: str) -> tuple[str, ...]:
+        return self.dtypes.get(op, tuple(self.implementation.dtypes))
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,9 @@ class Request:
 
     With `keep`, its buffers and results stay alive for the next call to `refill` and check; that
     call may first `scribble` over those results, as their owner is free to.
+
+    A gradient request with `second` asks for second derivatives: the gradients of the sum, over the
+    inputs that it names, of the dot product of that array with the input's gradient.
     """
 
     op: str
@@ -64,6 +83,7 @@ class Request:
     scribble: bool = False
     timed: bool = False
     memory_limit: int | None = None
+    second: Mapping[str, Array] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

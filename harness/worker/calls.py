@@ -20,8 +20,9 @@ from . import buffers
 from .arrays import Inexpressible
 from .arrays.base import Placed
 from .arrays.numpy_arrays import NumpyArrays, view
+from .bindings import Binding
 from .buffers import Watched
-from .plugin import Binding, Plugin
+from .plugin import Plugin
 
 TEXT_LIMIT = 4000
 

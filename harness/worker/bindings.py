@@ -1,0 +1,90 @@
+"""Checking one function's signature against an operator, and calling it by those names."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...reports.results import Function
+from ...spec import Operator
+from ..model.case import OUT_GRAD
+from ..model.errors import UsageError, nearest
+from ..model.protocol import Role
+
+SUFFIXES: dict[Role, str] = {"forward": "", "gradient": "_grad", "shape": "_shape", "in_place": "_"}
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A plug-in's function. `positional` of its parameters cannot be passed by name.
+
+    `extras` are parameters of its own, which the operator lacks and which keep their defaults.
+    """
+
+    callable: Callable[..., Any]
+    function: Function
+    positional: int = 0
+    extras: tuple[str, ...] = ()
+
+    def names(self, name: str) -> bool:
+        return name in self.function.parameters.values()
+
+    def arguments(self, offered: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        pairs = [(own, offered[meant]) for own, meant in self.function.parameters.items()]
+        return [value for _, value in pairs[: self.positional]], dict(pairs[self.positional :])
+
+    def __call__(self, offered: Mapping[str, Any]) -> Any:
+        positional, named = self.arguments(offered)
+        return self.callable(*positional, **named)
+
+
+def stems(op: Operator) -> list[str]:
+    """The names that an operator's functions may start with."""
+    return [op.name, *(old for old, meant in op.legacy_names.items() if meant == op.name)]
+
+
+def gradient_arguments(op: Operator) -> list[str]:
+    """The tensors that a gradient function may take besides the inputs."""
+    cotangents = op.cotangents
+    return [*(output.name for output in op.outputs), *cotangents.values()]
+
+
+def bind(value: Any, name: str, op: Operator, role: Role) -> Binding:
+    """Raises UsageError, with the mend, if the function cannot be called for this role."""
+    try:
+        signature = inspect.signature(value)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} is not a function with a signature. Wrap it in a def.") from error
+    common = [*(input.name for input in op.inputs), *op.defaults]
+    particular = {
+        "gradient": [*gradient_arguments(op), "wrt"],
+        "shape": ["equal"],
+    }.get(role, [])
+    known = {each: each for each in (*common, *particular, *op.ignored_attributes)}
+    known |= {old: meant for old, meant in op.legacy_names.items() if meant in known}
+    parameters: dict[str, str] = {}
+    extras: list[str] = []
+    positional = 0
+    for parameter in signature.parameters.values():
+        by_position = parameter.kind is parameter.POSITIONAL_ONLY
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            continue
+        if parameter.kind is parameter.VAR_KEYWORD:
+            rest = [*common, OUT_GRAD] if role == "gradient" else common
+            parameters |= {each: each for each in rest if each not in parameters.values()}
+        elif parameter.name in known:
+            parameters[parameter.name] = known[parameter.name]
+            positional += by_position
+        elif op.library and parameter.default is not parameter.empty and not by_position:
+            extras.append(parameter.name)
+        else:
+            unused = [each for each in (*common, *particular) if each not in signature.parameters]
+            raise UsageError(
+                f"{name} takes {parameter.name!r}, which {op.name} does not have. "
+                f"{nearest(parameter.name, unused or common)}"
+            )
+    inputs = [input.name for input in op.inputs if not input.optional]
+    for each in {"gradient": [OUT_GRAD], "shape": []}.get(role, inputs):
+        if each not in parameters.values():
+            raise UsageError(f"{name} does not take {each!r}. Add that parameter.")
+    return Binding(value, Function(name=name, parameters=parameters), positional, tuple(extras))

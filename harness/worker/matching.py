@@ -1,0 +1,180 @@
+"""Deciding which of a plug-in's functions stand for operators, and which are only its helpers.
+
+The library's operators have everyday names, such as `relu` and `mean`. A function with such a name
+is always taken if --op asks for it or a dictionary by operator mentions it. Otherwise it is taken
+only in a plug-in that defines nothing but library operators, and not if it is plainly a helper.
+"""
+
+import ast
+import difflib
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...spec import Operator
+from ..model.errors import UsageError
+from ..model.protocol import Load, Role
+from . import declarations
+from .arrays import Arrays
+from .bindings import SUFFIXES, Binding, bind, stems
+
+Bindings = dict[Role, Binding]
+
+_OTHER_GRADIENT_SUFFIXES = ("_backward", "_bwd", "_back", "_gradient", "_grads", "_vjp", "_deriv")
+# Classes of functions that only a device can call.
+_DEVICE_FUNCTIONS = ("JITFunction", "InterpretedFunction", "CUDADispatcher", "FakeCUDAKernel")
+# How alike two names must be, as difflib measures it, for one to be taken for a slip.
+_ALIKE = 0.85
+
+
+class Matcher:
+    """`notes` gathers a sentence on each function that was passed over."""
+
+    def __init__(
+        self, module: Any, order: Load, operators: Mapping[str, Operator], arrays: Arrays
+    ) -> None:
+        self.module, self.order, self.operators, self.arrays = module, order, operators, arrays
+        self.notes: list[str] = []
+
+    def bindings(self) -> dict[str, Bindings]:
+        """Each offered operator's functions. Raises UsageError if there are none."""
+        source, operators = self.order.source, self.operators
+        named = {*self.order.ops, *declarations.mentioned_operators(self.module)}
+        has_no_helpers = source.native or (source.module or "").startswith("opconform.")
+        doubtful = [
+            op
+            for op in operators.values()
+            if op.library and not has_no_helpers and named.isdisjoint(stems(op))
+        ]
+        found = {
+            op.name: functions
+            for op in operators.values()
+            if op not in doubtful and (functions := self._functions(op))
+        }
+        candidates = [op for op in doubtful if self._names(op)]
+        if others := [name for name in found if not operators[name].library]:
+            for op in candidates:
+                if not all(map(self._is_imported, self._names(op).values())):
+                    self._note_helper(op, others[0])
+            self._note_slips([op for op in operators.values() if op not in doubtful])
+        else:
+            found |= self._library_functions(candidates, list(found))
+            self._note_slips(list(operators.values()))
+        if not found:
+            raise UsageError(
+                "it defines no operator. Define a function with the name of one that `opconform "
+                f"list` shows, or declare your own with --spec FILE. {' '.join(self.notes)}".strip()
+            )
+        return {name: found[name] for name in operators if name in found}
+
+    def gaps(self, op: Operator, functions: Bindings) -> tuple[str, ...]:
+        """Phrases for the verdict line, on a gradient that the plug-in seems to hold in vain."""
+        if "gradient" in functions or declarations.is_forward_only(self.module, op):
+            return ()
+        names = (op.name + suffix for suffix in _OTHER_GRADIENT_SUFFIXES if op.differentiable)
+        return tuple(
+            f"{name} is not judged: a gradient must be called {op.name}_grad"
+            for name in names
+            if callable(getattr(self.module, name, None))
+        )
+
+    def _library_functions(
+        self, candidates: list[Operator], sure: list[str]
+    ) -> dict[str, Bindings]:
+        """The library operators of a plug-in that has no others."""
+        found: dict[str, Bindings] = {}
+        # Those that nothing else in the file calls come first: they cannot be helpers.
+        for op in sorted(candidates, key=self._is_called):
+            imported = all(map(self._is_imported, self._names(op).values()))
+            served = next(iter([*sure, *found]), None) if self._is_called(op) else None
+            if served and imported:
+                self._note_helper(op, served)
+                continue
+            try:
+                if functions := self._functions(op):
+                    found[op.name] = functions
+            except UsageError as error:
+                if not (self._is_called(op) or self.order.ops):
+                    raise UsageError(
+                        f"{error} If it is no kernel, name those that are with --op."
+                    ) from error
+                self.notes.append(f"{op.name} is not judged: {error}")
+        return found
+
+    def _names(self, op: Operator) -> dict[Role, str]:
+        """What the plug-in calls each function that it has for an operator."""
+        found = {}
+        for role, suffix in SUFFIXES.items():
+            name = next((s + suffix for s in stems(op) if hasattr(self.module, s + suffix)), None)
+            value = getattr(self.module, name) if name else None
+            is_unfit = not callable(value) or type(value).__name__ in _DEVICE_FUNCTIONS
+            if op.library and is_unfit and op.name not in self.order.ops:
+                continue
+            if name and value is not None and not inspect.ismodule(value):
+                found[role] = name
+        return found
+
+    def _functions(self, op: Operator) -> Bindings:
+        found: Bindings = {}
+        for role, name in self._names(op).items():
+            if {"in_place": not op.in_place, "gradient": not op.differentiable}.get(role):
+                self.notes.append(f"{name} is not judged: {op.name} specifies no such function.")
+                continue
+            try:
+                found[role] = binding = bind(getattr(self.module, name), name, op, role)
+            except UsageError as error:
+                if not self._is_imported(name):
+                    raise
+                self.notes.append(f"The imported name {name} is passed over: {error}")
+                continue
+            if extras := ", ".join(binding.extras):
+                self.notes.append(f"{name} keeps its default for {extras}, which {op.name} lacks.")
+        gradient, forward = found.get("gradient"), found.get("forward")
+        if gradient and not forward and any(gradient.names(output.name) for output in op.outputs):
+            raise UsageError(
+                f"{gradient.function.name} takes an output of {op.name}, which is not defined. "
+                f"Define {op.name} too."
+            )
+        wanted = op.differentiable and not declarations.is_forward_only(self.module, op)
+        if wanted and forward and not gradient and self.arrays.differentiates:
+            found["gradient"] = replace(forward, function=replace(forward.function, autograd=True))
+        return found
+
+    def _note_helper(self, op: Operator, served: str) -> None:
+        self.notes.append(
+            f"{op.name} is taken for a helper of {served}. To judge it, add --op {op.name}."
+        )
+
+    def _note_slips(self, operators: list[Operator]) -> None:
+        """Note each function whose name is nearly that of one which the plug-in lacks."""
+        expected = [op.name + suffix for op in operators for suffix in SUFFIXES.values()]
+        for name, value in vars(self.module).items():
+            if not callable(value) or name.startswith("_") or self._is_imported(name):
+                continue
+            close = difflib.get_close_matches(name, expected, n=1, cutoff=_ALIKE)
+            if close and not hasattr(self.module, close[0]):
+                self.notes.append(f"{name} is not judged. Did you mean {close[0]!r}?")
+
+    def _is_imported(self, name: str) -> bool:
+        home = getattr(getattr(self.module, name), "__module__", None)
+        own = getattr(self.module, "__name__", None)
+        return own is not None and home != own and not str(home).startswith(f"{own}.")
+
+    def _is_called(self, op: Operator) -> bool:
+        """Whether a function of the plug-in, other than the operator's own, uses it."""
+        own = set(self._names(op).values())
+        return any(used & own for name, used in self._uses.items() if name not in own)
+
+    @cached_property
+    def _uses(self) -> dict[str, set[str]]:
+        """The names that each top-level function and class of the plug-in's file mentions."""
+        file = Path(getattr(self.module, "__file__", None) or "")
+        body = ast.parse(file.read_bytes()).body if file.suffix == ".py" else []
+        return {
+            node.name: {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+            for node in body
+            if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        }
