@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 
@@ -18,16 +19,19 @@ class Construction:
     """How to build a module for a call, and hand it the call's weights.
 
     `arguments` are the example's for the constructor, pickled. Each of `numbers` is one of their
-    integers, or the input and axis that give it. `positional` names the arguments of `forward`.
+    integers, or an input, an axis and the factor that give it.
+    `positional` names the arguments of `forward`.
     """
 
     arguments: bytes
-    numbers: tuple[int | tuple[str, int], ...]
+    numbers: tuple[int | tuple[str, int, Fraction], ...]
     positional: tuple[str, ...]
     weights: Mapping[str, Weight]
 
     def numbers_for(self, shapes: Mapping[str, Sequence[int]]) -> tuple[int, ...]:
-        return tuple(n if isinstance(n, int) else shapes[n[0]][n[1]] for n in self.numbers)
+        return tuple(
+            n if isinstance(n, int) else int(shapes[n[0]][n[1]] * n[2]) for n in self.numbers
+        )
 
 
 def integers_of(arguments: Any) -> tuple[int, ...]:

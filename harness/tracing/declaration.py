@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache, partial
 from random import Random
 from typing import Any
@@ -82,7 +83,7 @@ def defined(spec: SpecFile, outline: Outline) -> TracedDefinition:
         inputs=[_input(traces, argument) for argument in outline.tensors],
         outputs=list(_outputs(traces)),
         attributes=[_attribute(outline, name) for name in outline.scalars],
-        sizes=[Dimension(name, among=sizes) for name, sizes in outline.sizes.items()],
+        sizes=list(_dimensions(outline)),
         summary=f"What the PyTorch reference in {spec.label} computes.",
         clauses=[_REFUSED],
         without=["empty", "zero_d", *["no_alias"] * outline.returns_view],
@@ -94,6 +95,17 @@ def defined(spec: SpecFile, outline: Outline) -> TracedDefinition:
     return TracedDefinition(operator, formula, outline=outline, path=spec.path)
 
 
+def named(function: Callable[..., Any], names: Sequence[str], title: str = "rule") -> Any:
+    """A function of keywords, with a signature that lists them."""
+
+    def call(**arguments: Any) -> Any:
+        return function(**arguments)
+
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+    vars(call)["__signature__"], call.__name__ = inspect.Signature(parameters), title
+    return call
+
+
 class _Traces:
     """Its public methods take an operator's arguments by name."""
 
@@ -102,15 +114,10 @@ class _Traces:
         self._asked = lru_cache(maxsize=4096)(self._ask)
         self._usual = outline.examples[0].call.dtype
 
-    def taking_arguments(self, method: Callable[..., Any], *more: str) -> Callable[..., Any]:
+    def taking_arguments(self, method: Callable[..., Any], *more: str) -> Any:
         """The method, with the signature by which a declaration's functions get their arguments."""
         names = [*(each.name for each in self.outline.tensors), *self.outline.scalars, *more]
-        function: Any = partial(method)
-        function.__name__ = self.outline.name
-        function.__signature__ = inspect.Signature(
-            [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-        )
-        return function  # type: ignore[no-any-return]
+        return named(method, names, self.outline.name)
 
     def validate(self, /, **arguments: Any) -> None:
         self._program(arguments)
@@ -203,18 +210,23 @@ def _outputs(traces: _Traces) -> Iterator[Output]:
         dtype: Any = None
         if own != tuple(outline.outputs):
             by_call = dict(zip(outline.outputs, own, strict=True))
-            dtype = own[0] if len(set(own)) == 1 else _dtype_rule(follower, by_call)
+            dtype = own[0] if len(set(own)) == 1 else _function_of(follower, by_call.get)
         shape = traces.taking_arguments(partial(traces.shape_of, at))
         yield Output(name, shape, dtype=dtype, differentiable=at in outline.differentiable)
 
 
-def _dtype_rule(follower: str, by_call: Mapping[str, str]) -> Callable[..., str | None]:
-    def rule(**dtypes: str) -> str | None:
-        return by_call.get(dtypes[follower])
+def _dimensions(outline: Outline) -> Iterator[Dimension]:
+    yield from (Dimension(name, among=sizes) for name, sizes in outline.sizes.items())
+    for name, (of, ratio) in outline.ratios.items():
+        yield Dimension(name, equals=_function_of(of, partial(_multiple, ratio)))
 
-    parameter = inspect.Parameter(follower, inspect.Parameter.KEYWORD_ONLY)
-    rule.__signature__ = inspect.Signature([parameter])  # type: ignore[attr-defined]
-    return rule
+
+def _multiple(ratio: Fraction, size: int) -> int:
+    return int(size * ratio)
+
+
+def _function_of(name: str, function: Callable[[Any], Any]) -> Callable[..., Any]:
+    return named(lambda **given: function(given[name]), [name])
 
 
 def _attribute(outline: Outline, name: str) -> Attribute:

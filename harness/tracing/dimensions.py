@@ -1,7 +1,8 @@
 """Finding which sizes of an example can vary and which must agree, by asking the reference.
 
 A slot is one place that holds a size: an axis of an argument, an integer argument, or an integer
-given to a module's constructor. A group is a set of slots that can only change together.
+given to a module's constructor. A group is a set of slots that can only change together:
+they are equal, or all multiples of the first.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -24,8 +25,9 @@ _LARGEST_ODD_STEP = 16
 _SUBSETS_TRIED = 300
 
 
-def changed(sizes: Sizes, slots: Iterable[Slot], size: int) -> dict[Slot, int]:
-    return {**sizes, **dict.fromkeys(slots, size)}
+def changed(sizes: Sizes, group: Sequence[Slot], size: int) -> dict[Slot, int]:
+    """The sizes with a group's first slot at `size`, and its others in proportion."""
+    return {**sizes, **{slot: sizes[slot] * size // sizes[group[0]] for slot in group}}
 
 
 def alike(slots: Iterable[Slot], key: Callable[[Slot], Hashable]) -> list[Group]:
@@ -68,6 +70,20 @@ def groups_within(equal: Group, sizes: Sizes, accepts: Accepts) -> list[Group]:
                 break
         else:
             del rest[0]
+    return found
+
+
+def proportional(stuck: Sequence[Group], sizes: Sizes, accepts: Accepts) -> list[Group]:
+    """Join sets of equal slots that cannot change alone, such as a width and its half."""
+    found: list[Group] = []
+    rest = sorted(stuck, key=lambda equal: sizes[equal[0]])
+    for count in range(2, len(rest) + 1):
+        for chosen in islice(combinations(rest, count), _SUBSETS_TRIED):
+            group = tuple(chain(*chosen))
+            size, taken = sizes[group[0]], set(chain(*found))
+            fits = taken.isdisjoint(group) and all(sizes[slot] % size == 0 for slot in group)
+            if fits and accepts(changed(sizes, group, 2 * size)):
+                found.append(group)
     return found
 
 

@@ -3,13 +3,15 @@
 Examples have the same form if they give the same tensor arguments with the same ranks.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from . import agreement, dimensions, running
-from .dimensions import Group, Sizes, Slot, changed
+from .dimensions import UNBOUNDED, Group, Sizes, Slot, changed
 from .modes import MOST_ALLOCATED, type_of
 from .outline import SizeMode, Span
 from .program import (
@@ -34,7 +36,9 @@ _WIDEST_WINDOW = 16
 
 
 class Form:
-    """`base` is a small valid call. `free` groups can vary from it, and `held` ones cannot."""
+    """`base` is a small valid call. `free` has the groups that can vary from it, each with the axes
+    that it sizes. The `held` slots cannot vary, and the `kept_equal` ones need not be equal.
+    """
 
     def __init__(self, reference: Reference, examples: Sequence[Example], mode: SizeMode) -> None:
         self.reference, self.examples, self.mode = reference, examples, mode
@@ -47,6 +51,8 @@ class Form:
             name: running.span_of([{**each.tensors, **weights}[name] for each in examples])
             for name in (*self.example.tensors, *weights)
         }
+        self.free: dict[Group, list[Slot]] = {}
+        self.kept_equal: list[tuple[Slot, Slot]] = []
         self._accepted: dict[tuple[int, ...], bool] = {}
         with suppress(TooLongError):
             self.program(self.given)
@@ -122,41 +128,94 @@ class Form:
             return tuple(sizes.get(slot) for sizes in every)
 
         roles = {slot: self._role(slot) for slot, size in self.given.items() if size > 1}
-        sized = [slot for slot, role in roles.items() if role == "size"]
-        equals = dimensions.alike(sized, history)
+        equals = dimensions.alike((s for s, role in roles.items() if role == "size"), history)
         self._small = dimensions.scaled_down(self.given, equals, self._may_accept)
         self.program(self._small)
-        self.free: list[Group] = []
-        self.axes: dict[Group, list[Slot]] = {}
-        held: list[Slot] = []
+        stuck: list[Group] = []
         for equal in equals:
-            groups = dimensions.groups_within(equal, self._small, self.accepts)
-            axes = {group: self._axes(group) for group in groups}
-            groups = [group for group in groups if axes[group]]
-            held += [slot for slot in equal if not any(slot in group for group in groups)]
-            # The kernel may use an integer that the reference ignores. It stays equal to every
-            # size that it equals in the example, since any of them may be the one that it means.
-            idle = [
-                s for s, role in roles.items() if role == "idle" and history(s) == history(equal[0])
-            ]
-            if groups and (idle or self.mode == "tied"):
-                merged = (*(slot for group in groups for slot in group), *idle)
-                groups, axes = [merged], {merged: [a for group in groups for a in axes[group]]}
-            self.free += groups
-            self.axes |= {group: axes[group] for group in groups}
-        self.held = dimensions.alike(held, history)
-        self.base = dimensions.scaled_down(self.given, self.free, self._may_accept)
-        self.base = dimensions.in_proportion(self.base, held, self._may_accept)
-        self.base = dimensions.scaled_down(self.base, self.free, self._may_accept)
+            found = dimensions.groups_within(equal, self._small, self.accepts)
+            groups = [group for group in found if self._enter(group)]
+            # A kernel may take a follower for any of the sizes that it equals in the example.
+            alike = (slot for slot in roles if history(slot) == history(equal[0]))
+            followers = [slot for slot in alike if roles[slot] == "follower"]
+            rest = [slot for slot in equal if not any(slot in group for group in groups)]
+            self._small = {**self._small, **dict.fromkeys(followers, self._small[equal[0]])}
+            numbers = [slot for slot in rest if slot[0] == CONSTRUCTOR or slot[1] == SCALAR]
+            if groups and numbers and self._can_double((*chain(*groups), *numbers)):
+                followers, rest = followers + numbers, [s for s in rest if s not in numbers]
+            if not groups:
+                rest += followers
+            elif followers or self.mode == "tied":
+                self._merge(groups, followers)
+            else:
+                self._keep_operands_alike(groups)
+            stuck += [tuple(rest)] if rest else []
+        for group in dimensions.proportional(stuck, self._small, self.accepts):
+            self._enter(group)
+        self.held = [slot for slot in chain(*stuck) if not any(slot in g for g in self.free)]
+        self.base = dimensions.scaled_down(self.given, [*self.free], self._may_accept)
+        self.base = dimensions.in_proportion(self.base, self.held, self._may_accept)
+        self.base = dimensions.scaled_down(self.base, [*self.free], self._may_accept)
+
+    def _can_double(self, group: Group) -> bool:
+        return self.accepts(changed(self._small, group, 2 * self._small[group[0]]))
+
+    def _merge(self, groups: Sequence[Group], followers: Sequence[Slot] = ()) -> Group:
+        merged = (*chain(*groups), *followers)
+        self.free[merged] = [axis for group in groups for axis in self.free.pop(group)]
+        return merged
+
+    def _keep_operands_alike(self, groups: Sequence[Group]) -> None:
+        """Batched operands of one shape, such as attention's, keep one shape.
+
+        Kernels read their sizes from just one of those. No tensor is made square by this, so the
+        operands of a product still differ.
+        """
+
+        def places(group: Group) -> set[tuple[int, tuple[int, ...]]]:
+            axes = ((self.example.tensors.get(name), at) for name, at in group if at != SCALAR)
+            return {(at, tuple(t.shape)) for t, at in axes if t is not None and t.ndim > 2}
+
+        kept: list[Group] = []
+        for group in groups:
+            for other in kept:
+                apart = {name for name, _ in group}.isdisjoint(name for name, _ in other)
+                if apart and places(group) & places(other):
+                    self.kept_equal.append((other[0], group[0]))
+                    kept.remove(other)
+                    group = self._merge([other, group])
+                    break
+            kept.append(group)
+
+    def _enter(self, group: Group) -> bool:
+        """Let a group vary, if it sizes axes in proportion and no other group sizes those."""
+        sizes, size = self._small, self._small[group[0]]
+        other = next(n for n in (2 * size, size // 2) if self.accepts(changed(sizes, group, n)))
+        before, after = self.axes_at(sizes), self.axes_at(changed(sizes, group, other))
+        axes = [axis for axis in before if before[axis] != after[axis]]
+        counts = {sizes[slot] for slot in group if slot[1] == SCALAR}
+        if (
+            not axes
+            or any(before[axis] * other != after[axis] * size for axis in axes)
+            or not set(axes).isdisjoint(chain(*self.free.values()))
+            or not counts <= {before[axis] for axis in axes}
+        ):
+            return False
+        self.free[group] = axes
+        return True
 
     def _role(self, slot: Slot) -> str:
-        """Whether a slot is a "size", a "setting" such as a stride, or "idle"."""
+        """Whether a slot is a "size", a "setting" such as a stride, or a "follower".
+
+        A follower is an integer that equals a size without having to, such as a width that the
+        reference ignores or only scales by.
+        """
         name, at = slot
         if name != CONSTRUCTOR and at != SCALAR:
             return "size"
         size, doubled = self.given[slot], changed(self.given, [slot], 2 * self.given[slot])
         try:
-            before, after = self.weight_axes(self.given), self.weight_axes(doubled)
+            before, after = self.axes_at(self.given), self.axes_at(doubled)
         except InvalidSizesError:
             return "size" if size in self._axis_sizes else "setting"
         moved = [axis for axis in before if before[axis] != after[axis]]
@@ -166,30 +225,29 @@ class Form:
         if size not in self._axis_sizes:
             return "setting"
         own, other = self.attempt(self.given), self.attempt(doubled)
-        return "size" if other is None else "idle" if own and same(own, other) else "setting"
+        if other is None:
+            return "size"
+        return "follower" if size > _WIDEST_WINDOW or (own and same(own, other)) else "setting"
 
     @cached_property
     def _axis_sizes(self) -> set[int]:
-        own = {size for each in self.example.tensors.values() for size in each.shape}
-        return own | set(self.weight_axes(self.given).values())
+        return set(self.axes_at(self.given).values())
 
-    def weight_axes(self, sizes: Sizes) -> dict[Slot, int]:
-        weights = self.reference.weights(self.numbers(sizes))
-        return {(k, at): n for k, each in weights.items() for at, n in enumerate(each.shape)}
+    def axes_at(self, sizes: Sizes) -> dict[Slot, int]:
+        """The size of every axis, the weights' included."""
+        tensors = self.call(sizes).tensors
+        return {(name, at): n for name, type in tensors for at, n in enumerate(type.shape)}
 
-    def _axes(self, group: Group) -> list[Slot]:
-        """The axes that a group sizes, weights' included. None count if one is derived from it."""
-        sizes, size = self._small, self._small[group[0]]
-        before = self.weight_axes(sizes)
-        other = next(n for n in (2 * size, size // 2) if self.accepts(changed(sizes, group, n)))
-        after = self.weight_axes(changed(sizes, group, other))
-        moved = [axis for axis in before if before[axis] != after[axis]]
-        if any((before[axis], after[axis]) != (size, other) for axis in moved):
-            return []
-        return [slot for slot in group if slot[0] != CONSTRUCTOR and slot[1] != SCALAR] + moved
-
-    def admitted(self, group: Group) -> Sequence[int]:
-        return dimensions.admitted(group, self.base, self.given[group[0]], self.accepts)
+    def admitted(self, group: Group, axis: Slot) -> Sequence[int]:
+        """The sizes that one of a group's axes can take."""
+        sizes = dimensions.admitted(group, self.base, self.given[group[0]], self.accepts)
+        own, first = self.axes_at(self.base)[axis], self.base[group[0]]
+        if not isinstance(sizes, range):
+            return tuple(n * own // first for n in sizes if n * own % first == 0)
+        step = math.lcm(sizes.step * own, first) // first
+        least = own - (own - math.ceil(sizes.start * own / first)) // step * step
+        most = sizes[-1] * own // first + 1 if sizes.stop < UNBOUNDED else UNBOUNDED
+        return range(least, most, step)
 
 
 def same(a: Program, b: Program) -> bool:

@@ -11,9 +11,10 @@ from ...spec.dtypes import FORMATS
 from ..model.errors import UsageError
 from . import agreement, running, scalars
 from .constructor import Construction
-from .dimensions import Group, Slot, alike, changed
-from .forms import CONSTRUCTOR, SCALAR, Form
+from .dimensions import changed
+from .forms import SCALAR, Form
 from .modes import MOST_ALLOCATED
+from .naming import Naming
 from .outline import Argument, Outline, Sample, SizeMode, Span
 from .program import Call, InvalidSizesError, Program
 from .reference import ModuleReference, Reference
@@ -35,10 +36,8 @@ class Learner:
         self.program = self.first.program(self.first.base)
         weights = reference.weights(reference.numbers)
         self.unused = {name for name in weights if name not in self.program.inputs}
-        self.sizes: dict[str, Sequence[int]] = {}
-        self.names: list[dict[Slot, str]] = []
-        for form in self.forms:
-            self._name_dimensions(form)
+        self.naming = Naming(self.forms, self.unused)
+        self.names = self.naming.slots
         self.notes: list[str] = []
         self.spans: dict[str, Span] = {}
         self.differentiable: set[str] = set()
@@ -56,7 +55,8 @@ class Learner:
             scalars=plain,
             counts=counts,
             fixed=fixed,
-            sizes=self.sizes,
+            sizes=self.naming.sizes,
+            ratios=self.naming.ratios,
             aliases={f"{k}_{at}": name for (k, at), name in axes if k and at != SCALAR},
             outputs=self._output_dtypes(),
             differentiable=agreement.live_outputs(self.program, self.differentiable),
@@ -68,45 +68,6 @@ class Learner:
             construction=self._construction(),
             notes=(*self._size_notes(samples), *dict.fromkeys(self.notes)),
         )
-
-    def _name_dimensions(self, form: Form) -> None:
-        """A dimension is named after its first axis. Forms share those that align at the right."""
-        names: dict[Slot, str] = {}
-        every = [form.sizes_of(example) for example in form.examples]
-        groups: list[tuple[Group, list[Slot]]] = [(g, form.axes[g]) for g in form.free]
-        if self.mode == "given":
-            groups = []
-        # An axis that cannot vary still takes each size that the examples give it.
-        taken = {slot for group, _ in groups for slot in group}
-        several = [s for s in form.given if s not in taken and len({e.get(s) for e in every}) > 1]
-        listed = alike(several, lambda slot: tuple(sizes.get(slot) for sizes in every))
-        groups += [(group, [slot for slot in group if slot[1] != SCALAR]) for group in listed]
-        for group, axes in groups:
-            if not (axes := [axis for axis in axes if axis[0] not in self.unused]):
-                continue
-            name = self._earlier_name(form, axes, set(names.values()))
-            if name is None:
-                name = f"{axes[0][0]}_{axes[0][1]}"
-                while name in (*self.sizes, *form.spans, *form.example.scalars):
-                    name += "_"
-            given = {sizes[group[0]] for sizes in every}
-            if group not in listed:
-                self.sizes.setdefault(name, form.admitted(group))
-            elif not isinstance(own := self.sizes.get(name, ()), range):
-                self.sizes[name] = tuple(sorted({*own, *given}))
-            names |= dict.fromkeys((*axes, *group), name)
-        self.names.append(names)
-
-    def _earlier_name(self, form: Form, axes: Sequence[Slot], used: set[str]) -> str | None:
-        for earlier, names in zip(self.forms, self.names, strict=False):
-            for argument, at in axes:
-                if (tensor := earlier.example.tensors.get(argument)) is not None:
-                    name = names.get(
-                        (argument, at + tensor.ndim - form.example.tensors[argument].ndim)
-                    )
-                    if name and name not in used:
-                        return name
-        return None
 
     def _learn_values(self, form: Form) -> None:
         numbers, call = form.numbers(form.base), self._used(form.call(form.base))
@@ -173,7 +134,7 @@ class Learner:
             if scalars.is_plain(value):
                 values = [example.scalars[name] for example in examples]
                 slot = (name, SCALAR)
-                if not any(slot in group for group in (*self.first.free, *self.first.held)):
+                if not any(slot in group for group in (*self.first.free, self.first.held)):
                     values += scalars.alternatives(self.first, name)
                 elif self.mode != "given" and len(examples) == 1:
                     values = [self.first.base[slot]]
@@ -205,15 +166,16 @@ class Learner:
         for group in form.free:
             sizes = changed(form.base, group, form.given[group[0]])
             if sizes != form.base and (p := form.attempt(sizes)) and p.largest <= MOST_ALLOCATED:
-                yield {names[slot]: size for slot, size in sizes.items() if slot in names}
+                yield {
+                    names[slot]: size for slot, size in form.axes_at(sizes).items() if slot in names
+                }
 
     def _construction(self) -> Construction | None:
         if not isinstance(reference := self.reference, ModuleReference):
             return None
-        form, names = self.first, self.names[0]
-        sources = {name: slot for slot, name in reversed(names.items()) if slot[0] and slot[1] >= 0}
+        form = self.first
         usual = form.numbers(form.given if self.mode == "given" else form.base)
-        numbers = (sources.get(names.get((CONSTRUCTOR, at), ""), n) for at, n in enumerate(usual))
+        numbers = (self.naming.numbers.get(at, n) for at, n in enumerate(usual))
         weights = zip(reference.paths, summaries(reference.built(reference.numbers)), strict=True)
         return Construction(
             cloudpickle.dumps(reference.constructor),
@@ -230,7 +192,10 @@ class Learner:
             name, type = max(large.call.tensors, key=lambda item: item[1].size)
             yield f"judged at smaller sizes than its example, where {name} is {list(type.shape)}"
         form = self.first
-        held = [slot for group in form.held for slot in group if slot[0] and slot[1] != SCALAR]
+        if form.kept_equal:
+            pairs = ", ".join("{}_{} = {}_{}".format(*a, *b) for a, b in form.kept_equal)
+            yield f"these sizes were kept equal, as they are in every example: {pairs}"
+        held = [slot for slot in form.held if slot[0] and slot[1] != SCALAR]
         held = [slot for slot in held if slot not in self.names[0]]
         if held:
             listed = ", ".join(f"{name}_{at} = {form.base[name, at]}" for name, at in held)

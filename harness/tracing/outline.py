@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -49,7 +50,8 @@ class Outline:
     """`scalars` has the values tried for each plain argument, the example's first.
 
     An integer argument in `counts` equals a dimension, and any argument in `fixed` is pickled and
-    never varies. `aliases` gives the dimension of every axis, such as `weight_0`. `outputs` has
+    never varies. A dimension has `sizes`, or `ratios` gives it as a multiple of another.
+    `aliases` gives the dimension of every axis, such as `weight_0`. `outputs` has
     the dtypes of the results, for each dtype of a call that the reference takes, and
     `differentiable` the positions of those with gradients. It is `strided`
     if it takes tensors that are not contiguous. Each of `shapes` has one dimension at its size in
@@ -62,6 +64,7 @@ class Outline:
     counts: Mapping[str, str]
     fixed: Mapping[str, bytes]
     sizes: Mapping[str, Sequence[int]]
+    ratios: Mapping[str, tuple[str, Fraction]]
     aliases: Mapping[str, str]
     outputs: Mapping[str, tuple[str, ...]]
     differentiable: frozenset[int]

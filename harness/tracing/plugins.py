@@ -14,7 +14,7 @@ from ..model.errors import UsageError
 from ..model.protocol import Load
 from . import weights
 from .constructor import Construction, with_integers
-from .declaration import TracedOperator
+from .declaration import TracedOperator, named
 from .modes import Sparing
 from .outline import Outline
 
@@ -44,6 +44,8 @@ def adapted(module: Any, operators: Mapping[str, Operator], order: Load) -> Any:
             _wrap_module(members, outline, outline.construction)
         elif outline.fixed:
             members[outline.name] = _with_fixed(members[outline.name], outline)
+        if outline.construction or outline.fixed:
+            members[outline.name].__module__ = module.__name__
     copy = ModuleType(module.__name__)
     vars(copy).update(members)
     return copy
@@ -80,30 +82,18 @@ def _by_dimension(accepts: Mapping[str, Any], outline: Outline) -> dict[str, Any
     return found
 
 
-def _with_fixed(function: Callable[..., Any], outline: Outline) -> Callable[..., Any]:
+def _with_fixed(function: Callable[..., Any], outline: Outline) -> Any:
     """The function, given those of the example's arguments that no case holds."""
     signature = inspect.signature(function)
     fixed = {k: pickle.loads(v) for k, v in outline.fixed.items() if k in signature.parameters}
     rest = [name for name in signature.parameters if name not in fixed]
-    return named(partial(function, **fixed), rest, function.__module__)
-
-
-def named(function: Callable[..., Any], names: list[str], module: str) -> Callable[..., Any]:
-    """A function of keywords, with a signature that lists them."""
-
-    def call(**arguments: Any) -> Any:
-        return function(**arguments)
-
-    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    call.__module__ = module
-    return call
+    return named(partial(function, **fixed), rest, outline.name)
 
 
 def _wrap_module(members: dict[str, Any], outline: Outline, construction: Construction) -> None:
     candidate = _Candidate(members[CANDIDATE], outline, construction)
     names = [*(each.name for each in outline.tensors), *outline.scalars]
-    members[outline.name] = named(candidate, names, members["__name__"])
+    members[outline.name] = named(candidate, names, outline.name)
     members["CALLS"] = {**members.get("CALLS", {}), outline.name: CANDIDATE}
     if not members.get("GRADIENTS", any(map(has_backward, members.values()))):
         members[f"{outline.name}_grad"] = None
