@@ -1,46 +1,70 @@
-"""How many cases of each kind an effort buys."""
+"""How many cases of each kind an effort buys, and how much of the reference's time."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
+
+from ...spec import Operator
+from .dimensions import dimensions
 
 Effort = Literal["quick", "standard", "deep"]
 
 
 @dataclass(frozen=True)
 class Budget:
-    """How many cases of each kind."""
+    """The most cases of each kind."""
 
     corners: int
-    drawn: int
+    further: int
+    dense: int
+    search: int
     large: int
     memory: int
     in_place: int
     shapes: int
     invalid: int
 
-    def scaled(self, share: float) -> "Budget":
-        return Budget(*(max(int(each * share), 1) for each in astuple(self)))
+
+@dataclass(frozen=True)
+class Allowance:
+    """Seconds of the reference's time for each group of cases, and for one dense case.
+
+    They are modelled from a formula's steps, not measured, so every machine gets the same cases.
+    """
+
+    small: float
+    dense: float
+    large: float
+    search: float
+    dense_case: float
 
 
 _BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(corners=36, drawn=4, large=2, memory=1, in_place=4, shapes=3, invalid=24),
-    "standard": Budget(
-        corners=900, drawn=60, large=40, memory=10, in_place=48, shapes=24, invalid=144
-    ),
-    "deep": Budget(
-        corners=2000, drawn=1500, large=40, memory=60, in_place=150, shapes=80, invalid=600
-    ),
+    #                  corners further dense search large memory in_place shapes invalid
+    "quick":    Budget(36,     8,      32,   4,     2,    1,     4,       3,     24),
+    "standard": Budget(900,    100,    120,  60,    40,   10,    48,      24,    144),
+    "deep":     Budget(2000,   100,    480,  1500,  40,   60,    150,     80,    600),
+}  # fmt: skip
+
+_ALLOWANCES: dict[Effort, Allowance] = {
+    "quick": Allowance(small=1.0, dense=2.5, large=0.5, search=0.3, dense_case=0.12),
+    "standard": Allowance(small=5.0, dense=7.0, large=3.0, search=1.5, dense_case=0.3),
+    "deep": Allowance(small=60.0, dense=240.0, large=120.0, search=60.0, dense_case=2.0),
 }
 
-# Kernels for 16-bit floats seldom have code of their own for each shape, so they get fewer cases.
-_NARROW_SHARE = 0.23
-FULL_WIDTH = ("float32", "float64")
+# An operator with at least this many dimensions, such as attention, gets three times as long.
+_MANY_DIMENSIONS = 5
 
 
 def budget_for(effort: Effort, dtype: str, max_cases: int | None) -> Budget:
     budget = _BUDGETS[effort]
-    if dtype not in FULL_WIDTH and effort != "deep":
-        budget = budget.scaled(_NARROW_SHARE if effort == "standard" else 0.5)
-    share = (max_cases or math.inf) / sum(astuple(budget))
-    return budget.scaled(share) if share < 1 else budget
+    if dtype == "float64" and effort == "standard":  # Its reference is slow, and its kernels plain.
+        budget = replace(budget, dense=_BUDGETS["quick"].dense)
+    share = min((max_cases or math.inf) / sum(astuple(budget)), 1)
+    return Budget(*(max(int(each * share), 1) for each in astuple(budget)))
+
+
+def allowance_for(effort: Effort, op: Operator) -> Allowance:
+    own = dimensions(op)
+    factor = 3 if effort != "quick" and len(own.tiled + own.batch) >= _MANY_DIMENSIONS else 1
+    return Allowance(*(each * factor for each in astuple(_ALLOWANCES[effort])))

@@ -15,11 +15,21 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Source:
-    """What a family draws on. `landmarks` are the call's real attributes, where kinks lie."""
+    """What a family draws on. `thresholds` are the call's real attributes, where kinks lie."""
 
     rng: np.random.Generator
     format: Format
-    landmarks: Sequence[float]
+    thresholds: Sequence[float]
+
+    @property
+    def top(self) -> float:
+        """The exponent of the largest number, less a little so that its power stays finite."""
+        return math.log2(self.format.largest) - 1e-3
+
+    @property
+    def bottom(self) -> int:
+        """The exponent of the smallest normal number."""
+        return self.format.min_exponent
 
     def signs(self, count: int) -> Values:
         return np.copysign(1.0, self.rng.random(count) - 0.5)
@@ -38,6 +48,7 @@ class Source:
 
 
 def _band(source: Source, count: int) -> Values:
+    """Magnitudes from 1/2 to 2, so that no element is negligible beside the others."""
     return source.powers(-1, 1, count)
 
 
@@ -57,11 +68,11 @@ def _zeros(source: Source, count: int) -> Values:
     return source.signs(count) * 0.0
 
 
-def _landmarks(source: Source, count: int) -> Values:
+def _thresholds(source: Source, count: int) -> Values:
     """Values at each attribute, an ulp to either side of it, and well to either side."""
     format = source.format
     pool = [0.0, -0.0]
-    marks = list(filter(math.isfinite, map(format.round, source.landmarks or (1.0,))))
+    marks = list(filter(math.isfinite, map(format.round, source.thresholds or (1.0,))))
     for mark in marks:
         step = format.spacing(mark) if mark else format.ordinary[0] * 4
         pool += [mark, -mark, mark + step, mark - step, -mark - step, -mark + step]
@@ -72,11 +83,7 @@ def _landmarks(source: Source, count: int) -> Values:
     return values
 
 
-def _top(source: Source) -> float:
-    return math.log2(source.format.largest) - 1e-3
-
-
-def _extremes(source: Source, count: int) -> Values:
+def _one_largest(source: Source, count: int) -> Values:
     """One value near the largest, among zeros or ordinary ones."""
     values = _band(source, count) * source.rng.integers(0, 2)
     share = source.rng.choice([1.0, 0.9, 0.6, 0.3])
@@ -94,7 +101,7 @@ def _subnormal(source: Source, count: int) -> Values:
     return values
 
 
-def _traces(source: Source, count: int) -> Values:
+def _one_subnormal(source: Source, count: int) -> Values:
     """Ordinary values with a subnormal one among them."""
     values = _band(source, count)
     values[-1:] = source.format.tiny * source.rng.choice([0.75, -0.3, 2 * source.format.roundoff])
@@ -124,22 +131,22 @@ SCALABLE: dict[str, Family] = {
 # These set their own scale.
 ANCHORED: dict[str, Family] = {
     "zeros": _zeros,
-    "landmarks": _landmarks,
-    "huge": lambda source, n: source.clustered(_top(source) * 0.52, _top(source) - 3, n),
-    "top": lambda source, n: source.clustered(_top(source) - 5, _top(source) - 1, n),
-    "tiny": lambda s, n: s.clustered(s.format.min_exponent + 4, s.format.min_exponent * 0.55, n),
-    "bottom": lambda s, n: s.clustered(s.format.min_exponent + 2, s.format.min_exponent + 5, n),
-    "anything": lambda source, n: source.powers(source.format.min_exponent, _top(source) - 3, n),
-    "extremes": _extremes,
-    "root": lambda s, n: s.powers(_top(s) / 2 - 0.3, _top(s) / 2 + 0.45, n),
+    "thresholds": _thresholds,
+    "square_overflows": lambda s, n: s.clustered(s.top * 0.52, s.top - 3, n),
+    "near_largest": lambda s, n: s.clustered(s.top - 5, s.top - 1, n),
+    "square_underflows": lambda s, n: s.clustered(s.bottom + 4, s.bottom * 0.55, n),
+    "near_smallest": lambda s, n: s.clustered(s.bottom + 2, s.bottom + 5, n),
+    "anything": lambda s, n: s.powers(s.bottom, s.top - 3, n),
+    "one_largest": _one_largest,
+    "square_at_limit": lambda s, n: s.powers(s.top / 2 - 0.3, s.top / 2 + 0.45, n),
     "subnormal": _subnormal,
-    "traces": _traces,
+    "one_subnormal": _one_subnormal,
 }
 
 FAMILIES = SCALABLE | ANCHORED
-SUBNORMAL = ("subnormal", "traces")
+SUBNORMAL = ("subnormal", "one_subnormal")
 
-RELATIONS = ("equal", "partly_equal", "near", "at_landmark", "zero", "opposite")
+RELATIONS = ("equal", "partly_equal", "near", "at_threshold", "zero", "opposite")
 
 
 def related(relation: str, source: Source, base: NDArray[Any], own: Values) -> Values:
@@ -148,8 +155,8 @@ def related(relation: str, source: Source, base: NDArray[Any], own: Values) -> V
     if relation == "near":
         lost = source.rng.uniform(0.3, 0.9) * source.format.bits
         return np.asarray(base * (1 + _band(source, count) * 2.0**-lost))
-    if relation == "at_landmark":
-        return np.asarray(base + _landmarks(source, count))
+    if relation == "at_threshold":
+        return np.asarray(base + _thresholds(source, count))
     if relation == "partly_equal":
         return source.mixed(0.5, base, own)
     return np.asarray(base * {"equal": 1.0, "zero": 0.0, "opposite": -1.0}[relation])

@@ -1,0 +1,132 @@
+"""Values like a model's, for dense tensors. Each is a recipe, so that a failure stays small."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ...reports.recipes import EditRecord, Span
+from ...spec.dtypes import Format
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A real-valued input. A pattern runs along its `axis`, if it has that dimension.
+
+    The input that `leads` is the first to have it.
+    """
+
+    shape: tuple[int, ...]
+    axis: int | None
+    leads: bool
+    format: Format
+
+    @property
+    def length(self) -> int:
+        return 1 if self.axis is None else self.shape[self.axis]
+
+    def part(self, start: int, stop: int, step: int = 1) -> list[Span]:
+        """The same slice of every row."""
+        along = (start, stop, step)
+        return [along if at == self.axis else (0, size, 1) for at, size in enumerate(self.shape)]
+
+
+Edits = Iterator[EditRecord]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Inputs and cotangents come from one distribution, and then each input gets its `edits`.
+
+    The pattern `is_random` if its values stay continuous, independent and of both signs or of
+    varied size, so that rounding errors behave as noise.
+    """
+
+    edits: Callable[[Operand], Edits] | None = None
+    is_random: bool = False
+    distribution: Literal["normal", "uniform", "integers"] = "normal"
+    low: float = 0.0
+    high: float = 1.0
+
+
+def _times(factor: float) -> Callable[[Operand], Edits]:
+    def edits(operand: Operand) -> Edits:
+        if operand.leads:
+            yield EditRecord(action="multiply", value=factor)
+
+    return edits
+
+
+def _outlier_channels(operand: Operand) -> Edits:
+    """Every 61st channel is 32 times as large. That is a prime, so they fall in every lane."""
+    if operand.leads:
+        yield EditRecord(action="multiply", value=32.0, region=operand.part(5, operand.length, 61))
+
+
+def _large_mean(operand: Operand) -> Edits:
+    """The mean takes a third of the significant bits, and its square two thirds."""
+    if operand.leads:
+        yield EditRecord(action="add", value=float(1 << (operand.format.bits + 1) // 3))
+
+
+def _growing(operand: Operand) -> Edits:
+    """Each third of a row is twice as large as the one before, so its extremes come late."""
+    if operand.axis is not None:
+        for start in (operand.length // 3, 2 * operand.length // 3):
+            yield EditRecord(
+                action="multiply", value=2.0, region=operand.part(start, operand.length)
+            )
+
+
+def _cancelling(operand: Operand) -> Edits:
+    """A block of large terms, then their negatives, then a few small ones that make the sum."""
+    if operand.axis is None:
+        return
+    size = operand.length * 7 // 16
+    first, second = operand.part(0, size), operand.part(size, 2 * size)
+    if operand.leads:
+        yield EditRecord(action="add", value=16.0, region=first)
+    sign = -1.0 if operand.leads else 1.0
+    yield EditRecord(action="copy", value=sign, region=second, source=first)
+
+
+def _masked_runs(operand: Operand) -> Edits:
+    """Rows take turns: -inf at the first element, the start, the middle or the end, or nowhere."""
+    if not operand.leads:
+        return
+    length, quarter = operand.length, operand.length // 4
+    runs = [
+        (0, min(1, length - 1)),
+        (0, 3 * quarter),
+        (quarter, 3 * quarter),
+        (quarter + 1, length),
+    ]
+    others = [at for at in range(len(operand.shape)) if at != operand.axis]
+    rows = max(others, key=operand.shape.__getitem__, default=None)
+    for turn, run in enumerate(runs if others else runs[1:2]):
+        region = operand.part(*run)
+        if rows is not None:
+            region[rows] = (turn, operand.shape[rows], len(runs) + 1)
+        yield EditRecord(action="set", value="-inf", region=region)
+
+
+def _halves(operand: Operand) -> Edits:
+    """Multiples of 1/2, beside inputs of 1 that keep them so."""
+    yield EditRecord(action="multiply", value=0.5) if operand.leads else _ONES
+
+
+_ONES = EditRecord(action="set", value=1.0)
+
+PATTERNS = {
+    "normal": Pattern(is_random=True),
+    "outlier_channels": Pattern(_outlier_channels, is_random=True),
+    "large_mean": Pattern(_large_mean, is_random=True),
+    "peaked": Pattern(_times(32.0), is_random=True),  # Some pass 88, where float32's exp overflows.
+    "hundreds": Pattern(_times(128.0), is_random=True),
+    "growing": Pattern(_growing, is_random=True),
+    "cancelling": Pattern(_cancelling),
+    "masked_runs": Pattern(_masked_runs),
+    # A matrix unit truncates, so on terms of one sign its errors are a bias and not noise.
+    "positive": Pattern(distribution="uniform", low=0.5, high=1.5),
+    "small_integers": Pattern(distribution="integers", low=-2, high=2),
+    "halves": Pattern(_halves, distribution="integers", low=-64, high=64),
+}

@@ -1,0 +1,252 @@
+"""Hypothesis strategies for an operator's valid calls: shapes, attributes, values and layouts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any, get_args
+
+import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
+from numpy.typing import NDArray
+
+from ...spec import Axis, Input, Operator, Real
+from ...spec.dtypes import FORMATS, Format
+from ...spec.ops import OPERATORS
+from ..model.case import Array, Case, Layout, cast, dtype_name
+from ..model.domain import Domain, Layouts
+from ..model.structure import Scope
+from . import attributes, inputs
+from .compose import compose, with_accepted_layouts
+from .dimensions import Sizes, axis_names, dimensions, run_length
+from .extents import Form
+from .layouts import consistent
+from .outline import Outline
+from .patterns import PATTERNS
+from .scenarios import SEARCH
+from .scenarios.sweeps import alternative_dtypes
+from .values import ANCHORED, SCALABLE
+
+# Hypothesis draws each element of a tensor this small. A larger one comes from a seed.
+_ELEMENTS_DRAWN = 12
+
+# The sizes of a case multiply to at most this, so that no example is slow.
+_MOST_SMALL, _MOST_DENSE = 600, 1 << 18
+
+_SPECIAL_VALUES = (math.nan, math.inf, -math.inf, 0.0, -0.0)
+
+small_sizes = st.integers(1, 6)
+tile_edges = st.builds(
+    lambda tile, tiles, offset: tile * tiles + offset,
+    st.sampled_from((16, 32, 64)),
+    st.integers(1, 3),
+    st.integers(-3, 3),
+)
+
+
+def valid_calls(
+    op: str | Operator,
+    dtype: str = "float32",
+    *,
+    accepts: Mapping[str, Sequence[int] | str] | None = None,
+    layouts: Layouts = "any",
+    finite: bool = True,
+    cotangents: bool = False,
+) -> st.SearchStrategy[dict[str, Any]]:
+    """A strategy for keyword arguments that the operator accepts, with NumPy arrays for tensors.
+
+    `accepts` and `layouts` narrow it, as a plug-in's ACCEPTS and LAYOUTS do. With `finite`, values
+    are of moderate size. Without it they span the dtype, NaN and infinities included.
+    With `cotangents` there is an `out_grad` too. An optional input that is left out is None.
+    """
+    if isinstance(op, str) and op not in OPERATORS:
+        raise ValueError(f"no operator is called {op!r}; use one of {', '.join(OPERATORS)}")
+    if dtype not in FORMATS:
+        raise ValueError(f"dtype is {dtype!r}, but must be one of {', '.join(FORMATS)}")
+    if layouts not in (kinds := get_args(Layouts)):
+        raise ValueError(f"layouts is {layouts!r}, but must be one of {', '.join(kinds)}")
+    operator = OPERATORS[op] if isinstance(op, str) else op
+    if unknown := sorted(set(accepts or {}) - set(operator.dimensions)):
+        known = ", ".join(operator.dimensions) or "none"
+        raise ValueError(
+            f"{operator.name} has no dimension {unknown[0]!r}; its dimensions: {known}"
+        )
+    rising = {k: v if isinstance(v, str | range) else sorted(v) for k, v in (accepts or {}).items()}
+    scope = replace(Scope.whole(operator), domain=Domain(rising, layouts))
+
+    def arguments(case: Case) -> dict[str, Any]:
+        tensors = case.tensors if cotangents else case.inputs
+        absent = dict.fromkeys(input.name for input in operator.inputs)
+        return {**absent, **{k: _view(array) for k, array in tensors.items()}, **case.attributes}
+
+    return cases(scope, dtype, finite).map(arguments)
+
+
+def _view(array: Array) -> NDArray[Any]:
+    """The tensor as a NumPy array with its layout's strides, in a buffer of its own."""
+    values = array.expanded().values
+    if array.layout is None or not values.size:
+        return values
+    strides, offset, length = array.layout.place(array.shape)
+    size, buffer = values.itemsize, np.zeros(length, values.dtype)
+    view = np.lib.stride_tricks.as_strided(
+        buffer[offset:], array.shape, [s * size for s in strides]
+    )
+    view[...] = values
+    view.flags.writeable = not array.layout.readonly
+    return view
+
+
+@st.composite
+def cases(draw: st.DrawFn, scope: Scope, dtype: str, finite: bool = False) -> Case:
+    """Valid cases with cotangents: tiny ones, dense ones beside a tile's edge, and long ones."""
+    shaped = st.one_of(_tiny(scope, finite), _dense(scope, finite), _long(finite))
+    outline = draw(shaped)
+    outline = replace(
+        outline,
+        scenario=SEARCH,
+        pinned=draw(settings(scope, outline.form)),
+        optional=draw(st.booleans()),
+        dtypes=draw(st.sampled_from([{}, {}, *alternative_dtypes(scope, dtype)])),
+    )
+    case = compose(scope, dtype, outline, Random(draw(st.integers(0, 2**32))))
+    assume(case is not None)
+    assert case is not None
+    if not outline.pattern and draw(st.booleans()):
+        case = draw(_with_drawn_elements(scope, case, finite))
+    if draw(st.sampled_from((False, False, True))):
+        case = draw(_with_layouts(scope, case))
+    return case
+
+
+@st.composite
+def sizes(draw: st.DrawFn, scope: Scope, tiled: st.SearchStrategy[int], most: int) -> Sizes:
+    """A size for each dimension. Those that kernels cut into tiles come from `tiled`."""
+    own = dimensions(scope.op, draw(st.sampled_from((0, -1, 1, 2, 3))))
+    drawn = {name: draw(tiled) for name in own.tiled}
+    drawn |= {name: draw(st.integers(1, 4)) for name in own.batch}
+    while math.prod(drawn.values()) > most:
+        drawn[max(drawn, key=drawn.__getitem__)] //= 2
+    return drawn
+
+
+@st.composite
+def settings(draw: st.DrawFn, scope: Scope, form: Form) -> attributes.Setting:
+    """Values for attributes. Those that follow from the shapes are left to the case."""
+    drawn = draw(st.sampled_from(attributes.settings(scope)))
+    drawn = drawn | draw(st.sampled_from(attributes.flags(scope)))
+    for attribute in (each for each in scope.op.attributes if each.name in scope.free):
+        if isinstance(attribute, Real) and attribute.span != () and draw(st.booleans()):
+            drawn[attribute.name] = draw(_reals(attribute))
+        elif isinstance(attribute, Axis) and form.sizes and not form.broadcast:
+            input = next(i for i in scope.op.inputs if attribute.of in (None, i.name))
+            rank = max(len(axis_names(input, run_length(form.sizes))), 1)
+            drawn[attribute.name] = draw(st.integers(-rank, rank - 1))
+    return drawn
+
+
+def _reals(attribute: Real) -> st.SearchStrategy[float]:
+    """Values that float32 holds exactly, in the attribute's span or else of moderate size."""
+    low, high = attribute.span or (max(attribute.low, -64.0), min(attribute.high, 64.0))
+    single = FORMATS["float32"]
+
+    def usable(value: float) -> float:
+        rounded = single.round(value)
+        is_ordinary = not rounded or abs(rounded) > single.ordinary[0]
+        return rounded if is_ordinary and attribute.admits(rounded) else attribute.default
+
+    return st.floats(low, high).map(usable) if low <= high else st.just(attribute.default)
+
+
+def _tiny(scope: Scope, finite: bool) -> st.SearchStrategy[Outline]:
+    each = small_sizes if finite else st.one_of(small_sizes, st.integers(0, 2))
+    forms = st.builds(Form, sizes=sizes(scope, each, _MOST_SMALL), broadcast=st.booleans())
+    return _outlines(forms, st.just("tiles"), finite)
+
+
+def _long(finite: bool) -> st.SearchStrategy[Outline]:
+    forms = st.builds(
+        Form,
+        rank=st.integers(1, 4),
+        lengths=st.tuples(st.one_of(st.integers(7, 5000), tile_edges)),
+        slot=st.integers(0, 5),
+        along=st.booleans(),
+        most=st.just(3),
+    )
+    return _outlines(forms, st.sampled_from(("tiles", "needles", "window")), finite)
+
+
+def _outlines(
+    forms: st.SearchStrategy[Form], fills: st.SearchStrategy[str], finite: bool
+) -> st.SearchStrategy[Outline]:
+    moderate = st.sampled_from([*SCALABLE, "thresholds"])
+    if finite:
+        return st.builds(Outline, forms, family=st.sampled_from(list(SCALABLE)), scale=st.just(0.0))
+    plant = st.tuples(
+        st.sampled_from(_SPECIAL_VALUES), st.sampled_from(("first", "inside", "last"))
+    )
+    return st.builds(
+        Outline,
+        forms,
+        fill=fills,
+        family=st.one_of(moderate, moderate.map(str), st.sampled_from(list(ANCHORED))),
+        scale=st.integers(-9, 9).map(lambda step: 0.9 * (step / 9) ** 3),
+        plants=st.sampled_from((0, 0, 0, 0, 1)).flatmap(lambda n: st.tuples(*[plant] * n)),
+    )
+
+
+@st.composite
+def _dense(draw: st.DrawFn, scope: Scope, finite: bool) -> Outline:
+    masks = not finite and any(input.maskable for input in scope.op.inputs)
+    pattern = draw(st.sampled_from([name for name in PATTERNS if masks or name != "masked_runs"]))
+    drawn = draw(sizes(scope, tile_edges, _MOST_DENSE // 8 ** (len(scope.op.dimensions) < 3)))
+    along = draw(st.sampled_from(list(reversed(drawn)))) if drawn else None
+    return Outline(Form(sizes=drawn, broadcast=draw(st.booleans())), pattern=pattern, along=along)
+
+
+def elements(format: Format, finite: bool) -> st.SearchStrategy[float]:
+    """Numbers of moderate size or, unless `finite`, any that the format holds."""
+    moderate = st.integers(-(2**24), 2**24).map(lambda steps: steps / 2**21)
+    whole = st.integers(-8, 8).map(float)
+    wide = st.floats(-format.largest, format.largest)
+    return st.one_of(whole, moderate) if finite else st.one_of(whole, moderate, wide)
+
+
+@st.composite
+def _with_drawn_elements(draw: st.DrawFn, scope: Scope, case: Case, finite: bool) -> Case:
+    declared: dict[str, Input] = {input.name: input for input in scope.op.inputs}
+    for name, array in case.inputs.items():
+        count, dtype = array.values.size, dtype_name(array.values.dtype)
+        if name in scope.op.floating and count <= _ELEMENTS_DRAWN:
+            each = elements(FORMATS[dtype], finite)
+            drawn = np.array(draw(st.lists(each, min_size=count, max_size=count)), np.float64)
+            values = cast(inputs.within(declared[name], drawn.reshape(array.values.shape)), dtype)
+            case = replace(
+                case.with_tensors(**{name: replace(array, values=values)}), random_data=False
+            )
+    return case
+
+
+def layouts(rank: int) -> st.SearchStrategy[Layout]:
+    """Axes in any order, each with a step that may skip, reverse or repeat; gaps; an offset."""
+    return st.builds(
+        Layout,
+        order=st.permutations(range(rank)).map(tuple),
+        steps=st.tuples(*[st.sampled_from((1, 1, 1, 1, 2, -1, 3, -2, 0))] * rank),
+        gap=st.sampled_from((0, 0, 1, 3, 8)),
+        shift=st.sampled_from((0, 0, 1, 2, 5)),
+        readonly=st.sampled_from((False, False, False, True)),
+    )
+
+
+@st.composite
+def _with_layouts(draw: st.DrawFn, scope: Scope, case: Case) -> Case:
+    arrays = {}
+    for name, array in case.tensors.items():
+        layout = draw(st.none() | layouts(rank := len(array.axes)))
+        if layout and (array.recipe or name in inputs.kept(scope)):  # These keep their own values.
+            layout = replace(layout, steps=tuple(s or 1 for s in layout.steps), readonly=False)
+        arrays[name] = replace(array, layout=None if layout == Layout.plain(rank) else layout)
+    placed = consistent(case.with_tensors(**arrays))
+    return (placed and with_accepted_layouts(scope, placed)) or case
