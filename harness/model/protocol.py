@@ -147,3 +147,4 @@ class Reply(NamedTuple):
     earlier_changed: bool = False
     seconds: float = 0.0
     restart: bool = False
+    remark: str = ""  # What the verdict line must say about how this call ran.

@@ -10,19 +10,19 @@ import signal
 import socket
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from pickle import loads
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import psutil
 
 from ..model import catalog
 from ..model.errors import UsageError
 from ..model.protocol import COMPILING, HEADER, Load, Reply, Request, Timing, encode
-from . import plugin
-from .calls import Allocations, Caller
+from . import compilers, plugin
+from .calls import Caller
+from .outputs import Allocations
 from .timing import measure
 
 _PR_SET_PDEATHSIG = 1
@@ -47,20 +47,23 @@ def _messages(incoming: BinaryIO) -> Iterator[object]:
         yield from loads(incoming.read(HEADER.unpack(header)[0]))
 
 
-def _report_compiling(channel: socket.socket) -> None:
-    """On a slow or busy machine, Numba's compiler must not be taken for a hang."""
-    events: Any = sys.modules.get("numba.core.event")
-    last = time.monotonic()
+class _Channel:
+    """The socket to the judge. The compilers' watcher writes to it only while an answer is due."""
 
-    def report(*_: object) -> None:
-        nonlocal last
-        if time.monotonic() > last + 0.2 and threading.current_thread() is threading.main_thread():
-            last = time.monotonic()
-            channel.sendall(encode(COMPILING))
+    def __init__(self, descriptor: int) -> None:
+        self.socket = socket.socket(fileno=descriptor)
+        self.answer_due = False
+        self._lock = threading.Lock()
 
-    if events:
-        listener = type("Reporter", (events.Listener,), {"on_start": report, "on_end": report})
-        events.register("numba:compiler_lock", listener())
+    def report_compiling(self) -> None:
+        with self._lock:
+            if self.answer_due:
+                self.socket.sendall(encode(COMPILING))
+
+    def answer(self, answer: object) -> None:
+        with self._lock:
+            self.answer_due = False
+            self.socket.sendall(encode(answer))
 
 
 def main(descriptor: int) -> None:
@@ -69,11 +72,14 @@ def main(descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(all_threads=False)
     os.set_inheritable(descriptor, False)
-    channel = socket.socket(fileno=descriptor)
-    incoming, own_pid = channel.makefile("rb"), os.getpid()
+    channel = _Channel(descriptor)
+    incoming, own_pid = channel.socket.makefile("rb"), os.getpid()
+    watcher = compilers.Watcher(channel.report_compiling)
+    watcher.start()
     caller = None
     for message in _messages(incoming):
         answer: object
+        channel.answer_due, watcher.seconds = True, 0.0
         if isinstance(message, Load):
             try:
                 definitions = catalog.load([Path(file) for file in message.specs])
@@ -81,21 +87,21 @@ def main(descriptor: int) -> None:
                 allocations = Allocations()
                 caller = Caller(plugin.load(message, operators, allocations), allocations)
                 answer = caller.plugin.description
-                _report_compiling(channel)
                 gc.freeze()  # Spare the collector all that a framework has imported.
             except UsageError as error:
                 answer = str(error)
         elif caller and isinstance(message, Request):
             limit = message.memory_limit
             with _memory_limit(limit) if limit else contextlib.nullcontext():
-                answer = caller.serve(message)
+                reply = caller.serve(message)
+            answer = reply._replace(seconds=max(reply.seconds - watcher.seconds, 0.0))
         elif caller and isinstance(message, Timing):
             answer = measure(caller, message)
         else:
             answer = Reply("crash", "no plug-in is loaded")
         if os.getpid() != own_pid:  # The kernel forked, and this is its child.
             break
-        channel.sendall(encode(answer))
+        channel.answer(answer)
     os._exit(0)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...reports.results import Function
@@ -28,6 +28,19 @@ class Binding:
 
     def names(self, name: str) -> bool:
         return name in self.function.parameters.values()
+
+    def buffers(self, op: Operator) -> list[str]:
+        """The outputs that a forward function takes, in order to write them."""
+        return [output.name for output in op.outputs if self.names(output.name)]
+
+    def allocating(self, op: Operator) -> "Binding | None":
+        """A forward function as called without its output buffers. None if it needs them."""
+        declared, buffers = inspect.signature(self.callable).parameters, self.buffers(op)
+        own = self.function.parameters
+        if any(declared[name].default is not None for name in own if own[name] in buffers):
+            return None
+        rest = {name: meant for name, meant in own.items() if meant not in buffers}
+        return replace(self, function=replace(self.function, parameters=rest))
 
     def arguments(self, offered: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         pairs = [(own, offered[meant]) for own, meant in self.function.parameters.items()]
@@ -59,6 +72,7 @@ def bind(value: Any, name: str, op: Operator, role: Role) -> Binding:
     particular = {
         "gradient": [*gradient_arguments(op), "wrt"],
         "shape": ["equal"],
+        "forward": [output.name for output in op.outputs if not (output.aliases or output.updates)],
     }.get(role, [])
     known = {each: each for each in (*common, *particular, *op.ignored_attributes)}
     known |= {old: meant for old, meant in op.legacy_names.items() if meant in known}
@@ -70,7 +84,7 @@ def bind(value: Any, name: str, op: Operator, role: Role) -> Binding:
         if parameter.kind is parameter.VAR_POSITIONAL:
             continue
         if parameter.kind is parameter.VAR_KEYWORD:
-            rest = [*common, OUT_GRAD] if role == "gradient" else common
+            rest = [*common, *op.cotangents.values()] if role == "gradient" else common
             parameters |= {each: each for each in rest if each not in parameters.values()}
         elif parameter.name in known:
             parameters[parameter.name] = known[parameter.name]

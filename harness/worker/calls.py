@@ -1,11 +1,11 @@
 """Making one call to a plug-in, and describing what came back."""
 
 import math
-import numbers
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,41 +13,28 @@ from numpy.typing import NDArray
 
 from ...reference.axes import Axes, lengths
 from ...spec import Operator
-from ...spec.shapes import Dim, Equalities
-from ..model.case import OUT_GRAD, numpy_dtype
-from ..model.protocol import Reply, Request, Result
-from . import buffers
+from ...spec.dtypes import STORAGE
+from ..model.case import Array, dtype_name, numpy_dtype
+from ..model.protocol import NO_GRADIENT, Reply, Request, Result
+from . import buffers, compilers
 from .arrays import Inexpressible
-from .arrays.base import Placed
-from .arrays.numpy_arrays import NumpyArrays, view
+from .arrays.base import NoGradient, Placed
+from .arrays.numpy_arrays import NumpyArrays
 from .bindings import Binding
 from .buffers import Watched
+from .outputs import Allocations, output_layouts
 from .plugin import Plugin
+from .shapes import call_shape_function
+from .texts import TEXT_LIMIT, text_of
 
-TEXT_LIMIT = 4000
+# After a call this large, cached device memory goes back to the workers that share the device.
+_RELEASE_ELEMENTS = 1 << 22
 
 _NUMPY = NumpyArrays()
 
 
 class _ForwardFailed(Exception):
     """The forward call that a gradient starts from gave nothing to go on."""
-
-
-class UnequalError(ValueError):
-    """What `equal` raises for two different integers. A shape function may let it pass."""
-
-
-class Allocations:
-    """Poisoned, guarded outputs for native kernels, which allocate none of their own."""
-
-    def __init__(self) -> None:
-        self.made: list[Watched] = []
-
-    def __call__(self, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        buffer, geometry = buffers.guarded(tuple(shape), np.dtype(dtype), None)
-        buffer.view(np.uint8).fill(buffers.POISON)
-        self.made.append(Watched(_NUMPY.place(buffer, geometry), geometry).remember(_NUMPY))
-        return view(buffer, geometry)
 
 
 class Caller:
@@ -60,17 +47,37 @@ class Caller:
         self.again: tuple[Callable[[], object], Request] | None = None
 
     def serve(self, request: Request) -> Reply:
+        remark = compilers.insist_on_compiling()
+        reply = self._attempt(request)
+        while reply is None:
+            reply = self._attempt(request)
+        if request.case.elements >= _RELEASE_ELEMENTS and not (request.keep or reply.restart):
+            self.arrays.release()
+        return reply._replace(remark=remark)
+
+    def _attempt(self, request: Request) -> Reply | None:
+        """None if a compiler's cache was at fault, and the call must be made again."""
+        keep = request.keep
         try:
-            return self._shapes(request) if request.role == "shape" else self._call(request)
-        except (Inexpressible, _ForwardFailed) as error:
-            return Reply("not_exercised", _text(error))
-        except NotImplementedError as error:
-            return Reply("unsupported", _text(error))
+            if request.role != "shape":
+                return self._call(request)
+            op, bindings = self.plugin.operators[request.op], self.plugin.bindings[request.op]
+            return call_shape_function(op, bindings["shape"], request.case)
         except BaseException as error:
+            is_ours = isinstance(error, _ForwardFailed | NoGradient)
+            if compilers.recovered((error.__cause__ if is_ours else None) or error):
+                keep = True
+                return None
+            if isinstance(error, Inexpressible | _ForwardFailed):
+                return Reply("not_exercised", text_of(error))
+            if isinstance(error, NoGradient) and not self.arrays.is_lost():
+                return Reply("unsupported", f"{NO_GRADIENT}: {error}")
+            if isinstance(error, NotImplementedError):
+                return Reply("unsupported", text_of(error))
             return self._raised(error)
         finally:
             self.allocations.made.clear()
-            if not request.keep:
+            if not keep:
                 self.inputs, self.earlier, self.again = {}, [], None
 
     def _raised(self, error: BaseException) -> Reply:
@@ -79,10 +86,10 @@ class Caller:
         theirs = [frame for frame in frames if "/harness/worker/" not in frame.filename]
         log = "".join(traceback.format_list(theirs[-4:]))[-TEXT_LIMIT:]
         if isinstance(error, SystemExit):
-            return Reply("crash", f"it called sys.exit({_text(error)})", log=log)
+            return Reply("crash", f"it called sys.exit({text_of(error)})", log=log)
         if (lost := self.arrays.is_lost()) or not isinstance(error, Exception):
-            return Reply("crash", f"{kinds[0]}: {_text(error)}", log=log, restart=lost)
-        return Reply("raised", _text(error), kinds, log)
+            return Reply("crash", f"{kinds[0]}: {text_of(error)}", log=log, restart=lost)
+        return Reply("raised", text_of(error), kinds, log)
 
     def _place(self, request: Request) -> dict[str, Any]:
         """The call's arguments, with each tensor in new memory or in the last call's."""
@@ -91,11 +98,13 @@ class Caller:
             self.inputs, self.earlier, self.again = {}, [], None
         if request.scribble:
             for earlier in self.earlier:
-                if (memory := self.arrays.read(earlier.placed.tensor)).flags.writeable:
-                    memory[...] = 77
+                self.arrays.scribble(earlier.placed.tensor)
                 earlier.remember(self.arrays)
         hosts: dict[str, NDArray[Any]] = {}
+        written = self.plugin.description.domains[op.name].overwrites + _updated(op)
         for name, array in case.tensors.items():
+            if name in written and not _is_writable(name, case.tensors):
+                raise Inexpressible(f"it writes over {name}, which this layout does not allow")
             buffer, geometry = buffers.filled(array)
             hosts[name] = buffer = hosts.get(getattr(array.layout, "shares", None) or "", buffer)
             if request.refill:
@@ -119,10 +128,12 @@ class Caller:
         except MemoryError as error:
             raise Inexpressible("there is not enough memory for it") from error
         except Exception as error:  # It must not pass for the kernel's refusal, or its fault.
-            raise Inexpressible(_text(error)) from error
+            raise Inexpressible(text_of(error)) from error
         watched, arrays.timed = dict(self.inputs), request.timed
         if request.role == "gradient":
             run = self._gradient(op, binding, offered, request, watched)
+        elif request.role == "forward":
+            run = self._forward(op, offered, request)
         else:
             positional, named = binding.arguments(offered)
             run = lambda: binding.callable(*positional, **named)  # noqa: E731
@@ -141,7 +152,7 @@ class Caller:
             if array.layout and array.layout.shares:  # Its host accounts for the whole buffer.
                 changes.pop(name, None)
         for made in self.allocations.made:
-            if (change := made.change(_NUMPY)) and change.outside:
+            if (change := made.change(arrays)) and change.outside:
                 changes["a result"] = replace(change, inside=0)
         reply = reply._replace(
             changes=changes,
@@ -181,6 +192,27 @@ class Caller:
         )
         return slots, items, Reply("returned", results=results, malformed=malformed)
 
+    def _forward(
+        self, op: Operator, offered: dict[str, Any], request: Request
+    ) -> Callable[[], Any]:
+        """The forward call. An output that it is given to write is read from there."""
+        binding = self.plugin.bindings[op.name]["forward"]
+        given = self.allocations.for_outputs(op, request.case, binding.buffers(op))
+        positional, named = binding.arguments({**offered, **given})
+        if self.arrays.mutable:
+            given = {**given, **{o.name: offered[o.updates] for o in op.outputs if o.updates}}
+        if not given:
+            return lambda: binding.callable(*positional, **named)
+
+        def run() -> tuple[Any, ...]:
+            returned = self._items(binding.callable(*positional, **named), len(op.outputs))[0]
+            return tuple(
+                given.get(output.name, returned[at] if at < len(returned) else None)
+                for at, output in enumerate(op.outputs)
+            )
+
+        return run
+
     def _gradient(
         self,
         op: Operator,
@@ -191,25 +223,19 @@ class Caller:
     ) -> Callable[[], Any]:
         """Run what comes before the backward pass, and return that pass."""
         present = [name for name in op.differentiable if offered[name] is not None]
-        offered["wrt"] = wrt = request.case.wrt or tuple(present)
+        offered["wrt"] = request.case.wrt or tuple(present)
         if binding.function.autograd:
-
-            def first(**arguments: Any) -> Any:
-                returned = binding(arguments)
-                return returned[0] if isinstance(returned, tuple | list) else returned
-
-            named = {name: offered[name] for name in binding.function.parameters.values()}
-            pull = self.arrays.differentiate(first, named, wrt)
-
-            def backward() -> tuple[Any, ...]:
-                pulled = dict(zip(wrt, pull(offered[OUT_GRAD]), strict=True))
-                return tuple(pulled.get(name) for name in op.differentiable)
-
-            return backward
+            return self._autograd(op, binding, offered, request)
+        if request.second:
+            raise NotImplementedError("second derivatives are taken only through autograd")
+        for output, name in op.cotangents.items():
+            if name not in offered and binding.names(name):  # An absent cotangent is zero.
+                layout = output_layouts(op, request.case)[0][output]
+                offered[name] = layout and self._placed(Array.dense(np.zeros(*layout)))
         outputs = [output.name for output in op.outputs]
         if any(map(binding.names, outputs)):
             try:
-                returned = self.plugin.bindings[op.name]["forward"](offered)
+                returned = self._forward(op, offered, request)()
             except Exception as error:
                 raise _ForwardFailed(f"the forward call raised {type(error).__name__}") from error
             items = self._items(returned, len(outputs))[0]
@@ -219,6 +245,35 @@ class Caller:
                     watched[name] = Watched(Placed(item, None)).remember(self.arrays)
         positional, named = binding.arguments(offered)
         return lambda: binding.callable(*positional, **named)
+
+    def _autograd(
+        self, op: Operator, binding: Binding, offered: dict[str, Any], request: Request
+    ) -> Callable[[], Any]:
+        arrays, wrt = self.arrays, offered["wrt"]
+        pulled = {
+            output: offered[name] for output, name in op.cotangents.items() if name in offered
+        }
+
+        def forward(**arguments: Any) -> tuple[Any, ...]:
+            returned = binding(arguments)
+            items = returned if isinstance(returned, tuple | list) else [returned]
+            outputs = {output.name: item for output, item in zip(op.outputs, items, strict=False)}
+            if missing := [name for name in pulled if outputs.get(name) is None]:
+                raise Inexpressible(f"{missing[0]} is not returned")
+            return tuple(outputs[name] for name in pulled)
+
+        named = {name: offered[name] for name in binding.function.parameters.values()}
+        arrays.overwritten = self.plugin.description.domains[op.name].overwrites
+        cotangents = tuple(pulled.values())
+        if request.second:
+            directions = {name: self._placed(array) for name, array in request.second.items()}
+            pull = partial(arrays.differentiate_twice, forward, named, wrt, cotangents, directions)
+        else:
+            pull = partial(arrays.differentiate(forward, named, wrt), *cotangents)
+        return lambda: tuple(map(dict(zip(wrt, pull(), strict=True)).get, op.differentiable))
+
+    def _placed(self, array: Array) -> Any:
+        return self.arrays.place(*buffers.filled(array)).tensor
 
     def _items(self, returned: Any, count: int) -> tuple[Sequence[Any], str]:
         several = isinstance(returned, tuple) or (
@@ -246,11 +301,11 @@ class Caller:
         try:
             values = self._read(item)
         except Exception as error:
-            return f"a tensor that cannot be read ({_text(error)[:80]})"
+            return f"a tensor that cannot be read ({text_of(error)[:80]})"
         if values is None:
-            return f"{type(item).__name__} {_text(item, repr)[:80]}"
+            return f"{type(item).__name__} {text_of(item, repr)[:80]}"
         is_number = values.dtype.kind in "fiub" and values.itemsize <= 8
-        if not is_number and values.dtype != numpy_dtype("bfloat16"):
+        if not is_number and dtype_name(values.dtype) not in STORAGE:
             return Result(values.shape, values.dtype.name, None)
         span = self.arrays.extent(item) if self.arrays.is_tensor(item) else None
         dense = span is not None and span[1] - span[0] <= values.nbytes
@@ -286,44 +341,14 @@ class Caller:
             values = values.flat[:size]
         return buffers.packed(values, axes)
 
-    def _shapes(self, request: Request) -> Reply:
-        op, case = self.plugin.operators[request.op], request.case
-        equalities = Equalities()
 
-        def equal(a: Any, b: Any) -> None:
-            left, right = _dim(a), _dim(b)
-            if left is None or right is None:
-                raise TypeError(f"equal takes two dimensions, but got {a!r} and {b!r}")
-            if not equalities.add(left, right):
-                raise UnequalError(f"dimensions {left} and {right} cannot be equal")
-
-        absent = dict.fromkeys(input.name for input in op.inputs)
-        offered = {**absent, **op.ignored_attributes, **case.attributes, **case.symbols}
-        returned = self.plugin.bindings[op.name]["shape"](offered | {"equal": equal})
-        shapes = [returned] if _is_shape(returned) else returned
-        if not (
-            isinstance(shapes, tuple | list)
-            and len(shapes) <= len(op.outputs)
-            and _is_shape(shapes[0])
-            and all(shape is None or _is_shape(shape) for shape in shapes)
-        ):
-            return Reply("returned", malformed=f"{_text(returned, repr)[:80]}, not shapes")
-        plain: Any = tuple(None if shape is None else tuple(map(_dim, shape)) for shape in shapes)
-        return Reply("returned", shapes=plain, equalities=tuple(equalities.pairs))
+def _updated(op: Operator) -> tuple[str, ...]:
+    return tuple(output.updates for output in op.outputs if output.updates)
 
 
-def _dim(value: Any) -> Dim | None:
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    return "".join(value)[:80] if isinstance(value, str) else None
-
-
-def _is_shape(value: Any) -> bool:
-    return isinstance(value, tuple | list) and all(_dim(dim) is not None for dim in value)
-
-
-def _text(value: object, show: Callable[[object], str] = str) -> str:
-    try:
-        return "".join(show(value)[:TEXT_LIMIT])
-    except Exception:
-        return f"<a {type(value).__name__} that cannot be shown>"
+def _is_writable(name: str, tensors: Mapping[str, Array]) -> bool:
+    """Whether a tensor's elements can be written without changing each other or another tensor."""
+    if any(array.layout and array.layout.shares == name for array in tensors.values()):
+        return False
+    layout = tensors[name].layout
+    return not (layout and (layout.readonly or layout.shares or 0 in layout.steps))

@@ -33,6 +33,9 @@ _JUDGING = {
     # Have glibc reuse middling blocks: faulting in fresh pages takes longer than most kernels.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+    # Workers share a GPU, so JAX must not take most of it at once, nor keep what it has freed.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
 }
 
 _ABANDONED = Reply("not_exercised", "the run was interrupted")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from ...spec import Operator
 from ...spec.dtypes import FORMATS
+from ...spec.shapes import ANY_AXES
 from ..model.domain import Domain, Layouts
 from ..model.errors import UsageError, nearest
 from .bindings import SUFFIXES, gradient_arguments, stems
@@ -156,12 +157,18 @@ def _own_tensors(op: Operator, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(declared[name] for name in names if name in declared))
 
 
+def _dimensions(op: Operator) -> list[str]:
+    """What ACCEPTS may speak of: named dimensions, and how many axes "..." stands for."""
+    has_run = any(pattern.run for input in op.inputs for pattern in input.patterns)
+    return [*op.dimensions, *[ANY_AXES] * has_run]
+
+
 def _accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, Sequence[int] | str]:
     if not isinstance(value, Mapping):
         raise UsageError(
             f"{label} is {value!r}. Give named dimensions their sizes, as in {_ACCEPTS_EXAMPLE}."
         )
-    dimensions = list(dict.fromkeys(name for op in ops for name in op.dimensions))
+    dimensions = list(dict.fromkeys(name for op in ops for name in _dimensions(op)))
     found: dict[str, Sequence[int] | str] = {}
     for name, sizes in value.items():
         for each in (name, sizes) if isinstance(sizes, str) else (name,):
@@ -169,7 +176,7 @@ def _accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, Seque
                 shapes = ", ".join(f"{i.name} [{i.shape}]" for op in ops[:3] for i in op.inputs)
                 mend = nearest(str(each), dimensions) if dimensions else "Leave it out."
                 raise UsageError(f"{label} names {each!r}, which is not in {shapes}. {mend}")
-        found[name] = sizes if isinstance(sizes, str) else _sizes(f"{label}[{name!r}]", sizes)
+        found[name] = sizes if isinstance(sizes, str) else _sizes(f"{label}[{name!r}]", sizes, name)
     return {name: _followed(label, name, found) for name in found}
 
 
@@ -186,13 +193,13 @@ def _followed(label: str, name: str, accepts: Mapping[str, Sequence[int] | str])
     return chain[-1] if len(chain) > 1 else accepts[name]
 
 
-def _sizes(label: str, value: Any) -> Sequence[int]:
+def _sizes(label: str, value: Any, name: str) -> Sequence[int]:
     sizes: Sequence[int] = ()
     if isinstance(value, range):
         sizes = value if value.step > 0 else value[::-1]
     elif all(isinstance(n, numbers.Integral) and type(n) is not bool for n in _listed(value)):
         sizes = tuple(sorted({int(size) for size in _listed(value)}))
-    if not sizes or sizes[0] < 0 or not 0 < sizes[-1] < 1 << 63:
+    if not sizes or sizes[0] < 0 or not (name != ANY_AXES) <= sizes[-1] < 1 << 63:
         raise UsageError(
             f"{label} is {value!r:.60}. Give whole sizes from 0 to 2**63 - 1, one of them above 0, "
             "such as (64, 128) or range(16, 1 << 20, 16), or name a dimension that it equals."
@@ -208,6 +215,6 @@ def _own_dimensions(
     for name, sizes in accepts.items():
         if isinstance(sizes, str) and sizes not in op.dimensions:
             sizes = accepts.get(sizes, ())
-        if sizes and name in op.dimensions:
+        if sizes and name in _dimensions(op):
             own[name] = sizes
     return own

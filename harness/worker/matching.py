@@ -1,6 +1,6 @@
 """Deciding which of a plug-in's functions stand for operators, and which are only its helpers.
 
-The library's operators have everyday names, such as `relu` and `mean`. A function with such a name
+The library's operators have everyday names, which a helper may have too. A function of that name
 is always taken if --op asks for it or a dictionary by operator mentions it. Otherwise it is taken
 only in a plug-in that defines nothing but library operators, and not if it is plainly a helper.
 """
@@ -139,8 +139,14 @@ class Matcher:
                 f"Define {op.name} too."
             )
         wanted = op.differentiable and not declarations.is_forward_only(self.module, op)
-        if wanted and forward and not gradient and self.arrays.differentiates:
-            found["gradient"] = replace(forward, function=replace(forward.function, autograd=True))
+        if forward and forward.buffers(op) and not self.arrays.mutable:
+            raise UsageError(
+                f"{forward.function.name} takes {forward.buffers(op)[0]!r}, but these arrays "
+                "cannot be written. Leave that parameter out, and return the result."
+            )
+        derived = forward.allocating(op) if forward and self.arrays.differentiates else None
+        if wanted and derived and not gradient:
+            found["gradient"] = replace(derived, function=replace(derived.function, autograd=True))
         return found
 
     def _note_helper(self, op: Operator, served: str) -> None:

@@ -17,11 +17,12 @@ from ..model.errors import UsageError, nearest
 from ..model.protocol import Description, Load, Role
 from ..model.sources import Source
 from . import arrays as kinds
-from . import declarations
+from . import compilers, declarations
 from .arrays import Arrays
 from .bindings import SUFFIXES as SUFFIXES
 from .bindings import Binding
 from .matching import Matcher
+from .outputs import Allocations
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Plugin:
     description: Description
 
 
-def load(order: Load, operators: Mapping[str, Operator], allocate: Any) -> Plugin:
+def load(order: Load, operators: Mapping[str, Operator], allocate: Allocations) -> Plugin:
     source = order.source
     try:
         module = _import(source, operators, allocate)
@@ -42,11 +43,15 @@ def load(order: Load, operators: Mapping[str, Operator], allocate: Any) -> Plugi
             tracing = importlib.import_module("opconform.harness.tracing.plugins")
             module = tracing.adapted(module, operators, order)
     except BaseException as error:
+        if compilers.recovered(error):
+            return load(order, operators, allocate)
         raise UsageError(f"Cannot load {source.argument}{_where(error, source)}") from error
     try:
-        return _inspect(module, order, operators)
+        loaded = _inspect(module, order, operators)
     except UsageError as error:
         raise UsageError(f"Cannot load {source.argument}: {error}") from error
+    allocate.arrays = loaded.arrays
+    return loaded
 
 
 def _import(source: Source, operators: Mapping[str, Operator], allocate: Any) -> Any:

@@ -42,6 +42,9 @@ class CupyArrays(Arrays):
     def extent(self, tensor: Any) -> tuple[int, int] | None:
         return span(tensor.data.ptr, tensor.shape, tensor.strides, tensor.itemsize)
 
+    def release(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
     def wait(self, results: object) -> None:
         self.target.synchronize()
 

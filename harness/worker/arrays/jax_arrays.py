@@ -1,6 +1,7 @@
 """JAX arrays, for ARRAYS = "jax". They are immutable and have no strides."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -8,12 +9,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model.errors import UsageError
-from .base import Arrays, Geometry, Inexpressible, Placed
+from .base import (
+    Arrays,
+    Geometry,
+    Inexpressible,
+    NoGradient,
+    Placed,
+    as_tuple,
+    cause_of,
+    fitted,
+    frames_of,
+)
 from .numpy_arrays import view
+
+
+@contextmanager
+def _following() -> Iterator[None]:
+    """An error under autograd is the plug-in's only if it comes through a derivative of its own."""
+    try:
+        yield
+    except (Inexpressible, MemoryError):
+        raise
+    except Exception as error:
+        modules = (frame.f_globals.get("__name__") for frame in frames_of(error))
+        if "jax._src.custom_derivatives" in modules:
+            raise
+        raise NoGradient(cause_of(error)) from error
 
 
 class JaxArrays(Arrays):
     differentiates = True
+    mutable = False
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -50,24 +76,26 @@ class JaxArrays(Arrays):
 
     def differentiate(
         self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
-    ) -> Callable[[Any], tuple[Any, ...]]:
+    ) -> Callable[..., tuple[Any, ...]]:
         def of_primals(*primals: Any) -> Any:
-            return forward(**{**arguments, **dict(zip(wrt, primals, strict=True))})
+            return as_tuple(forward(**{**arguments, **dict(zip(wrt, primals, strict=True))}))
 
-        try:
-            out, transposed = jax.vjp(of_primals, *(arguments[name] for name in wrt))
-        except jax.errors.TracerArrayConversionError as error:
-            raise Inexpressible("autograd cannot follow a function that leaves JAX") from error
+        with _following():
+            outs, transposed = jax.vjp(of_primals, *(arguments[name] for name in wrt))
         self.wait(transposed)
 
         # The residuals are arguments, so that XLA cannot fold them into the program.
-        def apply(transposed: Any, out_grad: Any) -> Any:
-            lifted = out.shape == (1,) and out_grad.ndim == 0
-            return transposed(out_grad.reshape(1) if lifted else out_grad)
+        def apply(transposed: Any, cotangents: Any) -> Any:
+            return transposed(tuple(map(fitted, cotangents, outs)))
 
         # Jitting the pull-back saves some dispatch, at the price of compiling for every case.
         compiled = jax.jit(apply) if self.timed else apply
-        return lambda out_grad: tuple(compiled(transposed, out_grad))
+
+        def pull_back(*cotangents: Any) -> tuple[Any, ...]:
+            with _following():
+                return tuple(compiled(transposed, cotangents))
+
+        return pull_back
 
     def versions(self) -> dict[str, str]:
         return {"jax": str(jax.__version__)}
@@ -75,6 +103,7 @@ class JaxArrays(Arrays):
 
 def create(device: str | None) -> Arrays:
     jax.config.update("jax_enable_x64", True)  # Or float64 and int64 would be cut to 32 bits.
+    jax.config.update("jax_traceback_filtering", "off")  # _following reads the frames.
     platform, _, index = str(device or "cpu").partition(":")
     try:
         target = jax.devices(platform)[int(index or 0)]

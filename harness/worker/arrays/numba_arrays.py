@@ -1,15 +1,17 @@
 """Numba's device arrays, for ARRAYS = "numba": on a GPU, or in Numba's simulator."""
 
 from collections.abc import Callable
+from functools import cached_property
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 from numba import config, cuda
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from ...model.errors import UsageError
-from .base import Arrays, Geometry, Inexpressible, Placed
+from .base import SCRIBBLE, Arrays, Geometry, Placed
 from .numpy_arrays import view
 from .strides import span
 
@@ -21,8 +23,10 @@ def _versions() -> dict[str, str]:
 
 def _wrap(address: int, shape: tuple[int, ...], strides: Any, dtype: Any, owner: Any) -> Any:
     """A device array over existing memory. Slicing cannot give every layout."""
-    interface = {"shape": shape, "strides": strides, "typestr": dtype.str, "version": 3}
-    return cuda.from_cuda_array_interface(interface | {"data": (address, False)}, owner=owner)
+    # The array interface has no name for bfloat16 or an 8-bit float, so it is given their width.
+    interface = {"shape": shape, "strides": strides, "typestr": f"<u{dtype.itemsize}", "version": 3}
+    bits = cuda.from_cuda_array_interface(interface | {"data": (address, False)}, owner=owner)
+    return type(bits)(bits.shape, bits.strides, dtype, gpu_data=bits.gpu_data)
 
 
 def _address(tensor: Any) -> int:
@@ -33,9 +37,9 @@ class NumbaArrays(Arrays):
     """Numba's arrays have no read-only flag, so a read-only layout is placed as a writable one."""
 
     def place(self, buffer: NDArray[Any], geometry: Geometry) -> Placed:
-        if buffer.dtype.kind not in "fiu":
-            raise Inexpressible(f"the CUDA array interface has no {buffer.dtype}")
-        storage, size = cuda.to_device(buffer), buffer.itemsize
+        size = buffer.itemsize
+        bits = cuda.to_device(buffer.view(f"u{size}"))
+        storage = _wrap(_address(bits), buffer.shape, None, buffer.dtype, bits)
         # A copy from pageable memory may return early, and a plug-in may have streams of its own.
         cuda.synchronize()
         strides = tuple(stride * size for stride in geometry.strides)
@@ -43,8 +47,37 @@ class NumbaArrays(Arrays):
         return Placed(_wrap(address, geometry.shape, strides, buffer.dtype, storage), storage)
 
     def refill(self, placed: Placed, buffer: NDArray[Any]) -> None:
-        placed.storage.copy_to_device(buffer)
+        self._bytes(placed.storage).copy_to_device(buffer.view(np.uint8))
         cuda.synchronize()
+
+    def _bytes(self, tensor: Any) -> Any:
+        """All the bytes that a tensor spans."""
+        start, stop = self.extent(tensor) or (0, 0)
+        return _wrap(start, (stop - start,), None, np.dtype(np.uint8), tensor)
+
+    def scribble(self, tensor: Any) -> None:
+        memory = self._bytes(tensor)
+        if memory.size == tensor.size * tensor.dtype.itemsize:  # Else others lie in between.
+            memory.copy_to_device(np.full(memory.size, SCRIBBLE, np.uint8))
+
+    def release(self) -> None:
+        cuda.current_context().deallocations.clear()
+
+    def address(self, tensor: Any) -> int:
+        return _address(tensor)
+
+    def restrided(self, tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+        """Another view from the same first element, with strides in bytes."""
+        return _wrap(_address(tensor), shape, strides, tensor.dtype, tensor)
+
+    @cached_property
+    def _stream(self) -> Any:
+        return cuda.stream()
+
+    @property
+    def stream(self) -> int:
+        """The handle of a stream other than the default one, for native kernels."""
+        return int(getattr(self._stream.handle, "value", self._stream.handle))
 
     def is_tensor(self, value: object) -> bool:
         return bool(getattr(value, "__cuda_ndarray__", False))
@@ -54,9 +87,8 @@ class NumbaArrays(Arrays):
         if (extent := self.extent(tensor)) is None:
             return np.empty(tensor.shape, tensor.dtype)
         self.wait(None)
-        start, stop = extent
-        raw = _wrap(start, (stop - start,), None, np.dtype(np.uint8), tensor).copy_to_host()
-        return np.ndarray(tensor.shape, tensor.dtype, raw, _address(tensor) - start, tensor.strides)
+        raw, offset = self._bytes(tensor).copy_to_host(), _address(tensor) - extent[0]
+        return np.ndarray(tensor.shape, tensor.dtype, raw, offset, tensor.strides)
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
         return span(_address(tensor), tensor.shape, tensor.strides, tensor.dtype.itemsize)
@@ -89,6 +121,8 @@ class NumbaArrays(Arrays):
 class SimulatedArrays(Arrays):
     """The simulator's device arrays, which wrap NumPy's."""
 
+    stream = 0
+
     def place(self, buffer: NDArray[Any], geometry: Geometry) -> Placed:
         wrap = cuda.devicearray.FakeCUDAArray
         return Placed(wrap(view(buffer, geometry)), wrap(buffer))
@@ -103,8 +137,18 @@ class SimulatedArrays(Arrays):
         return np.asarray(tensor.copy_to_host())
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
-        address = tensor.__array_interface__["data"][0]
-        return span(address, tuple(tensor.shape), tensor.strides, tensor.dtype.itemsize)
+        size = tensor.dtype.itemsize
+        return span(self.address(tensor), tuple(tensor.shape), tensor.strides, size)
+
+    def scribble(self, tensor: Any) -> None:
+        tensor._ary[...] = SCRIBBLE
+
+    def address(self, tensor: Any) -> int:
+        return int(tensor.__array_interface__["data"][0])
+
+    def restrided(self, tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+        bits = tensor._ary.view(f"u{tensor.dtype.itemsize}")
+        return type(tensor)(as_strided(bits, shape, strides).view(tensor.dtype))
 
     def copy(self, target: Any, source: Any) -> None:
         target.copy_to_device(source)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from .base import Arrays, Geometry, Placed
+from .base import SCRIBBLE, Arrays, Geometry, Placed
 
 
 def address(array: NDArray[Any]) -> int:
@@ -38,6 +38,10 @@ class NumpyArrays(Arrays):
 
     def read(self, tensor: Any) -> NDArray[Any]:
         return np.asarray(tensor)
+
+    def scribble(self, tensor: Any) -> None:
+        if tensor.flags.writeable:
+            tensor[...] = SCRIBBLE
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
         if not (isinstance(tensor, np.ndarray) and tensor.size):

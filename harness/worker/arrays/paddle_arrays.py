@@ -8,9 +8,35 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
+from ...model.case import dtype_name, numpy_dtype
 from ...model.errors import UsageError
-from .base import Arrays, Geometry, Inexpressible, Placed
+from .base import (
+    SCRIBBLE,
+    Arrays,
+    Geometry,
+    Inexpressible,
+    NoGradient,
+    Placed,
+    as_tuple,
+    cause_of,
+    fitted,
+    frames_of,
+)
 from .strides import span
+
+
+def _pulled(
+    outs: Sequence[Any], inputs: list[Any], cotangents: Any, **options: bool
+) -> tuple[Any, ...]:
+    pairs = [
+        (o, fitted(c, o)) for o, c in zip(outs, cotangents, strict=True) if not o.stop_gradient
+    ]
+    attached, given = map(list, zip(*pairs, strict=True))
+    gradients = paddle.grad(attached, inputs, given, allow_unused=True, **options)
+    return tuple(
+        paddle.zeros_like(input) if gradient is None else gradient
+        for input, gradient in zip(inputs, gradients, strict=True)
+    )
 
 
 class PaddleArrays(Arrays):
@@ -20,6 +46,8 @@ class PaddleArrays(Arrays):
         self.device = device
 
     def _from_numpy(self, buffer: NDArray[Any]) -> Any:
+        if (name := dtype_name(buffer.dtype)).startswith("float8"):
+            return paddle.to_tensor(buffer.view(np.int8)).view(getattr(paddle, name))
         # Paddle reads NumPy's uint16 as bfloat16.
         bits = buffer.view(np.uint16) if buffer.dtype == ml_dtypes.bfloat16 else buffer
         return paddle.to_tensor(bits)
@@ -41,6 +69,8 @@ class PaddleArrays(Arrays):
         if tensor.is_selected_rows():
             raise Inexpressible("Paddle's SelectedRows cannot be read as a dense tensor")
         values: NDArray[Any] = tensor.numpy()
+        if (name := str(tensor.dtype).removeprefix("paddle.")).startswith("float8"):
+            return values.view(numpy_dtype(name))
         return values.view(ml_dtypes.bfloat16) if tensor.dtype == paddle.bfloat16 else values
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
@@ -49,6 +79,13 @@ class PaddleArrays(Arrays):
         size = tensor.element_size()
         strides = [stride * size for stride in tensor.strides]
         return span(tensor.data_ptr(), tuple(tensor.shape), strides, size)
+
+    def scribble(self, tensor: Any) -> None:
+        tensor.detach().copy_(paddle.full(tensor.shape, SCRIBBLE).astype(tensor.dtype), True)
+
+    def release(self) -> None:
+        if self.device.startswith("gpu"):
+            paddle.device.cuda.empty_cache()
 
     def wait(self, results: object) -> None:
         if self.device != "cpu":
@@ -63,26 +100,35 @@ class PaddleArrays(Arrays):
 
     def differentiate(
         self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
-    ) -> Callable[[Any], tuple[Any, ...]]:
+    ) -> Callable[..., tuple[Any, ...]]:
         leaves = {name: arguments[name].detach() for name in wrt}
         for leaf in leaves.values():
             leaf.stop_gradient = False
-        with paddle.enable_grad():
-            out = forward(**{**arguments, **leaves})
-        if getattr(out, "stop_gradient", True):
-            raise Inexpressible("the result is not attached to Paddle's autograd graph")
-        inputs = list(leaves.values())
+        try:
+            with paddle.enable_grad():
+                outs = as_tuple(forward(**{**arguments, **leaves}))
+        except (Inexpressible, MemoryError):
+            raise
+        except Exception as error:
+            # The same call has returned without autograd. Only a PyLayer claims to work with it.
+            values = (value for frame in frames_of(error) for value in frame.f_locals.values())
+            if any(isinstance(value, paddle.autograd.PyLayerContext) for value in values):
+                raise
+            raise NoGradient(cause_of(error)) from error
+        if all(getattr(out, "stop_gradient", True) for out in outs):
+            raise NoGradient("its result is not attached to the graph")
+        inputs, again = list(leaves.values()), self.timed
+        return lambda *cotangents: _pulled(outs, inputs, cotangents, retain_graph=again)
 
-        def pull_back(out_grad: Any) -> tuple[Any, ...]:
-            if tuple(out.shape) == (1,) and out_grad.ndim == 0:
-                out_grad = out_grad.reshape([1])
-            gradients = paddle.grad([out], inputs, [out_grad], retain_graph=True, allow_unused=True)
-            return tuple(
-                paddle.zeros_like(input) if gradient is None else gradient
-                for input, gradient in zip(inputs, gradients, strict=True)
-            )
-
-        return pull_back
+    def _traced_gradients(
+        self,
+        forward: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        wrt: Sequence[str],
+        cotangents: Sequence[Any],
+    ) -> tuple[Any, ...]:
+        outs, inputs = as_tuple(forward(**arguments)), [arguments[name] for name in wrt]
+        return tuple(_pulled(outs, inputs, cotangents, create_graph=True))
 
     def seconds(self, call: Callable[[], object], repeats: int) -> float:
         if not self.device.startswith("gpu"):

@@ -1,33 +1,84 @@
 """PyTorch tensors, for ARRAYS = "torch"."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
-import ml_dtypes
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ...model.case import dtype_name, numpy_dtype
 from ...model.errors import UsageError
-from .base import Arrays, Geometry, Inexpressible, Placed
+from .base import (
+    SCRIBBLE,
+    Arrays,
+    Geometry,
+    Inexpressible,
+    NoGradient,
+    Placed,
+    as_tuple,
+    cause_of,
+    fitted,
+    frames_of,
+)
 from .strides import span
 
-# What PyTorch says of a forward function that its autograd cannot follow.
-_NO_AUTOGRAD = ("on Tensor that requires grad", "no autograd formula was registered")
+# The dtypes that NumPy lacks. They cross as integers of the same width.
+_BY_BITS = {
+    "bfloat16": torch.int16,
+    "float8_e4m3fn": torch.int8,
+    "float8_e5m2": torch.int8,
+}
+# The nodes that autograd puts in its graph for an operator with no derivative.
+_NO_DERIVATIVE = ("NotImplemented", "WarnNotImplemented")
 
 
 def _from_numpy(buffer: NDArray[Any]) -> Any:
-    if buffer.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(buffer.view(np.int16)).view(torch.bfloat16)
+    if (name := dtype_name(buffer.dtype)) in _BY_BITS:
+        return torch.from_numpy(buffer.view(f"i{buffer.itemsize}")).view(getattr(torch, name))
     return torch.from_numpy(buffer)
 
 
-def _under_autograd(call: Callable[[], Any]) -> Any:
+class _Alias(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    """A leaf's memory as the result of a step, which unlike a leaf may be written over."""
+
+    @staticmethod
+    def forward(context: Any, leaf: Any) -> Any:
+        return leaf.detach()
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return gradient
+
+
+def _modules(error: BaseException) -> list[str]:
+    return [frame.f_globals.get("__name__", "") for frame in frames_of(error)]
+
+
+def _lacks_a_derivative(outs: Sequence[Any]) -> bool:
+    pending, seen = [out.grad_fn for out in outs], set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            if node.name().rpartition("::")[2] in _NO_DERIVATIVE:
+                return True
+            seen.add(node)
+            pending += [following for following, _ in node.next_functions]
+    return False
+
+
+def _pulled(outs: Sequence[Any], inputs: Sequence[Any], cotangents: Any, **options: bool) -> Any:
+    pairs = [(o, fitted(c, o)) for o, c in zip(outs, cotangents, strict=True) if o.requires_grad]
+    attached, given = zip(*pairs, strict=True)
     try:
-        return call()
+        return torch.autograd.grad(attached, inputs, given, materialize_grads=True, **options)
     except RuntimeError as error:
-        if any(phrase in str(error) for phrase in _NO_AUTOGRAD):
-            raise Inexpressible(f"autograd cannot follow this function: {error}") from error
+        # torch.library's stand-in for a backward that was never registered raises it itself.
+        innermost = frames_of(error)[-1]
+        if _modules(error)[-1] == "torch._library.autograd" and not getattr(
+            innermost.f_locals.get("info"), "_backward_fn", True
+        ):
+            raise NoGradient("its custom operator has no registered backward") from error
         raise
 
 
@@ -58,8 +109,8 @@ class TorchArrays(Arrays):
 
     def read(self, tensor: Any) -> NDArray[Any]:
         tensor = tensor.detach().to_dense().cpu().resolve_neg()
-        if tensor.dtype == torch.bfloat16:
-            return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+        if (name := str(tensor.dtype).removeprefix("torch.")) in _BY_BITS:
+            return np.asarray(tensor.view(_BY_BITS[name]).numpy().view(numpy_dtype(name)))
         return np.asarray(tensor.numpy(force=True))
 
     def extent(self, tensor: Any) -> tuple[int, int] | None:
@@ -67,6 +118,14 @@ class TorchArrays(Arrays):
             return None
         size = tensor.element_size()
         return span(tensor.data_ptr(), tensor.shape, [s * size for s in tensor.stride()], size)
+
+    def scribble(self, tensor: Any) -> None:
+        with torch.inference_mode():  # In which tensors made in either mode can be written.
+            tensor.detach().fill_(SCRIBBLE)
+
+    def release(self) -> None:
+        if self.target.type == "cuda":
+            torch.cuda.empty_cache()
 
     def wait(self, results: object) -> None:
         if self.target.type != "cpu":
@@ -81,25 +140,39 @@ class TorchArrays(Arrays):
 
     def differentiate(
         self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
-    ) -> Callable[[Any], tuple[Any, ...]]:
+    ) -> Callable[..., tuple[Any, ...]]:
+        if self.timed and (compiled := sys.modules.get("torch._functorch.config")):
+            cast(Any, compiled).donated_buffer = False  # Or a compiled backward runs only once.
         leaves = {name: arguments[name].detach().requires_grad_() for name in wrt}
-        with torch.enable_grad():
-            out = _under_autograd(lambda: forward(**{**arguments, **leaves}))
-        if not getattr(out, "requires_grad", False):
-            raise Inexpressible("the result is not attached to PyTorch's autograd graph")
-        inputs = tuple(leaves.values())
+        try:
+            with torch.enable_grad():
+                aliases = {
+                    name: _Alias.apply(leaves[name]) for name in wrt if name in self.overwritten
+                }
+                outs = as_tuple(forward(**{**arguments, **leaves, **aliases}))
+        except (Inexpressible, MemoryError, torch.cuda.OutOfMemoryError):
+            raise
+        except Exception as error:
+            # The same call has returned without autograd. Only a Function claims to work with it.
+            if "torch.autograd.function" in _modules(error):
+                raise
+            raise NoGradient(cause_of(error)) from error
+        if not any(getattr(out, "requires_grad", False) for out in outs):
+            raise NoGradient("its result is not attached to the graph")
+        if _lacks_a_derivative(outs):
+            raise NoGradient("it calls an operator that has no derivative")
+        inputs, again = list(leaves.values()), self.timed
+        return lambda *cotangents: tuple(_pulled(outs, inputs, cotangents, retain_graph=again))
 
-        def pull_back(out_grad: Any) -> tuple[Any, ...]:
-            if out.shape == (1,) and out_grad.ndim == 0:
-                out_grad = out_grad.reshape(1)
-            gradients = _under_autograd(
-                lambda: torch.autograd.grad(
-                    out, inputs, out_grad, retain_graph=True, materialize_grads=True
-                )
-            )
-            return tuple(gradients)
-
-        return pull_back
+    def _traced_gradients(
+        self,
+        forward: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        wrt: Sequence[str],
+        cotangents: Sequence[Any],
+    ) -> tuple[Any, ...]:
+        outs, inputs = as_tuple(forward(**arguments)), [arguments[name] for name in wrt]
+        return tuple(_pulled(outs, inputs, cotangents, create_graph=True))
 
     def seconds(self, call: Callable[[], object], repeats: int) -> float:
         if self.target.type != "cuda":
