@@ -198,9 +198,12 @@ Symptom = Literal[
 #   invalid            one call that should be refused; of the gradient, if there is an out_grad
 #   survival           one call whose result is unspecified
 #   in_place           one call of the in-place variant
+#   second_derivative  the gradient through autograd, differentiated again
 #   memory             a call, one with the same buffers refilled by `Failure.before`, and the first
 #                      again; of the gradient, if there is an out_grad
-Probe = Literal["forward", "gradient", "shape", "invalid", "survival", "in_place", "memory"]
+Probe = Literal[
+    "forward", "gradient", "second_derivative", "shape", "invalid", "survival", "in_place", "memory"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,10 +60,6 @@ class Problem:
         return self.evaluation.skipped
 
     @property
-    def evaluable(self) -> bool:
-        return not self.skipped
-
-    @property
     def seconds(self) -> float:
         """About how long the reference takes, known before anything is evaluated."""
         return self.evaluation.seconds

@@ -6,26 +6,33 @@ from itertools import groupby, islice
 from typing import Literal
 
 from ...spec.clauses import Check
-from ..generate.compose import companion
+from ..generate.earlier import EarlierCall
 from ..generate.large import LARGE
-from ..generate.twins import Twin
+from ..generate.small import with_other_values
 from ..model.case import OUT_GRAD, Case
 from ..model.protocol import Reply, Request, Result, Role
 from ..model.structure import Scope, refusal_of
 from . import memory, results
 from .problem import Problem
 from .refusals import invalid_call
+from .second_order import second_derivatives
 from .shape_function import shape_call
 from .subject import Subject
 from .verdict import TOO_WIDE, Claim, Verdict, interrupted
 
-Probe = Literal["forward", "gradient", "shape", "invalid", "in_place", "memory"]
+Probe = Literal[
+    "forward", "gradient", "second_derivative", "shape", "invalid", "in_place", "memory"
+]
 
 _BATCH = 48
+
+# What a crash in the call before a case is counted under, in place of a clause.
+_EARLIER = "earlier call"
 
 YIELDS: dict[Probe, set[Check]] = {
     "forward": {"values", "shapes", "memory", "errors"},
     "gradient": {"gradients", "memory", "errors"},
+    "second_derivative": {"gradients"},
     "shape": {"shapes"},
     "invalid": {"errors"},
     "in_place": {"memory"},
@@ -37,15 +44,15 @@ YIELDS: dict[Probe, set[Check]] = {
 class Trial:
     """`charted` trials go into the chart of error against length.
 
-    One with a `twin` is called straight after it. A `patient` one holds on to a result through
-    many more calls.
+    One with an `earlier` call is made straight after it. A `prolonged` one holds on to a result
+    through many more calls.
     """
 
     probe: Probe
     problem: Problem
     charted: bool = False
-    twin: Twin | None = None
-    patient: bool = False
+    earlier: EarlierCall | None = None
+    prolonged: bool = False
 
     @property
     def case(self) -> Case:
@@ -56,17 +63,17 @@ class Trial:
     def role(self) -> Role:
         if self.probe in ("invalid", "memory"):
             return "gradient" if OUT_GRAD in self.case.tensors else "forward"
-        return self.probe
+        return "gradient" if self.probe == "second_derivative" else self.probe
 
     def on(self, case: Case) -> "Trial":
         return replace(self, problem=Problem(self.problem.definition, case))
 
     def before(self, scope: Scope) -> Case | None:
-        return self.twin(scope, self.case) if self.twin else None
+        return self.earlier(scope, self.case) if self.earlier else None
 
     def other(self, seed: int = 0) -> "Trial":
         """The same trial with other values."""
-        return self.on(companion(self.case, self.problem.op.floating, seed))
+        return self.on(with_other_values(self.problem.op, self.case, seed))
 
 
 def examined(subject: Subject, trials: Iterable[Trial]) -> Iterator[tuple[Trial, list[Verdict]]]:
@@ -92,19 +99,22 @@ def _batches(
 
 
 def _is_simple(trial: Trial) -> bool:
-    one_call = trial.probe in ("forward", "gradient") and not trial.twin
+    one_call = trial.probe in ("forward", "gradient") and not trial.earlier
     return one_call and trial.case.elements <= LARGE
 
 
 def _applies(subject: Subject, trial: Trial) -> bool:
-    return trial.role in subject.functions and (not trial.case.wrt or subject.takes_subsets)
+    function = subject.functions.get(trial.role)
+    if function and trial.probe == "second_derivative":
+        return function.autograd
+    return bool(function) and (not trial.case.wrt or subject.takes_subsets)
 
 
 def _is_reached(trial: Trial) -> bool:
     """Whether the reference could take the case, and it has a gradient if one is asked for."""
     problem = trial.problem
-    evaluable = problem.forward is not None or problem.evaluable
-    return evaluable and (trial.role != "gradient" or problem.differentiable)
+    is_affordable = problem.forward is not None or not problem.skipped
+    return is_affordable and (trial.role != "gradient" or problem.differentiable)
 
 
 def _variation(case: Case) -> str | None:
@@ -123,16 +133,18 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
     role, problem = trial.role, trial.problem
     if not _applies(subject, trial):
         return []
-    if trial.twin and trial.probe != "invalid":
-        return _after_twin(subject, trial)
-    if twin := trial.before(subject.scope):
-        subject.call(Request(subject.op.name, role, twin), "twin")
+    if trial.earlier and trial.probe != "invalid":
+        return _after_earlier_call(subject, trial)
+    if earlier := trial.before(subject.scope):
+        subject.call(Request(subject.op.name, role, earlier), _EARLIER)
     if trial.probe == "shape":
         return shape_call(subject, problem)
     if trial.probe == "invalid":
         return invalid_call(subject, problem.case)
     if not _is_reached(trial):
         return []
+    if trial.probe == "second_derivative":
+        return second_derivatives(subject, problem)
     if trial.probe == "in_place":
         return memory.in_place(subject, problem)
     if role == "gradient" and subject.gradient_needs_forward:
@@ -140,17 +152,19 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
         if forward.outcome != "returned" or not isinstance([*forward.results, None][0], Result):
             return _without_forward(trial, forward)
     if trial.probe == "memory":
-        return memory.across_calls(subject, role, problem, trial.other().problem, trial.patient)
+        return memory.across_calls(subject, role, problem, trial.other().problem, trial.prolonged)
     return _called(subject, trial)
 
 
-def _after_twin(subject: Subject, trial: Trial) -> list[Verdict]:
+def _after_earlier_call(subject: Subject, trial: Trial) -> list[Verdict]:
     """A call that is much the same, or one that was refused, must leave nothing behind."""
-    twin, dtypes = trial.before(subject.scope), subject.worker.description.implementation.dtypes
-    if not (twin and twin.dtype in dtypes and results.expectation_of(trial.problem, trial.role)):
+    earlier = trial.before(subject.scope)
+    if not earlier or earlier.dtype not in subject.worker.description.dtypes_of(subject.op.name):
         return []
-    is_valid = not refusal_of(subject.op, twin)
-    first = subject.call(Request(subject.op.name, trial.role, twin), "twin")
+    if not results.expectation_of(trial.problem, trial.role):
+        return []
+    is_valid = not refusal_of(subject.op, earlier)
+    first = subject.call(Request(subject.op.name, trial.role, earlier), _EARLIER)
     if first.outcome != ("returned" if is_valid else "raised"):
         subject.worker.tainted |= first.outcome == "returned"
         return []

@@ -71,7 +71,7 @@ def judge(
     wanted = (trial for trial in trials if not YIELDS[trial.probe].isdisjoint(plan.checks))
 
     def enter(trial: Trial, verdicts: list[Verdict]) -> float:
-        valid = trial.probe != "invalid" and not trial.twin
+        valid = trial.probe != "invalid" and not trial.earlier
         if valid and subject.worker.tainted and any(map(ledger.is_news, verdicts)):
             subject.worker.stop()
             verdicts = examine(subject, trial)

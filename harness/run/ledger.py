@@ -41,7 +41,7 @@ def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, bool, int]:
     return (
         verdict.status != "timeout",
         verdict.status == "crash",
-        bool(trial.twin),
+        bool(trial.earlier),
         trial.case.elements or 50,
     )
 

@@ -9,7 +9,7 @@ from random import Random
 from ...reference.definition import Definition
 from ..checks.evaluation import MOST_BYTES
 from ..checks.problem import Problem, estimate
-from ..checks.telling import told_at_core
+from ..checks.reach import roles_judged_at_core
 from ..generate.compose import compose, filled, frame_within
 from ..generate.frame import Frame
 from ..generate.outline import Outline
@@ -81,7 +81,7 @@ class Problems:
             problem = self.one(smaller, random, meter)
             if problem is None:
                 return best
-            if problem.forward and (judged := told_at_core(problem)) > most:
+            if problem.forward and (judged := roles_judged_at_core(problem)) > most:
                 best, most = problem, judged
                 if judged == 2:  # Both its values and its gradients are.
                     break

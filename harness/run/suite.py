@@ -23,8 +23,10 @@ from .problems import Meter, Problems
 # Some probes need not be made on every case, so each is made on one in so many.
 _UNSPECIFIED_GRADIENT_ONE_IN = 3
 _GRADIENT_SUBSET_ONE_IN = 4
+_SECOND_DERIVATIVE_ONE_IN = 7
 _AFTER_VALID_CALL_ONE_IN = 3
 
+_SECOND_DERIVATIVE_ELEMENTS = 64  # Its graph is several times the size of the gradient's.
 _BOTH_CALLS: tuple[Probe, ...] = ("forward", "gradient")
 _DEEP_ROUNDS = 4
 _ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
@@ -98,6 +100,9 @@ class Suite:
             if not (problem.finite or problem.gradient) and at % _UNSPECIFIED_GRADIENT_ONE_IN:
                 continue
             yield Trial("gradient", problem)
+            is_small = problem.case.elements <= _SECOND_DERIVATIVE_ELEMENTS
+            if is_small and at % _SECOND_DERIVATIVE_ONE_IN == 0 and not problem.case.laid_out:
+                yield Trial("second_derivative", problem)
             present = [name for name in problem.op.differentiable if name in problem.case.tensors]
             subsets = [c for size in range(1, len(present)) for c in combinations(present, size)]
             is_due = at % _GRADIENT_SUBSET_ONE_IN == 0 and not problem.case.laid_out
@@ -129,7 +134,7 @@ class Suite:
         for at, problem in enumerate(self._problems.in_range(outlines, "memory", meter)):
             holds_long = at == 0 and self.budget.memory > 1
             forward = Problem(self.definition, problem.case.forward_only())
-            yield from (Trial("memory", each, patient=holds_long) for each in (forward, problem))
+            yield from (Trial("memory", each, prolonged=holds_long) for each in (forward, problem))
 
     def _shapes(self) -> Iterator[Trial]:
         outlines = calls.shape_function(self.scope, self.budget.shapes)
@@ -203,9 +208,9 @@ class Suite:
     def _after_similar_calls(self) -> Iterator[Trial]:
         scope, meter = self.scope, Meter(self.allowance.small / 4, assured=1)
         outlines = calls.after_a_similar_call(scope, self.budget.memory // 5)
-        for problem in self._problems.in_range(outlines, "twins", meter):
+        for problem in self._problems.in_range(outlines, "similar", meter):
             trials = (
-                Trial(probe, problem, twin=rule)
+                Trial(probe, problem, earlier=rule)
                 for rule, probe in product(earlier.of_valid(scope), _BOTH_CALLS)
             )
             # New values each time, so that whatever a kernel keeps comes from the earlier call.
@@ -238,7 +243,7 @@ class Suite:
         mutants = invalid.refused_mutants(self.scope, bases, number, thorough)
         for at, (case, base) in enumerate(mutants):
             before = None if at % _AFTER_VALID_CALL_ONE_IN else earlier.accepted
-            yield Trial("invalid", Problem(self.definition, case), twin=before)
+            yield Trial("invalid", Problem(self.definition, case), earlier=before)
             # The first half go to the shape function and the gradient function too.
             if OUT_GRAD in case.tensors or at >= max(number // 2, 12):
                 continue

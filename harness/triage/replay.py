@@ -58,12 +58,12 @@ def restore(subject: Subject, stored: Stored) -> Trial:
         case = case.with_attributes(**(op.defaults | dict(case.attributes)))
         if probe == "survival":
             probe = "gradient" if OUT_GRAD in case.tensors else "forward"
-        twin = None
+        rule = None
         if before and probe != "memory" and (probe == "invalid" or not stored.intermittent):
             earlier = from_record(before, _dtype_of(before, op.floating))
-            twin = lambda *_: earlier  # noqa: E731
+            rule = lambda *_: earlier  # noqa: E731
         trial = Trial(
-            probe, Problem(subject.definition, case), twin=twin, patient=case.elements <= LARGE
+            probe, Problem(subject.definition, case), earlier=rule, prolonged=case.elements <= LARGE
         )
         if has_values(trial) and (error := refusal_of(op, case)):
             raise error

@@ -74,16 +74,16 @@ def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk
         return False
 
     shrink(subject.scope, best.trial.case, fails, allowance)
-    if best.trial.probe == "invalid" and best.trial.twin and status == "fail":
-        _without_twin(subject, best)
+    if best.trial.probe == "invalid" and best.trial.earlier and status == "fail":
+        _without_earlier_call(subject, best)
     if best.intermittent is None and best.verdict.status == "fail":
         _tries_needed(subject, best)  # The smaller case may have failed by chance.
     return best
 
 
-def _without_twin(subject: Subject, best: Shrunk) -> None:
+def _without_earlier_call(subject: Subject, best: Shrunk) -> None:
     """Leave out the valid call before an invalid one, unless the failure needs it."""
-    alone = replace(best.trial, twin=None)
+    alone = replace(best.trial, earlier=None)
     if best.trial.before(subject.scope) and best.verdict.claim.clause in subject.op.refusals:
         subject.worker.stop()
     if failing(subject, alone, best.verdict.claim):

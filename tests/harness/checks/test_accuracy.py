@@ -44,7 +44,7 @@ def test_a_narrow_accumulator_fails_inside_its_bound():
     for k in range(0, 4096, 16):
         total = cast(total + a[:, k : k + 16] @ b[k : k + 16], "bfloat16").astype(float)
     found = verdicts(problem, total)
-    assert (found["value"].status, found["accuracy"].status) == ("pass", "fail")
+    assert (found["large"].status, found["accuracy"].status) == ("pass", "fail")
 
 
 def test_one_bad_row_is_named():
