@@ -129,7 +129,7 @@ class Real(Attribute):
             return self.default
         if self.span == () or (style == "notable" and self.notable):
             return random.choice((self.default, *self.notable))
-        if style == "repeated" and earlier:
+        if style == "repeated" and earlier and self.span is None:
             value = random.choice(earlier) * random.choice((1, -1))
         else:
             value = self._from_span(random)
@@ -167,7 +167,8 @@ class Integer(Attribute):
 
     @property
     def boundary(self) -> tuple[Scalar, ...]:
-        return () if self.at_most else (*self.notable, *(self.span or (self.low, self.high)))
+        ends = self.span or (self.low, self.high)
+        return () if self.at_most else tuple(dict.fromkeys((*self.notable, *ends)))
 
     @property
     def follows_shapes(self) -> bool:
@@ -200,39 +201,47 @@ class Integer(Attribute):
 
 @dataclass(frozen=True)
 class Integers(Attribute):
-    """A tuple as long as the default, of whole numbers from `low` to `high`, such as strides."""
+    """A tuple of whole numbers from `low` to `high`, such as strides. Cases keep to `span`.
+
+    It is as long as the default, or else as `length`.
+    """
 
     _: KW_ONLY
     low: int
     high: int
     span: tuple[int, int] | None = None
+    length: int = 0
 
     kind = "integers"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "length", self.length or len(self.default or ()))
 
     @property
     def boundary(self) -> tuple[Scalar, ...]:
         low, high = self.span or (self.low, self.high)
-        others = len(self.default) - 1
+        others = self.length - 1
         return (low, *[high] * others), (high, *[low] * others)
 
     def simpler(self, value: Scalar) -> list[Scalar]:
-        one_by_one = [(*value[:at], each, *value[at + 1 :]) for at, each in enumerate(self.default)]
-        return [self.default, *(each for each in one_by_one if each != value)]
+        entries = list(enumerate(value or ()))
+        return [self.default, *((*value[:at], n - 1, *value[at + 1 :]) for at, n in entries)]
 
     def _domain(self) -> str:
-        return f"a tuple of {len(self.default)} integers from {self.low} to {self.high}"
+        return f"a tuple of {self.length} integers from {self.low} to {self.high}"
 
     def _admits(self, value: Scalar) -> bool:
-        if not isinstance(value, tuple | list) or len(value) != len(self.default):
+        if not isinstance(value, tuple | list) or len(value) != self.length:
             return False
         return all(
             isinstance(n, numbers.Integral) and self.low <= int(n) <= self.high for n in value
         )
 
     def _draw(self, random: Random, context: Context) -> Scalar:
-        if random.randrange(3) == 0:
+        if self.default and random.randrange(3) == 0:
             return self.default
-        return tuple(random.randint(*(self.span or (self.low, self.high))) for _ in self.default)
+        low, high = self.span or (self.low, self.high)
+        return tuple(random.randint(low, high) for _ in range(self.length))
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,9 @@
-"""The formulas of the built-in operators, one file each."""
+"""The formulas of the built-in operators, one file each, laid out as their declarations are."""
 
-from . import dist, hardtanh, hsigmoid_loss, huber_loss, l1_norm, norm, p_norm
+from ...spec.discovery import defined_in
+from ...spec.ops import OPERATORS
+from ..definition import Definition
 
-DEFINITIONS = {
-    definition.operator.name: definition
-    for definition in (
-        l1_norm.l1_norm,
-        p_norm.p_norm,
-        norm.norm,
-        dist.dist,
-        huber_loss.huber_loss,
-        hardtanh.hardtanh,
-        hsigmoid_loss.hsigmoid_loss,
-    )
-}
+_FOUND = {each.operator.name: each for each in defined_in(__name__, Definition)}
+
+DEFINITIONS = {name: _FOUND[name] for name in OPERATORS}

@@ -1,5 +1,7 @@
-"""The built-in operators, one file each."""
+"""The built-in operators, one file each: seven of PaddlePaddle's, and a folder for each family."""
 
+from ..declaration import Operator
+from ..discovery import defined_in
 from .dist import DIST
 from .hardtanh import HARDTANH
 from .hsigmoid_loss import HSIGMOID_LOSS
@@ -8,6 +10,6 @@ from .l1_norm import L1_NORM
 from .norm import NORM
 from .p_norm import P_NORM
 
-OPERATORS = {
-    op.name: op for op in (L1_NORM, P_NORM, NORM, DIST, HUBER_LOSS, HARDTANH, HSIGMOID_LOSS)
-}
+_FIRST = (L1_NORM, P_NORM, NORM, DIST, HUBER_LOSS, HARDTANH, HSIGMOID_LOSS)
+
+OPERATORS = {op.name: op for op in (*_FIRST, *defined_in(__name__, Operator))}

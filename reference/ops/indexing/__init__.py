@@ -1,0 +1,1 @@
+"""Operators that read or add at positions which another tensor gives."""

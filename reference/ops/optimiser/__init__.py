@@ -1,0 +1,1 @@
+"""Steps that update their arguments in place."""

@@ -1,0 +1,1 @@
+"""Functions of each element. Their last axis has a name, so that ACCEPTS can limit it."""

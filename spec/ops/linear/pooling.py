@@ -1,0 +1,40 @@
+"""What the pooling operators share: their attributes, and the shapes that follow from them."""
+
+from dataclasses import replace
+
+from ... import Dimension, Integers, Output, Refusal
+from ...shapes import Shape
+from . import PADDING, Pair, positions
+
+WINDOW = (
+    Integers("kernel_size", (2, 2), low=1, high=1 << 16, span=(2, 4)),
+    Integers("stride", None, length=2, low=1, high=1 << 16, span=(1, 3), doc="None is kernel_size"),
+    replace(PADDING, span=(0, 1)),
+)
+
+SIZES = (
+    Dimension("C", at_least=1),
+    Dimension("H", at_least=lambda kernel_size, padding: max(kernel_size[0] - 2 * padding[0], 1)),
+    Dimension("W", at_least=lambda kernel_size, padding: max(kernel_size[1] - 2 * padding[1], 1)),
+)
+
+WIDE_PADDING = Refusal(
+    "wide_padding",
+    None,
+    "Padding of more than half the window is unspecified.",
+    "padding is {padding}, but can be at most half of kernel_size, {kernel_size}.",
+)
+
+
+def validate(kernel_size: Pair, padding: Pair) -> None:
+    if any(2 * margin > width for margin, width in zip(padding, kernel_size, strict=True)):
+        raise WIDE_PADDING(padding=padding, kernel_size=kernel_size)
+
+
+def shape(x: Shape, kernel_size: Pair, stride: Pair | None, padding: Pair) -> Shape:
+    return x[:2] + positions(x, kernel_size, stride or kernel_size, padding, (1, 1))
+
+
+POOLED = Output(
+    "out", shape, doc="[N, C, (H + 2·padding - kernel_size) // stride + 1, and so for W]"
+)

@@ -1,0 +1,16 @@
+"""log_softmax: the logarithm of softmax."""
+
+from ... import Axis, Input, Operator
+from . import FILLER, MASKING
+
+LOG_SOFTMAX = Operator(
+    "log_softmax",
+    summary="The logarithm of softmax along one axis.",
+    formula="out = x - max x - log Σ exp(x - max x)",
+    inputs=[Input("x", "... N", maskable=True)],
+    attributes=[Axis("axis", -1)],
+    clauses=MASKING,
+    filler=FILLER,
+    library=True,
+    legacy_names={"input": "x", "dim": "axis"},
+)
