@@ -1,4 +1,4 @@
-"""The seven operators as Numba CUDA kernels: a library, and a plug-in for the harness.
+"""Twelve operators as Numba CUDA kernels: a library, and a plug-in for the harness.
 
 Device arrays (PyTorch, CuPy, Numba) stay on their device and stream. NumPy arrays are copied in
 and out.
@@ -17,11 +17,15 @@ from ..shapes import (
 )
 from .backends import backend
 from .kernel import FLOATS
+from .ops.cross_entropy import cross_entropy, cross_entropy_grad
 from .ops.hardtanh import hardtanh, hardtanh_, hardtanh_grad
 from .ops.hsigmoid_loss import hsigmoid_loss, hsigmoid_loss_grad
 from .ops.huber_loss import huber_loss, huber_loss_grad
 from .ops.norm import norm, norm_grad
+from .ops.normalisation import layer_norm, layer_norm_grad, rms_norm, rms_norm_grad
 from .ops.p_norms import dist, dist_grad, l1_norm, l1_norm_, l1_norm_grad, p_norm, p_norm_grad
+from .ops.softmax import softmax, softmax_grad
+from .ops.swiglu import swiglu, swiglu_grad
 
 __all__ = [
     "dist",

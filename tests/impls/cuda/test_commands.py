@@ -72,3 +72,13 @@ def test_gpu_check_stops_without_a_gpu(tmp_path):
     assert done.returncode == 2
     assert "cuda-sim" in done.stderr
     assert not out.exists()
+
+
+def test_gpu_check_rehearses_on_the_cpu_and_never_calls_that_a_pass(tmp_path):
+    script = HERE.parents[2] / "scripts" / "gpu-check"
+    steps = "library:numba", "wrong:race"
+    done = run(script, "--rehearse", "--out", tmp_path, *steps, PYTHON=sys.executable, **NO_GPU)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "library:numba: rehearsed on the CPU" in done.stdout
+    assert "wrong:race: not run" in done.stdout
+    assert "passed" not in done.stdout

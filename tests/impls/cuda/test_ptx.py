@@ -1,67 +1,33 @@
-"""Every kernel compiles, with the signature that its launch uses, into PTX fit to be fast."""
+"""Kernels compile, with the signatures that their launches use, into PTX that is fit to be fast.
+
+Compiling takes a few seconds for each variant, so each kernel is compiled here in one variant, and
+the kernels take turns over the dtypes. `python -m opconform.impls.cuda.offline` compiles them all.
+"""
 
 import re
 from collections import Counter
-from functools import cache
-from types import SimpleNamespace
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import pytest
-
-pytest.importorskip("numba_cuda")
-
-from numba import config, cuda
-
-if config.ENABLE_CUDASIM:
-    pytest.skip("the simulator cannot compile", allow_module_level=True)
+from numba import cuda
 
 from opconform.impls.cuda.backends import gpu, read, write
-from opconform.impls.cuda.kernel import COPY_RANK, KERNELS, MAX_THREADS, Data, Kernel
+from opconform.impls.cuda.kernel import COPY_RANK, KERNELS, Data, Kernel, Variant
+from opconform.impls.cuda.offline import ARCHITECTURES, assemble, compile_ptx
 from opconform.impls.cuda.skeletons import Count
-from opconform.impls.cuda.tensor import Tensor
+from opconform.impls.cuda.tensor import FLOAT32, Tensor
 
-TARGETS = [(8, 0), (9, 0)]
-VARIANTS = [(name, dtype) for name, kernel in KERNELS.items() for dtype in kernel.dtypes]
-
-# With float16 and float32 data, these kernels have no float64 arithmetic at all. The others keep
-# their sums in float64, and may add, multiply and compare in it.
-SINGLE = {"copy", "hardtanh", "hardtanh_grad", "huber_loss", "huber_loss_grad"}
-SINGLE |= {"p_norm_grad_count", "p_norm_grad_sum"}
-
-# Slow float64 instructions are for what happens once a row. A batch repeats any step of an element
-# at least seven times, so one that slipped in would pass these counts.
-SLOW = re.compile(r"(div|sqrt|rcp|rsqrt)\b")
-SLOW_PER_ROW = {
-    "dist_grad_extreme": 1,
-    "dist_grad_power": 2,
-    "dist_grad_squares": 2,
-    "hsigmoid_logits": 5,
-    "norm": 2,
-    "norm_grad": 3,
-    "p_norm_grad_extreme": 1,
-    "p_norm_grad_power": 2,
-    "p_norm_grad_squares": 2,
-    "p_norm_power": 2,
-    "p_norm_squares": 1,
-}
+WIDE_LOAD = re.compile(r"ld\.global(\.nc)?\.(v4\.[ubf]32|v2\.[ubf]64)")
+WIDE_STORE = re.compile(r"st\.global\.(v4\.[ubf]32|v2\.[ubf]64)")
+# These keep one value for each row, and so have no packets to store.
+REDUCTIONS = re.compile(r"p_norm_(?!grad)|dist_grad|cross_entropy(_smoothed)?$")
 
 
-@cache
-def compiled(kernel, dtype, target):
-    dtype = np.dtype(dtype)
-    # Numba asks the current device for its capability when it compiles a device function.
-    device = SimpleNamespace(compute_capability=TARGETS[0])
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
-        signature = gpu.signature(kernel, dtype)
-        function = built(kernel, dtype)
-        return cuda.compile_ptx(function, signature, cc=target, launch_bounds=MAX_THREADS)[0]
-
-
-@cache
-def built(kernel, dtype):
-    return kernel.build(dtype)
+def chosen_variants():
+    for turn, kernel in enumerate(KERNELS.values()):
+        yield kernel, kernel.variants[(3 * turn + 1) % len(kernel.variants)]
+    yield from ((KERNELS["softmax"], variant) for variant in KERNELS["softmax"].variants)
 
 
 def instructions(ptx):
@@ -71,39 +37,55 @@ def instructions(ptx):
 def float64_arithmetic(ptx):
     """What computes in float64. Loading an attribute and narrowing it does not."""
     moving = ("ld.", "st.", "mov.", "selp.", "cvt.rn.f32.f64")
-    found = instructions(ptx).items()
-    return Counter({name: n for name, n in found if "f64" in name and not name.startswith(moving)})
+    return {name for name in instructions(ptx) if "f64" in name and not name.startswith(moving)}
+
+
+def packet_loops(ptx):
+    """The text of the shortest loop around each 128-bit load."""
+    labels = {found[1]: found.start() for found in re.finditer(r"^(\$\w+):", ptx, re.MULTILINE)}
+    jumps = [(labels[found[1]], found.end()) for found in re.finditer(r"bra(?:\.uni)?\s+(\$\w+)", ptx)]
+    for load in WIDE_LOAD.finditer(ptx):
+        around = [(end - start, start, end) for start, end in jumps if start < load.start() < end]
+        yield ptx[slice(*min(around)[1:])]
 
 
 def sample_parameters(kernel):
-    tensor = Tensor(1 << 40, (2, 3), (3, 1), np.dtype(np.float32))
+    tensor = Tensor(0, 0, (2, 3), (3, 1), FLOAT32)
     samples = {"int": 1, "float": 1, "dims": (1,) * COPY_RANK}
     return [[samples.get(kind, tensor) for kind in kinds] for kinds in kernel.kinds]
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=["sm_80", "sm_90"])
-@pytest.mark.parametrize(("name", "dtype"), VARIANTS)
-def test_kernel_compiles_to_lean_ptx_that_takes_what_its_launch_passes(name, dtype, target):
-    kernel = KERNELS[name]
-    ptx = compiled(kernel, dtype, target)
+def check(kernel, variant, ptx):
     used = instructions(ptx)
-    assert f".target sm_{target[0]}{target[1]}" in ptx
     assert ".local" not in ptx
     assert ".extern" not in ptx
     assert not [name for name in used if name.startswith(("call", "atom", "red."))]
     assert any(name.startswith("st.global") for name in used)
+    assert ("shfl.sync.bfly" in ptx) == ("bar.sync" in ptx or "barrier" in ptx)
 
     entry = ptx[ptx.index(".entry") :].partition(")")[0]
-    passed = gpu.flatten(kernel, sample_parameters(kernel))
+    passed, _ = gpu.flatten(kernel, sample_parameters(kernel))
     assert re.findall(r"\.param \.(\w+)", entry) == [
         {int: "u64", float: "f64"}[type(value)] for value in passed
     ]
 
-    if dtype != "float64":
-        wide = float64_arithmetic(ptx)
-        assert not (wide and (name in SINGLE or dtype == "int64")), wide
-        slow = sum(count for name, count in wide.items() if SLOW.match(name))
-        assert slow <= SLOW_PER_ROW.get(name, 0), wide
+    assert bool(WIDE_LOAD.search(ptx)) == variant.packed
+    assert bool(WIDE_STORE.search(ptx)) == (variant.packed and not REDUCTIONS.match(kernel.name))
+    if variant.packed and variant.dtype != np.float64:
+        for loop in packet_loops(ptx):
+            assert not float64_arithmetic(loop)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "variant"),
+    dict.fromkeys(chosen_variants()),
+    ids=lambda value: value.name if isinstance(value, Kernel) else str(value),
+)
+def test_kernel_compiles_to_lean_ptx_that_assembles(kernel, variant):
+    ptx = compile_ptx(kernel, variant)
+    check(kernel, variant, ptx)
+    for architecture in ARCHITECTURES:
+        assert assemble(ptx, architecture).startswith(b"\x7fELF")
 
 
 def test_the_checks_notice_a_float64_literal_and_a_local_array(monkeypatch):
@@ -117,16 +99,7 @@ def test_the_checks_notice_a_float64_literal_and_a_local_array(monkeypatch):
         write(args.x, 0, table[cuda.threadIdx.x])
 
     monkeypatch.setattr("opconform.impls.cuda.kernel.KERNELS", {})
-    ptx = compiled(Kernel("careless", (Count, Args), lambda dtype: careless), "float32", TARGETS[0])
+    kernel = Kernel("careless", (Count, Args), lambda variant: careless)
+    ptx = compile_ptx(kernel, Variant(FLOAT32, FLOAT32))
     assert ".local" in ptx
-    assert any(SLOW.match(name) for name in float64_arithmetic(ptx))
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
-def test_ptx_assembles(dtype):
-    """NVVM passes inline assembly through unread, so only the assembler can check it."""
-    from cuda import core
-
-    code = core.ObjectCode.from_ptx(compiled(KERNELS["norm"], dtype, TARGETS[1]).encode())
-    linker = core.Linker(code, options=core.LinkerOptions(arch="sm_90"))
-    assert bytes(linker.link("cubin").code).startswith(b"\x7fELF")
+    assert "div.rn.f64" in float64_arithmetic(ptx)

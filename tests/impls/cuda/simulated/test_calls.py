@@ -56,9 +56,10 @@ def test_a_misaligned_device_array_is_refused():
 
 
 def test_a_remembered_call_does_not_excuse_an_equal_attribute_of_another_type():
-    ops.p_norm(np.ones((2, 2)), axis=1)
+    x = cuda.to_device(np.ones((2, 2)))
+    ops.p_norm(x, axis=1)
     with pytest.raises(InvalidCallError, match="must be an integer"):
-        ops.p_norm(np.ones((2, 2)), axis=1.0)
+        ops.p_norm(x, axis=1.0)
 
 
 def test_wrt_names_the_gradients_to_compute():
@@ -87,3 +88,11 @@ def test_a_transposed_matrix_gives_transposed_results():
     assert clipped.strides == grad.strides == x.strides
     assert_array_equal(clipped.copy_to_host(), np.clip(x, -1, 1))
     assert_array_equal(grad.copy_to_host(), np.sign(x))
+
+
+def test_a_masked_array_with_hidden_elements_is_refused():
+    x = np.ma.masked_greater([1.0, 2.0, 50.0], 10)
+    for given in (x, [x, x]):
+        with pytest.raises(ValueError, match="hidden elements"):
+            ops.l1_norm(given)
+    assert ops.l1_norm(x[:2]) == 3

@@ -55,6 +55,14 @@ def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
     ops.l1_norm(on_device(normal(4, 4, 4, 4, dtype=dtype)[::2, ::2, ::2, ::3]))
     tree = {"label": np.arange(18) % 6, "w": normal(7, 9, dtype=dtype), "num_classes": 8}
     ops.hsigmoid_loss_grad(x, out_grad=ops.hsigmoid_loss(x, **tree)[0], is_sparse=True, **tree)
+    ops.softmax_grad(x, ops.softmax(x))
+    ops.swiglu_grad(x, x, ops.swiglu(x, x))
+    ops.rms_norm_grad(x, x[0], ops.rms_norm(x, x[0]))
+    bias = x[1].astype(np.float32) if x.itemsize == 2 else x[1]
+    ops.layer_norm_grad(x, x[0], ops.layer_norm(x, x[0], bias))
+    target = np.arange(18) % 9
+    ops.cross_entropy_grad(x, target, ops.cross_entropy(x, target, label_smoothing=0.5))
+    ops.cross_entropy(x, target)
     declared = {(name, d) for name, k in KERNELS.items() for d in k.dtypes if d in (dtype, "int64")}
     assert {variant for variant, blocks in most.items() if blocks > 1} == declared
 

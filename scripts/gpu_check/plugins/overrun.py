@@ -1,0 +1,8 @@
+"""Wrong: it writes one element past its output."""
+
+import faulty
+from faulty import *  # noqa: F403
+
+
+def hardtanh(x, out):
+    faulty.clip(x, out, extra=1)

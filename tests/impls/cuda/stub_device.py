@@ -1,0 +1,83 @@
+"""The GPU backend over a driver that does nothing, with CPU tensors that claim to be on a GPU.
+
+Run as a script, it measures the CPU time of repeated calls, outside the driver and the allocator.
+"""
+
+import time
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from unittest import mock
+
+import torch
+
+from opconform.impls import cuda as ops
+from opconform.impls.cuda.backends import gpu
+from opconform.impls.cuda.kernel import Geometry
+
+
+@contextmanager
+def stub_device(launch):
+    """`launch(stream, configuration, (kernel name, variant), *scalars)` gets each launch."""
+    geometry = Geometry(resident=396, blocks=396 * 16)
+    nothing = lambda *arguments: None  # noqa: E731
+    replacements = [
+        (torch.Tensor, "is_cuda", True),
+        (torch._C, "_cuda_getCurrentRawStream", lambda device: 0),
+        (gpu, "_CONTEXTS", {1: (None, 0)}),
+        (gpu, "binding", SimpleNamespace(cuCtxGetCurrent=lambda: (0, 1))),
+        (gpu, "_several_devices", lambda: False),
+        (gpu, "_loaded", lambda kernel, variant, device: ((kernel.name, variant), geometry)),
+        (gpu, "driver", SimpleNamespace(cuMemsetD8Async=nothing)),
+        (gpu.Stream, "download", lambda self, address, array: array.fill(0)),
+        (gpu.core, "LaunchConfig", SimpleNamespace),
+        (gpu.core, "launch", launch),
+    ]
+    with ExitStack() as stack:
+        for target, name, value in replacements:
+            stack.enter_context(mock.patch.object(target, name, value, create=True))
+        yield
+
+
+def calls():
+    x, g = torch.empty(2, 512, 1024, dtype=torch.bfloat16)
+    w, one, rows = x[0], x[0, 0], x[:, 0]
+    target = torch.zeros(512, dtype=torch.int64)
+    return {
+        "l1_norm": (lambda: ops.l1_norm(x), lambda: ops.l1_norm_grad(x, one)),
+        "p_norm": (lambda: ops.p_norm(x, 3.0), lambda: ops.p_norm_grad(x, rows, 3.0)),
+        "norm": (lambda: ops.norm(x), lambda: ops.norm_grad(x, g)),
+        "dist": (lambda: ops.dist(x, g), lambda: ops.dist_grad(x, g, one)),
+        "huber_loss": (lambda: ops.huber_loss(x, g), lambda: ops.huber_loss_grad(x, g, g)),
+        "hardtanh": (lambda: ops.hardtanh(x), lambda: ops.hardtanh_grad(x, g)),
+        "hsigmoid_loss": (
+            lambda: ops.hsigmoid_loss(x, target, g, num_classes=512),
+            lambda column=x[:, :1]: ops.hsigmoid_loss_grad(x, target, g, column, num_classes=512),
+        ),
+        "softmax": (lambda: ops.softmax(x), lambda: ops.softmax_grad(x, g)),
+        "rms_norm": (lambda: ops.rms_norm(x, w), lambda: ops.rms_norm_grad(x, w, g)),
+        "layer_norm": (lambda: ops.layer_norm(x, w, w), lambda: ops.layer_norm_grad(x, w, g, w)),
+        "swiglu": (lambda: ops.swiglu(x, g), lambda: ops.swiglu_grad(x, g, g)),
+        "cross_entropy": (
+            lambda: ops.cross_entropy(x, target),
+            lambda: ops.cross_entropy_grad(x, target, one),
+        ),
+    }
+
+
+def microseconds(call, repeats=200):
+    call()
+    times = []
+    for _ in range(15):
+        start = time.thread_time()
+        for _ in range(repeats):
+            call()
+        times.append(time.thread_time() - start)
+    return sorted(times)[len(times) // 2] / repeats * 1e6
+
+
+if __name__ == "__main__":
+    block = torch.empty(8)
+    allocator = mock.patch.object(torch.Tensor, "new_empty", lambda self, shape, dtype: block)
+    with stub_device(lambda *arguments: None), allocator:
+        for name, pair in calls().items():
+            print(f"{name:14}", *(f"{microseconds(call):5.1f} µs" for call in pair))
