@@ -1,10 +1,11 @@
 """Compile and assemble the kernels with no GPU.
 
-`python -m opconform.impls.cuda.offline [KERNEL ...]` does so for every variant of the kernels
-named, or of all. It fails at the first one that does not assemble.
+`python -m opconform.impls.cuda.offline [--out DIR] [KERNEL ...]` does so for every variant of the
+kernels named, or of all. It fails at the first one that does not assemble.
 """
 
-import sys
+import argparse
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -36,15 +37,23 @@ def assemble(ptx: str, architecture: str) -> bytes:
     return bytes(linker.link("cubin").code)
 
 
-def main(names: list[str]) -> None:
-    if unknown := [name for name in names if name not in KERNELS]:
-        sys.exit(f"There is no kernel {unknown[0]!r}. Name some of: {', '.join(KERNELS)}.")
-    for name in names or KERNELS:
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Compile and assemble the kernels with no GPU.")
+    parser.add_argument("kernels", nargs="*", help=f"all, or some of: {', '.join(KERNELS)}")
+    parser.add_argument("--out", type=Path, help="a folder for the PTX and the cubins")
+    options = parser.parse_args()
+    if unknown := [name for name in options.kernels if name not in KERNELS]:
+        parser.error(f"there is no kernel {unknown[0]!r}. --help names them.")
+    for name in options.kernels or KERNELS:
         for variant in KERNELS[name].variants:
             ptx = compile_ptx(KERNELS[name], variant)
-            sizes = (f"{arch} {len(assemble(ptx, arch)):,} bytes" for arch in ARCHITECTURES)
-            print(name, variant, *sizes, sep="  ", flush=True)
+            files = {f"{arch}.cubin": assemble(ptx, arch) for arch in ARCHITECTURES}
+            print(name, variant, "assembles for", *ARCHITECTURES, flush=True)
+            if options.out:
+                options.out.mkdir(parents=True, exist_ok=True)
+                for suffix, content in (files | {"ptx": ptx.encode()}).items():
+                    (options.out / f"{name}.{variant}.{suffix}").write_bytes(content)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
