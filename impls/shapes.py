@@ -3,14 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..spec import Operator
-from ..spec.ops.dist import DIST
-from ..spec.ops.hardtanh import HARDTANH
-from ..spec.ops.hsigmoid_loss import HSIGMOID_LOSS
-from ..spec.ops.huber_loss import HUBER_LOSS
-from ..spec.ops.l1_norm import L1_NORM
-from ..spec.ops.norm import NORM
-from ..spec.ops.p_norm import P_NORM
+from ..spec.ops import OPERATORS
 from ..spec.shapes import Dim
 from ..spec.validation import output_shapes
 
@@ -18,14 +11,15 @@ Dims = Sequence[Dim]
 Equal = Callable[[Dim, Dim], object] | None
 
 
-def _shapes(op: Operator, arguments: dict[str, Any]) -> Any:
+def _shapes(operator: str, arguments: dict[str, Any]) -> Any:
+    op = OPERATORS[operator]
     shapes = {input.name: arguments[input.name] for input in op.inputs}
     attributes = {name: arguments[name] for name in op.defaults}
     return output_shapes(op, shapes, attributes, arguments["equal"])
 
 
 def l1_norm_shape(x: Dims, *, equal: Equal = None) -> Any:
-    return _shapes(L1_NORM, locals())
+    return _shapes("l1_norm", locals())
 
 
 def p_norm_shape(
@@ -38,25 +32,25 @@ def p_norm_shape(
     *,
     equal: Equal = None,
 ) -> Any:
-    return _shapes(P_NORM, locals())
+    return _shapes("p_norm", locals())
 
 
 def norm_shape(
     x: Dims, axis: int = -1, epsilon: float = 1e-10, is_test: bool = False, *, equal: Equal = None
 ) -> Any:
-    return _shapes(NORM, locals())
+    return _shapes("norm", locals())
 
 
 def dist_shape(x: Dims, y: Dims, p: float = 2.0, *, equal: Equal = None) -> Any:
-    return _shapes(DIST, locals())
+    return _shapes("dist", locals())
 
 
 def huber_loss_shape(input: Dims, label: Dims, delta: float = 1.0, *, equal: Equal = None) -> Any:
-    return _shapes(HUBER_LOSS, locals())
+    return _shapes("huber_loss", locals())
 
 
 def hardtanh_shape(x: Dims, t_min: float = -1.0, t_max: float = 1.0, *, equal: Equal = None) -> Any:
-    return _shapes(HARDTANH, locals())
+    return _shapes("hardtanh", locals())
 
 
 def hsigmoid_loss_shape(
@@ -71,4 +65,34 @@ def hsigmoid_loss_shape(
     *,
     equal: Equal = None,
 ) -> Any:
-    return _shapes(HSIGMOID_LOSS, locals())
+    return _shapes("hsigmoid_loss", locals())
+
+
+def softmax_shape(x: Dims, axis: int = -1, *, equal: Equal = None) -> Any:
+    return _shapes("softmax", locals())
+
+
+def rms_norm_shape(x: Dims, weight: Dims, eps: float = 1e-6, *, equal: Equal = None) -> Any:
+    return _shapes("rms_norm", locals())
+
+
+def layer_norm_shape(
+    x: Dims, weight: Dims, bias: Dims | None = None, eps: float = 1e-5, *, equal: Equal = None
+) -> Any:
+    return _shapes("layer_norm", locals())
+
+
+def swiglu_shape(gate: Dims, up: Dims, *, equal: Equal = None) -> Any:
+    return _shapes("swiglu", locals())
+
+
+def cross_entropy_shape(
+    logits: Dims,
+    target: Dims,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+    *,
+    equal: Equal = None,
+) -> Any:
+    return _shapes("cross_entropy", locals())

@@ -7,13 +7,18 @@ and out.
 from importlib import metadata
 
 from ..shapes import (
+    cross_entropy_shape,
     dist_shape,
     hardtanh_shape,
     hsigmoid_loss_shape,
     huber_loss_shape,
     l1_norm_shape,
+    layer_norm_shape,
     norm_shape,
     p_norm_shape,
+    rms_norm_shape,
+    softmax_shape,
+    swiglu_shape,
 )
 from .backends import backend
 from .kernel import FLOATS
@@ -28,6 +33,9 @@ from .ops.softmax import softmax, softmax_grad
 from .ops.swiglu import swiglu, swiglu_grad
 
 __all__ = [
+    "cross_entropy",
+    "cross_entropy_grad",
+    "cross_entropy_shape",
     "dist",
     "dist_grad",
     "dist_shape",
@@ -45,12 +53,24 @@ __all__ = [
     "l1_norm_",
     "l1_norm_grad",
     "l1_norm_shape",
+    "layer_norm",
+    "layer_norm_grad",
+    "layer_norm_shape",
     "norm",
     "norm_grad",
     "norm_shape",
     "p_norm",
     "p_norm_grad",
     "p_norm_shape",
+    "rms_norm",
+    "rms_norm_grad",
+    "rms_norm_shape",
+    "softmax",
+    "softmax_grad",
+    "softmax_shape",
+    "swiglu",
+    "swiglu_grad",
+    "swiglu_shape",
 ]
 
 DTYPES = FLOATS
