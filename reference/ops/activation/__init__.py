@@ -1,6 +1,7 @@
 """The activations, and the two curves from which most of them are made."""
 
-from ... import Tensor, constant, exp, log, log1p, tanh, tolerating, where
+from ... import Tensor, constant, exp, log, log1p, tolerating, where
+from ... import tanh as _tanh  # In this package `tanh` becomes the module of that operator.
 from ..forms import single
 
 
@@ -14,7 +15,7 @@ def logistic(z: Tensor, other_form: Tensor | None = None) -> Tensor:
     """1 / (1 + exp(-z)) with no overflow. A kernel may use (1 + tanh(z/2)) / 2 instead."""
     negative, small = _folded(z)
     if other_form is None:
-        other_form = 0.5 + 0.5 * tanh(0.5 * single(z))
+        other_form = 0.5 + 0.5 * _tanh(0.5 * single(z))
     return tolerating("cancellation", where(negative, small, 1) / (1 + small), other_form)
 
 
