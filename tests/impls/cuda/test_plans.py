@@ -16,7 +16,9 @@ STUB = runpy.run_path(Path(__file__).with_name("stub_device.py"))
 @pytest.fixture
 def launches():
     seen = []
-    with STUB["stub_device"](lambda stream, grid, kernel, *scalars: seen.append((*kernel, scalars))):
+    with STUB["stub_device"](
+        lambda stream, grid, kernel, *scalars: seen.append((*kernel, scalars))
+    ):
         yield seen
 
 

@@ -43,7 +43,9 @@ def float64_arithmetic(ptx):
 def packet_loops(ptx):
     """The text of the shortest loop around each 128-bit load."""
     labels = {found[1]: found.start() for found in re.finditer(r"^(\$\w+):", ptx, re.MULTILINE)}
-    jumps = [(labels[found[1]], found.end()) for found in re.finditer(r"bra(?:\.uni)?\s+(\$\w+)", ptx)]
+    jumps = [
+        (labels[found[1]], found.end()) for found in re.finditer(r"bra(?:\.uni)?\s+(\$\w+)", ptx)
+    ]
     for load in WIDE_LOAD.finditer(ptx):
         around = [(end - start, start, end) for start, end in jumps if start < load.start() < end]
         yield ptx[slice(*min(around)[1:])]

@@ -31,7 +31,10 @@ def compare(got, peer, inputs, g):
     exact = out.detach(), *torch.autograd.grad(out, leaves, torch.tensor(g.astype(float)))
     for result, expected, like in zip(got, exact, (inputs[0], *inputs), strict=True):
         assert result.dtype == like.dtype
-        roundoff = max(FORMATS[like.dtype.name].roundoff, 8 * np.finfo(like.dtype if like.itemsize > 2 else np.float32).eps)
+        roundoff = max(
+            FORMATS[like.dtype.name].roundoff,
+            8 * np.finfo(like.dtype if like.itemsize > 2 else np.float32).eps,
+        )
         allowed = 2 * roundoff * float(expected.abs().max())
         assert_allclose(result.astype(float), expected.numpy(), rtol=0, atol=allowed)
 
@@ -52,7 +55,9 @@ def test_values_and_gradients_in_each_mapping(name, shape, dtype):
     compare(both_directions(name, inputs, g), PEERS[name], inputs, g)
 
 
-@pytest.mark.parametrize("dtypes", [("float32",) * 2, ("float32", "bfloat16"), ("bfloat16", "float32")])
+@pytest.mark.parametrize(
+    "dtypes", [("float32",) * 2, ("float32", "bfloat16"), ("bfloat16", "float32")]
+)
 def test_layer_norm_takes_float32_parameters_beside_16_bit_data(dtypes):
     x, g = normal(0, (3, 24), "bfloat16"), normal(1, (3, 24), "bfloat16")
     inputs = [x, normal(2, 24, dtypes[0]), normal(3, 24, dtypes[1])]
@@ -96,6 +101,8 @@ def test_cross_entropy(dtype, classes, reduction, smoothing):
 
 def test_a_repeated_call_still_refuses_a_bad_target():
     x = cuda.to_device(np.zeros((2, 4)))
-    assert_allclose(ops.cross_entropy(x, cuda.to_device(np.array([0, 3]))).copy_to_host(), np.log(4))
+    assert_allclose(
+        ops.cross_entropy(x, cuda.to_device(np.array([0, 3]))).copy_to_host(), np.log(4)
+    )
     with pytest.raises(InvalidCallError, match="target holds 4"):
         ops.cross_entropy(x, cuda.to_device(np.array([0, 4])))
