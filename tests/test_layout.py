@@ -1,5 +1,4 @@
 import ast
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +15,12 @@ MAY_IMPORT = {
     "reports": {"spec"},
     "harness": {"spec", "reference", "reports"},
 }
+HARNESS_ORDER = [
+    "model", "worker", "tracing", "generate", "checks", "triage", "run", "bench", "testing", "cli",
+]  # fmt: skip
+
+# Operators whose names are also Python's or NumPy's.
+ORDINARY_WORDS = {"sum", "mean", "var", "argmax", "cumsum", "gather", "linear"}
 
 
 def imports(folder):
@@ -37,20 +42,45 @@ def test_a_folder_imports_only_the_folders_it_may(folder):
     assert used - {folder} <= MAY_IMPORT[folder]
 
 
+@pytest.mark.parametrize("part", HARNESS_ORDER)
+def test_a_part_of_the_harness_imports_only_earlier_parts(part):
+    allowed = HARNESS_ORDER[: HARNESS_ORDER.index(part) + 1]
+    assert not [
+        f"{path.relative_to(ROOT)} imports {parts[2]}"
+        for path, parts in imports(f"harness/{part}")
+        if parts[:2] == ["opconform", "harness"] and parts[2] not in allowed
+    ]
+
+
+def test_the_harness_has_no_module_outside_those_parts():
+    found = {path.relative_to(ROOT).parts[1] for path in (ROOT / "harness").rglob("*.py")}
+    assert found == {"__init__.py", *HARNESS_ORDER}
+
+
 @pytest.mark.parametrize("folder", ["spec", "reference"])
-def test_the_spec_and_the_reference_need_only_the_standard_library(folder):
-    assert {parts[0] for _, parts in imports(folder)} <= {"opconform", *sys.stdlib_module_names}
+def test_only_the_dense_evaluator_needs_more_than_the_standard_library(folder):
+    for path, parts in imports(folder):
+        extra = {"numpy"} if path.parent.name == "dense" else set()
+        assert parts[0] in {"opconform", *extra, *sys.stdlib_module_names}, path
+
+
+def test_the_scalar_evaluator_and_the_formulas_load_without_numpy():
+    code = "import sys, opconform.reference.ops; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "False\n"
 
 
 @pytest.mark.parametrize("folder", ["harness", "reports"])
 def test_generic_code_names_no_operator_and_no_tolerance(folder):
-    banned = re.compile(rf"\b({'|'.join(OPERATORS)}|rtol|atol|allclose)\b")
-    found = [
-        f"{path.name}: {match[0]}"
+    """Prose may give one as an example, and the tracer has to name PyTorch's."""
+    banned = {*OPERATORS, "rtol", "atol", "allclose"} - ORDINARY_WORDS
+    assert not [
+        f"{path.relative_to(ROOT)}: {value}"
         for path in (ROOT / folder).rglob("*.py")
-        if (match := banned.search(path.read_text()))
+        if "tracing" not in path.parts
+        for node in ast.walk(ast.parse(path.read_text()))
+        for _, value in ast.iter_fields(node)
+        if isinstance(value, str) and value.lower() in banned
     ]
-    assert not found
 
 
 def test_help_imports_no_numerical_library():

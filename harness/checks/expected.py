@@ -57,7 +57,7 @@ class Expectation:
 
     `citations` has the clause for each mark, and `tighter` those that ask for the `tight` bounds.
     A call that is not `ordinary` may fail as a whole, by raising or hanging, and still pass core.
-    `summed` says that a stretched axis was reduced.
+    `summed` says that a stretched axis was reduced, and `unheld` that a dtype cannot hold a result.
     """
 
     results: tuple[Expected | None, ...]
@@ -65,3 +65,4 @@ class Expectation:
     ordinary: bool
     tighter: tuple[str, ...]
     summed: bool
+    unheld: bool = False

@@ -97,7 +97,7 @@ _SAME = Rule(
 )
 _NUMBER = Rule(lambda node: np.array(node.params.get("value", 0.0)), _constant)
 _SUM = Rule(_summation, sums.summation)
-_OWN_RULES = {
+_OWN_RULES: dict[str, Callable[..., Bounded]] = {
     "add": elementwise.add,
     "difference": elementwise.difference,
     "softplus": elementwise.softplus,

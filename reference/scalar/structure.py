@@ -48,7 +48,8 @@ def unslice(run: ScalarEvaluator, node: Node, x: Grid, _: Grid) -> Grid:
 
 
 def concatenate(run: ScalarEvaluator, node: Node, a: Grid, b: Grid) -> Grid:
-    axis, index = node.params["axis"], []
+    axis = node.params["axis"]
+    index: list[int] = []
     left, right = (math.prod(stored(grid.axes)[axis:]) for grid in (a, b))
     for row in range(math.prod(stored(node.axes)[:axis])):
         index += range(row * left, (row + 1) * left)

@@ -1,7 +1,6 @@
 """The accuracy test, on kernels that stay inside their worst-case bounds."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,11 +11,9 @@ from opconform.harness.model import catalog
 from opconform.harness.model.case import Array, Case, cast
 from opconform.harness.model.protocol import Result
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "operators"
-
 
 def problem_of(op, dtype, precision=(), **shapes):
-    definition = replace(catalog.load([EXAMPLES / f"{op}.py"])[op], precision=frozenset(precision))
+    definition = replace(catalog.load([])[op], precision=frozenset(precision))
     rng = np.random.default_rng(0)
     tensors = {k: Array.dense(cast(rng.normal(size=shape), dtype)) for k, shape in shapes.items()}
     case = Case(dtype, tensors, definition.operator.defaults, random_data=True)
