@@ -1,5 +1,6 @@
 """The benchmark's format, and its Markdown and HTML reports."""
 
+import itertools
 import json
 import math
 import statistics
@@ -15,6 +16,9 @@ from .storage import write_atomically
 
 FORMAT = 1
 
+# Ends the name of a second copy of the first implementation, which allocates every result afresh.
+WITHOUT_REUSE = " without reuse"
+
 MARKS = {"core": "WRONG", "convention": "differs", "robust": "not robust", "unchecked": "unchecked"}
 
 
@@ -23,7 +27,8 @@ class Measurement:
     """`seconds` is the median call, and `spread` the interquartile range as a share of it.
 
     `result` is the level of the gravest clause that the timed result broke, which `note` names.
-    `speedup` is the fastest other implementation's time over this one's.
+    `speedup` is the fastest other implementation's time over this one's. An implementation and its
+    copy without reuse are not compared with each other.
     """
 
     impl: str
@@ -110,8 +115,9 @@ def summary(benchmark: Benchmark) -> Iterator[str]:
     for each in benchmark.implementations:
         if each.simulated:
             yield f"{text.name(each.name)} ran in a simulator: its times say nothing of a device."
-    first = benchmark.implementations[0].name
-    for direction in ("forward", "backward"):
+    names = [each.name for each in benchmark.implementations]
+    copies = [name for name in names if name.removesuffix(WITHOUT_REUSE) == names[0]]
+    for first, direction in itertools.product(copies, ("forward", "backward")):
         rows = [row for row in benchmark.rows if row.direction == direction and row.size != "small"]
         ratios = [own.speedup for row in rows if (own := row.of(first)) and own.speedup]
         if ratios:

@@ -84,6 +84,47 @@ def _hsigmoid_loss() -> Iterator[Workload]:
         yield Workload(size, variant, shapes, attributes, scales={"w": 0.02}, forward=not sparse)
 
 
+# Tokens by width. A large tensor has about 8 million elements, so that with its result it outgrows
+# the cache. Odd sizes leave a remainder in every row, and no row but the first aligned.
+_TOKENS = (
+    ("small", "", (16, 16)),
+    ("medium", "width 768", (512, 768)),
+    ("medium", "width 64", (4096, 64)),
+    ("large", "width 8192", (1024, 8192)),
+    ("large", "width 4097", (2047, 4097)),
+)
+
+
+def _softmax() -> Iterator[Workload]:
+    for size, variant, shape in (*_TOKENS, ("medium", "width 8", (32768, 8))):
+        yield Workload(size, variant, {"x": shape})
+    yield Workload("medium", "first axis", {"x": _SQUARE["medium"]}, {"axis": 0})
+
+
+def _normalising(*parameters: str) -> Iterator[Workload]:
+    for size, variant, shape in _TOKENS:
+        yield Workload(size, variant, {"x": shape} | dict.fromkeys(parameters, shape[1:]))
+
+
+def _swiglu() -> Iterator[Workload]:
+    for size, variant, shape in _TOKENS:
+        if variant != "width 64":  # An elementwise operator does not see rows.
+            yield Workload(size, variant, dict.fromkeys(("gate", "up"), shape))
+
+
+def _cross_entropy() -> Iterator[Workload]:
+    for size, samples, classes, smoothing in (
+        ("small", 16, 16, 0.0),
+        ("medium", 16384, 10, 0.0),
+        ("medium", 8, 50_257, 0.1),
+        ("large", 256, 32_000, 0.0),
+        ("large", 64, 128_000, 0.0),
+    ):
+        shapes = {"logits": (samples, classes), "target": (samples,)}
+        variant = f"{classes} classes" + ", smoothed" * bool(smoothing)
+        yield Workload(size, variant, shapes, {"label_smoothing": smoothing})
+
+
 _TABLE = {
     "l1_norm": lambda: _plain("x"),
     "p_norm": _p_norm,
@@ -92,6 +133,11 @@ _TABLE = {
     "huber_loss": lambda: _plain("input", "label"),
     "hardtanh": lambda: _plain("x"),
     "hsigmoid_loss": _hsigmoid_loss,
+    "softmax": _softmax,
+    "rms_norm": lambda: _normalising("weight"),
+    "layer_norm": lambda: _normalising("weight", "bias"),
+    "swiglu": _swiglu,
+    "cross_entropy": _cross_entropy,
 }
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from ...reports.benchmark import Benchmark, TimedRow
+from ...reports.benchmark import WITHOUT_REUSE, Benchmark, TimedRow
 from ...spec.workloads import workloads
 from ..model import machine
 from ..model.errors import UsageError
@@ -18,6 +18,17 @@ from ..worker.client import Worker
 from . import session
 
 Rates = dict[str, dict[str, float]]
+
+
+def without_reuse(source: Source) -> Source:
+    """A second copy of the bundled CPU kernels, which keeps no memory for results."""
+    if source.argument != "cpu":
+        raise UsageError(
+            f"--without-reuse is about the cpu kernels' results, but {source.name} is named first. "
+            "Name cpu first, or leave the flag out."
+        )
+    environment = {**source.environment, "OPCONFORM_REUSE_RESULTS": "0"}
+    return replace(source, name=source.name + WITHOUT_REUSE, environment=environment)
 
 
 def run(
@@ -87,7 +98,12 @@ def run(
 def _compared(row: TimedRow, bandwidth: Rates, devices: Mapping[str, str]) -> TimedRow:
     measurements = []
     for own in row.measurements:
-        others = [each.seconds for each in row.measurements if each is not own and each.seconds]
+        name = own.impl.removesuffix(WITHOUT_REUSE)
+        others = [
+            each.seconds
+            for each in row.measurements
+            if each.seconds and each.impl.removesuffix(WITHOUT_REUSE) != name
+        ]
         rates = bandwidth.get(devices.get(own.impl, ""), {})
         rate = rates.get(row.traffic) or rates.get("copy")
         if own.seconds and others:

@@ -8,7 +8,7 @@ import typer
 from ..model.errors import UsageError
 from . import console
 
-_PEERS = ("numpy", "torch", "jax", "paddle")
+_PEERS = ("numpy", "torch", "torch-compile", "jax", "paddle")
 
 
 def bench(
@@ -32,6 +32,10 @@ def bench(
     threads: Annotated[
         int | None, typer.Option(metavar="N", help="Threads for each.", show_default="one a core")
     ] = None,
+    without_reuse: Annotated[
+        bool,
+        typer.Option("--without-reuse", help="Also time cpu with fresh memory for every result."),
+    ] = False,
     timeout: console.Timeout = 120.0,
     device: console.Device = None,
     out: console.Out = Path("conformance"),
@@ -52,6 +56,8 @@ def bench(
         raise UsageError(f"--threads is {threads}. Give from 1 to {default_jobs()}.")
     peers = [name for name in _PEERS if not sources.BUILT_IN[name].obstacle]
     resolved = sources.resolve_all(implementations or ["cpu", *peers])
+    if without_reuse:
+        resolved.insert(1, table.without_reuse(resolved[0]))
     api.prepare(out)
     with console.progress() as progress:
         timed = table.run(resolved, options, sizes, variant, threads or default_jobs(), progress)

@@ -12,7 +12,7 @@ from ...spec.dtypes import FORMATS
 from ...spec.ops.hardtanh import HARDTANH
 from ...spec.ops.huber_loss import HUBER_LOSS
 from ...spec.validation import check_out_grad
-from .buffers import MOST_BYTES_KEPT, SMALLEST_KEPT, Array, allocator
+from .buffers import Array, allocator, is_reused
 from .calls import Layout, Shape, check, memoised, tensor, wanted, writable
 from .native import maps, sweeps
 from .native.compiling import address
@@ -88,7 +88,7 @@ def huber_loss_grad(
 def zeros(shape: Shape, dtype: np.dtype[Any]) -> Callable[[], Array]:
     """A function that returns a new array of zeros."""
     size = math.prod(shape)
-    if not SMALLEST_KEPT <= size * dtype.itemsize <= MOST_BYTES_KEPT // 2:
+    if not is_reused(size * dtype.itemsize):
         return partial(np.zeros, shape, dtype)
     run, _ = _plan(maps.ZERO, Layout((size,), (dtype.itemsize,), dtype), {}, [RESULT], 0.0, 0.0)
     new = allocator(shape, dtype)

@@ -26,6 +26,7 @@ from .native.records import (
     TILED,
     UNUSED,
     Plan,
+    RowPlan,
     X,
 )
 from .native.threads import POOL
@@ -36,11 +37,11 @@ _WIDEST = 2048  # Slices side by side in a panel.
 _GRAIN = 16384  # Cheap elements that are worth a task.
 _MOST_TASKS = 256
 _LEAD = 2048
-_STREAMED_BYTES = 1 << 24  # Results this large would only push the inputs out of the cache.
+STREAMED_BYTES = 1 << 24  # Results this large would only push the inputs out of the cache.
 
 
 @dataclass
-class _Axis:
+class Axis:
     size: int
     reduced: bool
     strides: Shape
@@ -68,15 +69,15 @@ def dense(shape: Shape, order: Sequence[int], itemsize: int) -> Shape:
     return tuple(strides)
 
 
-def _merged_axes(
+def merged_axes(
     shape: Shape, order: Sequence[int], reduced: Collection[int], strides: Mapping[int, Shape]
-) -> list[_Axis]:
-    axes: list[_Axis] = []
+) -> list[Axis]:
+    axes: list[Axis] = []
     for number in order:
         if shape[number] == 1:
             continue
         steps = tuple(strides[slot][number] if slot in strides else 0 for slot in range(STRIDED))
-        axis = _Axis(shape[number], number in reduced, steps)
+        axis = Axis(shape[number], number in reduced, steps)
         if axes and axes[-1].reduced == axis.reduced:
             inner = axes[-1]
             if steps == tuple(step * inner.size for step in inner.strides):
@@ -86,20 +87,20 @@ def _merged_axes(
     return axes
 
 
-def _tile_axes(axes: list[_Axis], itemsize: int) -> tuple[_Axis, _Axis]:
+def _tile_axes(axes: list[Axis], itemsize: int) -> tuple[Axis, Axis]:
     """The axes down and along a tile. At most one is kept, so a slice is a row or a column."""
     while len(axes) < 2 or not any(axis.reduced for axis in axes):
-        axes.append(_Axis(1, True, (0,) * STRIDED))
+        axes.append(Axis(1, True, (0,) * STRIDED))
     long = [axis for axis in axes if axis.size >= LANES]
     along = long[0] if long else max(axes, key=lambda axis: axis.size)
     others = [axis for axis in axes if axis is not along and (along.reduced or axis.reduced)]
-    crossing = [axis for axis in others if _crosses(axis, along, itemsize)]
+    crossing = [axis for axis in others if crosses(axis, along, itemsize)]
     down = (crossing or others)[0]
     down.extent, along.extent = ROWS, COLUMNS
     return down, along
 
 
-def _crosses(down: _Axis, along: _Axis, itemsize: int) -> bool:
+def crosses(down: Axis, along: Axis, itemsize: int) -> bool:
     """Whether some operand is contiguous down a tile, and so must be transposed."""
     return any(
         down.strides[slot] == itemsize and along.strides[slot] not in (0, itemsize)
@@ -107,14 +108,14 @@ def _crosses(down: _Axis, along: _Axis, itemsize: int) -> bool:
     )
 
 
-def _is_one_block(down: _Axis, along: _Axis, slot: int, itemsize: int) -> bool:
+def _is_one_block(down: Axis, along: Axis, slot: int, itemsize: int) -> bool:
     """Whether an operand's tile lies in memory without gaps, but transposed."""
     return down.strides[slot] == itemsize and along.strides[slot] == down.size * itemsize
 
 
-def _choose_blocks(down: _Axis, along: _Axis, itemsize: int, size: int) -> None:
+def _choose_blocks(down: Axis, along: Axis, itemsize: int, size: int) -> None:
     rows, columns = 256, _TILE
-    if _crosses(down, along, itemsize):
+    if crosses(down, along, itemsize):
         rows, columns = 64, min(_TILE // min(max(down.size, 1), 64), 2048 // itemsize)
     elif not along.reduced:
         rows, columns = 64, _WIDEST
@@ -128,7 +129,7 @@ def _choose_blocks(down: _Axis, along: _Axis, itemsize: int, size: int) -> None:
     down.block = max(min(down.block, down.size), 1)
 
 
-def _prefetching(plan: Plan, down: _Axis, along: _Axis, itemsize: int) -> None:
+def _prefetching(plan: Plan | RowPlan, down: Axis, along: Axis, itemsize: int) -> None:
     """Have the loops fetch what comes next, so that memory is busy in every step of a program."""
     for slot in range(RESULT):
         pitch, step = down.strides[slot], along.strides[slot]
@@ -148,9 +149,65 @@ def _prefetching(plan: Plan, down: _Axis, along: _Axis, itemsize: int) -> None:
     plan.gapless = plan.fetch_pitches[X] == min(along.block, along.size) * itemsize
 
 
-def _padded(size: int) -> int:
+def padded(size: int) -> int:
     """A number of bytes as an odd number of cache lines, so that rows fall in different sets."""
     return (-(-size // 64) | 1) * 64
+
+
+def task_count(work: int) -> int:
+    """How many tasks some work is worth."""
+    return min(work // _GRAIN, _MOST_TASKS) if work >= 4 * _GRAIN else 1
+
+
+def describe(
+    plan: Plan | RowPlan,
+    program: Callable[[int], int],
+    dtype: np.dtype[Any],
+    axes: list[Axis],
+    down: Axis,
+    along: Axis,
+) -> object:
+    """Tell a plan its kernels and how to walk the axes. Returns a table that must outlive it."""
+    itemsize = dtype.itemsize
+    kept = [axis for axis in axes if not axis.reduced]
+    swept = [axis for axis in axes if axis.reduced]
+    plan.format, plan.pool = CODES[dtype.char], POOL.address
+    plan.program, plan.copy = address(program), address(staging.copier(itemsize))
+    for kernel in (sweeps.task, sweeps.sweep, sweeps.part, sweeps.transfer):
+        setattr(plan, kernel.__name__, address(kernel))
+    rows = [
+        (axis.size, axis.block, axis.blocks, axis.extent, *axis.strides) for axis in kept + swept
+    ]
+    table = (Word * sum(map(len, rows)))(*(word for row in rows for word in row))
+    plan.axes, plan.kept_axes, plan.reduced_axes = ctypes.addressof(table), len(kept), len(swept)
+    plan.by_column, plan.slice_step = not along.reduced, 0 if down.reduced else 8
+    plan.pitches[:], plan.steps[:] = down.strides[:TILED], along.strides[:TILED]
+    plan.slice_strides[:] = (along if plan.by_column else down).strides
+
+    _prefetching(plan, down, along, itemsize)
+
+    plan.panels = math.prod(axis.blocks for axis in kept)
+    plan.tiles = math.prod(axis.blocks for axis in swept)
+    return table
+
+
+def lay_out_scratch(
+    plan: Plan | RowPlan, slots: Collection[int], down: Axis, along: Axis, itemsize: int
+) -> int:
+    """Place a thread's arrays and staging buffers, and return the offset after them."""
+    staged = [
+        slot
+        for slot in slots
+        if slot < TILED and (along.strides[slot] != itemsize or along.size < LANES)
+    ]
+    columns = along.block + LANES
+    plan.span = padded(8 * (columns if plan.by_column else 1 if down.reduced else down.block) + 128)
+    plan.buffer_pitch = padded(columns * itemsize)
+    plan.totals = ARRAYS_OFFSET + ARRAYS * plan.span
+    offset = plan.totals + 2 * plan.span
+    for slot in staged:
+        plan.buffers[slot], offset = offset, offset + down.block * plan.buffer_pitch
+    return int(offset)
 
 
 def planned(
@@ -169,57 +226,27 @@ def planned(
     an element, in multiples of a plain sum's.
     """
     itemsize, size = dtype.itemsize, math.prod(shape)
-    axes = _merged_axes(shape, order, reduced, strides)
+    axes = merged_axes(shape, order, reduced, strides)
     down, along = _tile_axes(axes, itemsize)
-    staged = [
-        slot
-        for slot in strides
-        if slot < TILED and (along.strides[slot] != itemsize or along.size < LANES)
-    ]
     _choose_blocks(down, along, itemsize, size)
-    kept = [axis for axis in axes if not axis.reduced]
-    swept = [axis for axis in axes if axis.reduced]
 
-    plan = Plan(format=CODES[dtype.char], pool=POOL.address, unsigned=2**63 - 1, **fields)
-    plan.program, plan.copy = address(program), address(staging.copier(itemsize))
-    for kernel in (sweeps.task, sweeps.sweep, sweeps.part, sweeps.transfer):
-        setattr(plan, kernel.__name__, address(kernel))
-    rows = [
-        (axis.size, axis.block, axis.blocks, axis.extent, *axis.strides) for axis in kept + swept
-    ]
-    table = (Word * sum(map(len, rows)))(*(word for row in rows for word in row))
-    plan.axes, plan.kept_axes, plan.reduced_axes = ctypes.addressof(table), len(kept), len(swept)
-    plan.by_column, plan.slice_step = not along.reduced, 0 if down.reduced else 8
-    plan.pitches[:], plan.steps[:] = down.strides[:TILED], along.strides[:TILED]
-    plan.slice_strides[:] = (along if plan.by_column else down).strides
-
-    _prefetching(plan, down, along, itemsize)
-
-    plan.panels = math.prod(axis.blocks for axis in kept)
-    plan.tiles = math.prod(axis.blocks for axis in swept)
+    plan = Plan(unsigned=2**63 - 1, **fields)
+    table = describe(plan, program, dtype, axes, down, along)
     plan.period = max(64 // down.block, 1) if plan.format == FLOAT64 else 1 << 16
-    shares = min(size * cost // _GRAIN, _MOST_TASKS) if size * cost >= 4 * _GRAIN else 1
+    shares = task_count(size * cost)
     parts = min(plan.tiles, size * cost // _GRAIN // max(plan.panels, 1), shares)
     if plan.by_column:  # Each part has a row of sums to clear and to merge.
-        parts = min(parts, math.prod(axis.size for axis in swept) // 64, 16)
+        parts = min(parts, math.prod(axis.size for axis in axes if axis.reduced) // 64, 16)
     plan.parts = parts if plan.panels < min(parts, 8) else 1
     plan.tasks = 1 if plan.parts > 1 else max(min(shares, plan.panels), 1)
     written = size if max(strides.keys() & {RESULT, RESULT + 1}, default=0) else 0
     aligned = all(step % 64 == 0 for step in down.strides[RESULT:TILED])
-    plan.streaming = aligned and written * itemsize >= _STREAMED_BYTES
+    plan.streaming = aligned and written * itemsize >= STREAMED_BYTES
 
-    columns = along.block + LANES
-    plan.span = _padded(
-        8 * (columns if plan.by_column else 1 if down.reduced else down.block) + 128
-    )
-    plan.buffer_pitch = _padded(columns * itemsize)
-    plan.totals = ARRAYS_OFFSET + ARRAYS * plan.span
-    offset = plan.totals + 2 * plan.span
-    for slot in staged:
-        plan.buffers[slot], offset = offset, offset + down.block * plan.buffer_pitch
+    offset = lay_out_scratch(plan, strides, down, along, itemsize)
     results = strides.keys() & {RESULT, OPPOSITE}
     whole = all(_is_one_block(down, along, slot, itemsize) for slot in results)
-    if whole and down.block == down.size and written * itemsize >= _STREAMED_BYTES:
+    if whole and down.block == down.size and written * itemsize >= STREAMED_BYTES:
         plan.streaming, plan.outbox = True, offset
         offset += down.block * plan.buffer_pitch
     plan.sums, plan.seat_bytes = offset, offset + 2 * plan.span + 64

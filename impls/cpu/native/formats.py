@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from .compiling import features, inline, primitive
 from .pointers import WORD, pointer, prefetch
-from .vectors import DOUBLES, LANES, SINGLES, lanes_of, shuffle
+from .vectors import DOUBLES, LANES, SINGLES, keep_branch, lanes_of, shuffle
 
 FLOAT32, FLOAT64, FLOAT16, BFLOAT16 = range(4)
 CODES = {"f": FLOAT32, "d": FLOAT64, "e": FLOAT16, "E": BFLOAT16}  # By the dtype's `char`.
@@ -32,6 +32,18 @@ class _Half(ir.Type):  # type: ignore[misc]
 @inline
 def itemsize(format: int) -> int:
     return 4 if format == FLOAT32 else 8 if format == FLOAT64 else 2
+
+
+@inline
+def lane_format(format: int) -> int:
+    """The format in which the fused operators compute."""
+    return FLOAT64 if format == FLOAT64 else FLOAT32
+
+
+@inline
+def first_column(row: int, format: int, streaming: bool) -> int:
+    """Where to start counting a row's vectors, at or before 0, so that they can be streamed."""
+    return -(row // itemsize(format) % LANES) if streaming else 0
 
 
 @inline
@@ -167,6 +179,12 @@ def load(_: Any, address: Any, format: Any, like: Any) -> Any:
 
 
 @primitive
+def widened(_: Any, value: Any) -> Any:
+    """A vector as float64."""
+    return DOUBLES(value), lambda context, builder, _, args: _resized(builder, args[0], _DOUBLES)
+
+
+@primitive
 def load_first(_: Any, address: Any, count: Any, format: Any) -> Any:
     """Up to a vector of elements as float64, with zeros after them. No more memory is touched."""
 
@@ -246,7 +264,7 @@ def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
                 with streamed:
                     hint = builder.module.add_metadata([ir.IntType(32)(1)])
                     builder.store(stored, target, align=alignment).set_metadata("nontemporal", hint)
-                    _keep_apart(builder)
+                    keep_branch(builder)  # Merging the two stores would drop the hint.
                 with cached:
                     builder.store(stored, target, align=1)
 
@@ -254,8 +272,3 @@ def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64, value, types.int64, types.boolean), generate
-
-
-def _keep_apart(builder: Any) -> None:
-    """Stop LLVM from merging two stores that differ only in a hint, and so dropping the hint."""
-    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)

@@ -39,6 +39,7 @@ def _array_view(element: Any) -> Callable[..., Any]:
 
 
 words = _array_view(types.int64)
+half_words = _array_view(types.int32)
 reals = _array_view(types.float64)
 
 
@@ -158,4 +159,5 @@ def prefetch(_: Any, address: Any) -> Any:
 
 
 malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+memset = types.ExternalFunction("memset", types.int64(types.int64, types.int32, types.int64))
 free = types.ExternalFunction("free", types.void(types.int64))

@@ -89,16 +89,8 @@ def with_limits(a: Vector, whole: Vector) -> Vector:
 
 
 @inline
-def exp2(whole: Vector, rest: Vector, high: float, low: float) -> tuple[Vector, Vector]:
-    """2 to the power (high + low) · (whole + rest), as a mantissa near 1 and an exponent.
-
-    `high` has at most 40 bits, so that its product with the integer `whole` is exact.
-    """
-    tail = fma(whole, low, rest * (high + low))
-    t = fma(whole, high, tail)
-    near = at_most(at_least(t, -_FAR), _FAR)
-    exponent = (near + _ROUNDER) - _ROUNDER
-    f = (near - exponent) + where(t == near, fma(whole, high, negated(t)) + tail, 0.0)
+def exp2_near_zero(f: Vector) -> Vector:
+    """2^f to float64's precision, for f in [-1/2, 1/2]."""
     square = f * f
     upper = fma(
         fma(f, 4.4549605981865186e-10, 7.072585949269223e-09),
@@ -112,7 +104,21 @@ def exp2(whole: Vector, rest: Vector, high: float, low: float) -> tuple[Vector, 
     )
     lower = fma(f, 0.0555041086648216, 0.24022650695910097)
     series = fma(fma(upper, square * square, middle), square, lower)
-    return fma(series, square, f * 0.6931471805599453) + 1.0, exponent
+    return fma(series, square, f * 0.6931471805599453) + 1.0
+
+
+@inline
+def exp2(whole: Vector, rest: Vector, high: float, low: float) -> tuple[Vector, Vector]:
+    """2 to the power (high + low) · (whole + rest), as a mantissa near 1 and an exponent.
+
+    `high` has at most 40 bits, so that its product with the integer `whole` is exact.
+    """
+    tail = fma(whole, low, rest * (high + low))
+    t = fma(whole, high, tail)
+    near = at_most(at_least(t, -_FAR), _FAR)
+    exponent = (near + _ROUNDER) - _ROUNDER
+    f = (near - exponent) + where(t == near, fma(whole, high, negated(t)) + tail, 0.0)
+    return exp2_near_zero(f), exponent
 
 
 @inline

@@ -11,6 +11,8 @@ from .pointers import Real, Word, struct_view
 # Operands. The first five have an element for each of the tensor's, the next three one a slice.
 X, Y, OTHER, RESULT, OPPOSITE, OUT_GRAD, OUT, TOTAL, HANDOVER = range(9)
 TILED, STRIDED = 5, 8
+# The norms' operands with an element for each column.
+WEIGHT, BIAS, WEIGHT_GRAD, BIAS_GRAD = range(STRIDED, STRIDED + 4)
 
 # A cursor holds an address for each strided operand, then the extents of the current tile.
 ROWS, COLUMNS, UNUSED = 8, 9, 10
@@ -23,6 +25,11 @@ AXIS_WORDS = STRIDES + STRIDED
 # A panel's arrays of one float64 a slice. The loops read the first four; see terms.py.
 A, B, C, D, NORM, SAVED, PACKED = range(7)
 ARRAYS = 7
+
+# A task's sums down the columns: the two gradients, and both again scaled out of overflow's reach.
+WEIGHT_SUM, BIAS_SUM, SHRUNK_SUMS = range(3)
+COLUMN_SUMS = 4
+HEADER = 64  # The bytes before them, whose first word says whether the task was careful.
 
 RUN = 512  # The elements of a row that are summed in sequence before they join its sums.
 
@@ -42,6 +49,8 @@ class Plan(ctypes.Structure):
     _fields_ = fields(
         # The addresses of kernels.
         "task program measure sweep part transfer copy reduce_loop map_loop any_loop pool "
+        # The C library's feclearexcept and fetestexcept, and the flags that show a loss of range.
+        "clear_flags test_flags range_flags "
         # The arithmetic.
         "reduce_kind map_kind format paired degree unsigned careful "
         # The division of the work.
@@ -64,11 +73,30 @@ class Plan(ctypes.Structure):
     )
 
 
+class RowPlan(ctypes.Structure):
+    """The plan of a fused operator, whose loop takes every step on one tile before the next."""
+
+    _fields_ = Plan._fields_ + fields(
+        # The addresses of kernels.
+        "plain_task plain_run fast_loop exponentials rescale project fold "
+        # The offset of a thread's rows of intermediates, and the size of a task's column sums.
+        "cache cache_pitch partial_bytes columns centred "
+        # The norms' weight and bias.
+        "weight_format weight_step weight_copy bias_format bias_step bias_copy "
+        # The loss.
+        "samples target_size target_step ignore_index reduction",
+        "smoothing inverse_columns",
+    )
+
+
 class Panel(ctypes.Structure):
     """The panel that a thread is working on, at the start of its scratch space."""
 
     _fields_ = fields(
-        "plan operands threads width arrays sums kind action",
+        "plan operands threads width arrays sums kind action "
+        # For the fused norms: whether this is the careful attempt, the task's sums down the
+        # columns, and the rows added since those were last folded.
+        "careful partials unfolded",
         cursor=CURSOR_WORDS,
     )
 
@@ -92,4 +120,4 @@ TILE_OFFSET, LOGARITHMS_OFFSET = 192, 512
 ARRAYS_OFFSET = LOGARITHMS_OFFSET + 16 * RUN
 assert ctypes.sizeof(Panel) <= TILE_OFFSET <= LOGARITHMS_OFFSET - ctypes.sizeof(Tile)
 
-as_plan, as_panel, as_tile = map(struct_view, (Plan, Panel, Tile))
+as_plan, as_row_plan, as_panel, as_tile = map(struct_view, (Plan, RowPlan, Panel, Tile))

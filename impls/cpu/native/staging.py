@@ -115,6 +115,15 @@ def _transpose(
                 i = rows - 4
                 _transpose_four(to + i * size, target_pitch, start + i * pitch, pitch, size)
             return True
+        if rows >= 16 and columns > 4 * rows:  # Finish each short row of the target in one visit.
+            for block in range(0, columns, 4):
+                j = min(block, columns - 4)
+                to, start = target + j * target_pitch, source + j * size
+                for first in range(0, rows, 4):
+                    i = min(first, rows - 4)
+                    prefetch(to + (8 + (first >> 2 & 3)) * target_pitch + i * size)
+                    _transpose_four(to + i * size, target_pitch, start + i * pitch, pitch, size)
+            return True
         for block in range(0, rows, 4):
             i = min(block, rows - 4)
             to, start = target + i * size, source + i * pitch

@@ -36,7 +36,7 @@ from .records import (
 )
 from .terms import SMALLEST, has_second_sum, is_maximum, merge
 from .threads import distribute
-from .vectors import LANES, Vector, get, magnitude, put, splat, where
+from .vectors import LANES, get, put, splat, two_sum
 
 _VECTOR = 8 * LANES
 
@@ -53,15 +53,6 @@ def _locate(cursor: Any, axes: int, count: int, index: int) -> None:
         cursor[axis[EXTENT]] = axis[SIZE] - start if block == axis[BLOCKS] - 1 else axis[BLOCK]
         for slot in range(STRIDED):
             cursor[slot] += start * axis[STRIDES + slot]
-
-
-@inline
-def _two_sum(total: Vector, addend: Vector) -> tuple[Vector, Vector]:
-    """A rounded sum and its rounding error, which is 0 if the sum is not finite."""
-    rounded = total + addend
-    share = rounded - total
-    error = (total - (rounded - share)) + (addend - share)
-    return rounded, where(magnitude(error) < math.inf, error, 0.0)
 
 
 def run(address: int, operands: int, threads: int) -> int:
@@ -121,7 +112,7 @@ def sweep(home: int, kind: int, action: int) -> int:
                     if extreme and not which:
                         total = merge(kind, total, addend)
                     else:
-                        total, error = _two_sum(total, addend + error)
+                        total, error = two_sum(total, addend + error)
                 put(at, total + error)
     return 0
 
@@ -196,7 +187,7 @@ def part(panel_home: int, index: int, seat: int) -> int:
             unfolded = 0
             for which in range(folds):
                 for at in range(which * span, which * span + 8 * panel.width, 8 * LANES):
-                    total, error = _two_sum(get(totals + at), get(sums + at))
+                    total, error = two_sum(get(totals + at), get(sums + at))
                     put(totals + at, total)
                     put(sums + at, total if number == end - 1 else error)
     if plan.streaming and plan.parts > 1:

@@ -4,6 +4,7 @@ Explicit vectors fix the order of every sum, need no fast-math flag, and compile
 the time that auto-vectorised loops take. LLVM splits them to the processor's register width.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .compiling import primitive
+from .compiling import inline, primitive
 from .pointers import pointer
 
 LANES = 16
@@ -143,6 +144,17 @@ def splat(_: Any, value: Any) -> Any:
 
 
 @primitive
+def splat_like(_: Any, value: Any, like: Any) -> Any:
+    """A number in every lane, in the precision of the number `like`."""
+    vector = SINGLES if like == types.float32 else DOUBLES
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(context, builder, vector, signature.args[:1], args[:1])[0]
+
+    return vector(value, like), generate
+
+
+@primitive
 def magnitude(_: Any, value: Any) -> Any:
     return _elementwise(lambda builder, value: _llvm(builder, "fabs", value), None, value)
 
@@ -204,6 +216,54 @@ def from_bits(_: Any, value: Any) -> Any:
 
 
 @primitive
+def as_exponent(_: Any, value: Any) -> Any:
+    """The power of two whose exponent field is the low bits of a value's fraction."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        width, fraction = (32, 23) if value == SINGLES else (64, 52)
+        integers = lanes_of(ir.IntType(width))
+        shifted = builder.shl(builder.bitcast(vector, integers), integers([fraction] * LANES))
+        return builder.bitcast(shifted, vector.type)
+
+    return _elementwise(emit, None, value)
+
+
+@primitive
+def unseen(_: Any, value: Any, start: Any, columns: Any, other: Any) -> Any:
+    """A row's vector, with `other` in lanes that the vector before it had or that pass the end.
+
+    The vector is the one at column `start`, moved back if need be to end where the row does.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, start, columns = args[:3]
+        left, whole = builder.sub(columns, start), builder.block
+        with builder.if_then(builder.icmp_signed("<", left, left.type(LANES)), likely=False):
+            keep_branch(builder)
+            integers = lanes_of(ir.IntType(32))
+            one = builder.insert_element(
+                integers(None), builder.trunc(left, integers.element), integers.element(0)
+            )
+            rising = list(range(LANES))
+            is_first = builder.icmp_signed("==", start, start.type(0))
+            ranks = builder.select(is_first, integers(rising), integers(rising[::-1]))
+            new = builder.icmp_signed("<", ranks, shuffle(builder, one, one, [0] * LANES))
+            (filler,) = _spread(context, builder, value, signature.args[3:], args[3:])
+            masked, partial = builder.select(new, vector, filler), builder.block
+        merged = builder.phi(vector.type)
+        merged.add_incoming(vector, whole)
+        merged.add_incoming(masked, partial)
+        return merged
+
+    return value(value, types.int64, types.int64, other), generate
+
+
+def keep_branch(builder: Any) -> None:
+    """Stop LLVM from merging the current block with another, or running it unconditionally."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+
+@primitive
 def lane_numbers(_: Any) -> Any:
     numbers = lanes_of(ir.DoubleType())([float(lane) for lane in range(LANES)])
     return DOUBLES(), lambda *_: numbers
@@ -258,3 +318,12 @@ def put(_: Any, address: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64, value), generate
+
+
+@inline
+def two_sum(total: Vector, addend: Vector) -> tuple[Vector, Vector]:
+    """A rounded sum and its rounding error, which is 0 if the sum is not finite."""
+    rounded = total + addend
+    share = rounded - total
+    error = (total - (rounded - share)) + (addend - share)
+    return rounded, where(magnitude(error) < math.inf, error, 0.0)

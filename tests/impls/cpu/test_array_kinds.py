@@ -18,6 +18,11 @@ CALLS = {
     "huber_loss": {"input": X, "label": Y},
     "hardtanh": {"x": X},
     "hsigmoid_loss": {"x": X, "label": LABEL, "w": Y, "bias": Y[:, 0], "num_classes": 4},
+    "softmax": {"x": X},
+    "rms_norm": {"x": X, "weight": Y[0]},
+    "layer_norm": {"x": X, "weight": Y[0], "bias": Y[1]},
+    "swiglu": {"gate": X, "up": Y},
+    "cross_entropy": {"logits": X, "target": LABEL},
 }
 FUNCTIONS = [name + suffix for name in CALLS for suffix in ("", "_grad")]
 

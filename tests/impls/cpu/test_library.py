@@ -22,8 +22,9 @@ TREE = {
 
 
 @pytest.mark.parametrize("suffix", ["", "_grad", "_shape"])
-@pytest.mark.parametrize("op", OPERATORS.values(), ids=OPERATORS)
-def test_defaults_are_the_specs(op, suffix):
+@pytest.mark.parametrize("name", [name for name in cpu.__all__ if name in OPERATORS])
+def test_defaults_are_the_specs(name, suffix):
+    op = OPERATORS[name]
     parameters = inspect.signature(getattr(cpu, op.name + suffix)).parameters
     assert {name: parameters[name].default for name in op.defaults} == op.defaults
     assert [name for name in parameters if name in op.floating] == list(op.floating)

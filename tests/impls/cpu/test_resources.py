@@ -21,6 +21,11 @@ CALLS = {
     "columns": lambda: [cpu.p_norm(X, 2.5, 0), cpu.norm_grad(X, Y, 0)],
     "broadcast": lambda: cpu.dist_grad(X, Y[0], 1.0),
     "tree": lambda: cpu.hsigmoid_loss_grad(X, LABEL, Y, X[:, :1], Y[:, 0], num_classes=701),
+    "softmax": lambda: [cpu.softmax(X), cpu.softmax_grad(X, Y, 0)],
+    "column sums": lambda: cpu.layer_norm_grad(X, Y[0], Y, Y[1]),
+    "careful column sums": lambda: cpu.rms_norm_grad(X * 1e200, Y[0], Y),
+    "gates": lambda: cpu.swiglu_grad(20 * X, Y, X),
+    "loss": lambda: [cpu.cross_entropy(X, LABEL), cpu.cross_entropy_grad(X, LABEL, 1.0)],
 }
 
 
@@ -96,18 +101,28 @@ def test_no_input_is_copied_and_no_broadcast_is_built(call):
 
 def test_a_block_is_used_again_only_when_no_view_of_it_is_left():
     corner = cpu.hardtanh(X)[:2, :2]
-    kept, address = corner.copy(), corner.ctypes.data
+    kept, address = corner.copy(), corner.base.ctypes.data
     others = [cpu.hardtanh(Y) for _ in range(3)]
     assert np.array_equal(corner, kept)
-    assert len({address, *(other.ctypes.data for other in others)}) == 4
+    assert len({address, *(other.base.ctypes.data for other in others)}) == 4
     del corner
-    assert cpu.hardtanh(Y).ctypes.data == address
+    assert cpu.hardtanh(Y).base.ctypes.data == address
+
+
+def test_results_own_their_memory_when_reuse_is_turned_off():
+    script = "from opconform.impls.cpu.buffers import allocator\n"
+    script += "print(allocator((1 << 20,), np.dtype('f4'))().flags.owndata)"
+    assert python(script) == "False"
+    assert python(script, OPCONFORM_REUSE_RESULTS="0") == "True"
 
 
 def test_streamed_results_are_complete():
     x = np.resize(X, (2048, 1032))
     assert np.array_equal(cpu.hardtanh(x), x.clip(-1, 1))
     assert np.array_equal(cpu.p_norm_grad(x, np.ones(2048), 1.0), np.sign(x))
+    assert np.array_equal(cpu.softmax(x)[-100:], cpu.softmax(x[-100:]))
+    assert np.array_equal(cpu.softmax(x, 0)[:, -100:], cpu.softmax(x[:, -100:], 0))
+    assert np.array_equal(cpu.rms_norm(x, x[0])[-100:], cpu.rms_norm(x[-100:], x[0]))
 
 
 @pytest.mark.parametrize("length", [2, 3, 7])
