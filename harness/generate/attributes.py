@@ -5,7 +5,7 @@ from itertools import product
 from random import Random
 
 from ...reference.axes import lengths
-from ...spec import Real
+from ...spec import Axis, Real
 from ...spec.attributes import Attribute, Context, Scalar
 from ..model.structure import Scope
 from .extents import Extents, Form
@@ -73,7 +73,8 @@ def dependent(scope: Scope, shapes: Extents, form: Form, random: Random) -> Sett
         axes = shapes.axes.get(name, ())
         return [at for at, axis in enumerate(axes) if (axis in shapes.long[:1]) == along]
 
-    for attribute in _free(scope):
+    # A limit on an integer may depend on an axis.
+    for attribute in sorted(_free(scope), key=lambda each: not isinstance(each, Axis)):
         if attribute.follows_shapes:
             context = Context(known | found, op.inputs[0].name, preferred)
             found[attribute.name] = attribute.draw(random, context)

@@ -1,29 +1,21 @@
-"""Attention, and the step that its forms share."""
+"""Attention, and the steps that its forms share."""
 
-import math
-
-from ... import Tensor, cite, constant, contract, exp, where
-from ..forms import anywhere
+from ... import Tensor, constant, contract, exp
+from ..activation.tanh import hyperbolic_tangent
 from ..softmax import total
 
 
-def attended(
-    q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None, scale: Tensor | None
-) -> Tensor:
-    """softmax(q·k) · v over the visible keys, for tensors whose last two axes are position and D.
+def scores(q: Tensor, k: Tensor, scale: Tensor | None, softcap: Tensor) -> Tensor:
+    """Each query's product with each key. The last two axes of both are position and D."""
+    products = contract("...ld,...sd->...ls", q * (scale or q.shape[-1] ** -0.5), k)
+    return softcap * hyperbolic_tangent.forward(products / softcap) if softcap else products
 
-    The steps are flash attention's, which lose the most: it may round the scaled queries and the
-    exponentials, divides last, and starts its backward pass from the rounded result.
+
+def attended(scores: Tensor, v: Tensor) -> Tensor:
+    """softmax(scores) · v, where each query has a score above -inf.
+
+    The steps are flash attention's, which lose the most: it may round the exponentials, divides
+    last, and starts its backward pass from the rounded result.
     """
-    scores = contract(
-        "...ld,...sd->...ls", q * (q.shape[-1] ** -0.5 if scale is None else scale), k
-    )
-    if visible is not None:
-        scores = where(visible, scores, -math.inf)
-    top = constant(scores).max(-1, keepdim=True)
-    if visible is None:
-        powers = exp(scores - top)
-        return (powers @ v) / total(powers, -1)
-    has_key = anywhere(visible, -1)
-    powers = exp(scores - where(has_key, top, 0))
-    return (powers @ v) / cite("no_key", where(has_key, total(powers, -1), 1), ~has_key)
+    powers = exp(scores - constant(scores).max(-1, keepdim=True))
+    return (powers @ v) / total(powers, -1)

@@ -1,22 +1,37 @@
+import math
+
 from ....spec.ops.attention.attention import ATTENTION
-from ... import Tensor, arange, formula, unjudged
+from ... import Tensor, arange, cite, formula, unjudged, where
 from ..forms import anywhere, is_finite
-from . import attended
+from . import attended, scores
 
 
 @formula(ATTENTION)
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: Tensor | None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    scale: Tensor | None,
+    window: int | None,
+    softcap: Tensor,
 ) -> Tensor:
     (batch, heads, queries, width), (_, groups, keys, _) = q.shape, k.shape
     rows = (batch, groups, heads // groups, queries)
     visible = mask.reshape(*rows, keys) if mask is not None and mask.ndim > 2 else mask
-    if causal:
-        earlier = arange(keys) <= arange(queries)[:, None]
-        visible = earlier if visible is None else visible & earlier
+    if causal or window:
+        behind = arange(queries)[:, None] - arange(keys)
+        reach = window or queries
+        band = (behind < reach) & (behind >= 0 if causal else behind > -reach)
+        visible = band if visible is None else visible & band
     k, v = k[:, :, None], v[:, :, None]
-    out = attended(q.reshape(*rows, width), k, v, visible, scale)
-    if visible is not None:  # One kernel skips a hidden key, and another multiplies it by 0.
-        spoilt = anywhere(~(is_finite(k) & is_finite(v)), -1).transpose(0, 1, 2, 4, 3)
-        out = unjudged(out, anywhere(spoilt & ~visible, -1))
-    return out.reshape(q.shape)
+    logits = scores(q.reshape(*rows, width), k, scale, softcap)
+    if visible is None:
+        return attended(logits, v).reshape(q.shape)
+    has_key = anywhere(visible, -1)
+    out = attended(where(visible, logits, where(has_key, -math.inf, 0.0)), v)
+    out = cite("no_key", where(has_key, out, 0), ~has_key)
+    # One kernel skips a hidden key, and another multiplies it by 0.
+    spoilt = anywhere(~(is_finite(k) & is_finite(v)), -1).transpose(0, 1, 2, 4, 3)
+    return unjudged(out, anywhere(spoilt & ~visible, -1)).reshape(q.shape)

@@ -1,6 +1,6 @@
 """Attention, and the rotary embedding of its queries and keys."""
 
-from ... import Dimension, Real
+from ... import Dimension, Integer, Real
 
 SCALE = Real(
     "scale",
@@ -9,6 +9,25 @@ SCALE = Real(
     notable=(0.25, 1.0),
     span=(2.0**-6, 2.0),
     doc="None is 1 / sqrt(D)",
+)
+
+WINDOW = Integer(
+    "window",
+    None,
+    low=1,
+    high=1 << 31,
+    notable=(2, 48),
+    span=(1, 4),
+    doc="a query sees only the keys that are fewer than this many positions away",
+)
+
+SOFTCAP = Real(
+    "softcap",
+    0.0,
+    low=0.0,
+    notable=(2.0, 0.0),
+    span=(0.5, 50.0),
+    doc="unless it is 0, each score becomes softcap · tanh(score / softcap)",
 )
 
 HEADS = (

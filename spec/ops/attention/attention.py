@@ -2,14 +2,15 @@
 
 from ... import Clause, Dimension, Flag, Input, Operator, amend
 from ...shapes import differ
-from . import GROUPED, HEADS, SCALE
+from ..rulings import CANCELLATION
+from . import GROUPED, HEADS, SCALE, SOFTCAP, WINDOW
 
 ATTENTION = Operator(
     "attention",
     summary="Each query's mean of the values, weighted by the softmax of its products with the "
     "keys "
     "that it may see.",
-    formula="score[l, s] = scale · q[l] · k[s], or -inf where mask is false or, if causal, s > l\n"
+    formula="score[l, s] = scale · q[l] · k[s], or -inf where mask, causal or window hides s\n"
     "out[l] = Σ softmax(score[l])[s] · v[s]",
     inputs=[
         Input("q", "B H L D"),
@@ -23,7 +24,7 @@ ATTENTION = Operator(
             doc="true where a query may see a key",
         ),
     ],
-    attributes=[Flag("causal", doc="query l sees keys 0 to l"), SCALE],
+    attributes=[Flag("causal", doc="query l sees keys 0 to l"), SCALE, WINDOW, SOFTCAP],
     sizes=[*HEADS, Dimension("S", at_least=1)],
     clauses=[
         Clause("no_key", "convention", "A query that may see no key gives 0, and no gradient."),
@@ -45,10 +46,11 @@ ATTENTION = Operator(
         Clause(
             "causal_corner",
             "convention",
-            "With more or fewer keys than queries, causal aligns the first query with the first "
-            "key.",
-            when=lambda q, k, causal: causal and differ(q[2], k[2]),
+            "With more or fewer keys than queries, the first query is at the position of the "
+            "first key.",
+            when=lambda q, k, causal, window: (causal or window) and differ(q[2], k[2]),
         ),
+        CANCELLATION,
         amend(
             "nan",
             sentence="A NaN reaches the queries that see it. One in a hidden key or value leaves "
@@ -64,5 +66,7 @@ ATTENTION = Operator(
         "attn_mask": "mask",
         "is_causal": "causal",
         "sm_scale": "scale",
+        "softmax_scale": "scale",
+        "sliding_window": "window",
     },
 )

@@ -2,14 +2,15 @@
 
 from ... import Between, Clause, Dimension, Input, Operator, Output, amend
 from ...shapes import differ
-from . import GROUPED, HEADS, SCALE
+from ..rulings import CANCELLATION
+from . import GROUPED, HEADS, SCALE, SOFTCAP, WINDOW
 
 INDICES = ("int32", "int64")
 
 PAGED_ATTENTION = Operator(
     "paged_attention",
     summary="Attention of one query for each sequence, over keys and values that lie in pages of T "
-    "tokens. Sequences may share pages.",
+    "tokens. Sequences may share pages. The query is at its sequence's last position.",
     formula="k[b, s] = k_cache[block_table[b, s // T], s % T] for s < lengths[b], and so for v\n"
     "out[b] = Σ softmax(scale · q[b] · k[b])[s] · v[b, s]",
     inputs=[
@@ -27,7 +28,7 @@ PAGED_ATTENTION = Operator(
             doc="each sequence's tokens, from 1 to M·T",
         ),
     ],
-    attributes=[SCALE],
+    attributes=[SCALE, WINDOW, SOFTCAP],
     outputs=[Output("out", differentiable=False)],
     sizes=[
         *HEADS,
@@ -44,6 +45,7 @@ PAGED_ATTENTION = Operator(
             when=lambda q, k_cache: differ(q[1], k_cache[2]),
             optional=True,
         ),
+        CANCELLATION,
         amend(
             "nan",
             sentence="A NaN reaches the sequences that hold it. One past a sequence's end changes "
@@ -60,5 +62,7 @@ PAGED_ATTENTION = Operator(
         "value_cache": "v_cache",
         "block_tables": "block_table",
         "seq_lens": "lengths",
+        "context_lens": "lengths",
+        "sliding_window": "window",
     },
 )

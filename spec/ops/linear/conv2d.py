@@ -2,16 +2,11 @@
 
 from ... import Clause, Dimension, Input, Integer, Integers, Operator, Output, amend
 from ...shapes import Shape
-from . import PADDING, Pair, positions
+from . import DILATION, PADDING, Pair, positions, room
 
 
 def shape(x: Shape, weight: Shape, stride: Pair, padding: Pair, dilation: Pair) -> Shape:
     return x[0], weight[0], *positions(x, weight[2:], stride, padding, dilation)
-
-
-def room(width: int, margin: int, gap: int) -> int:
-    """The shortest side of an image on which a filter has a place."""
-    return max(gap * (width - 1) + 1 - 2 * margin, 1)
 
 
 CONV2D = Operator(
@@ -24,7 +19,7 @@ CONV2D = Operator(
     attributes=[
         Integers("stride", (1, 1), low=1, high=1 << 16, span=(1, 3)),
         PADDING,
-        Integers("dilation", (1, 1), low=1, high=1 << 16, span=(1, 2)),
+        DILATION,
         Integer("groups", 1, low=1, high=1 << 16, notable=(2,), span=(1, 4)),
     ],
     outputs=[Output("out", shape, doc="[N, O, and the filter's places along H and W]")],

@@ -1,18 +1,35 @@
 """max_pool2d: the largest element of each window."""
 
-from ... import Input, Operator
+from ... import Dimension, Input, Operator, Output
 from ..rulings import NAN_IS_LARGEST
-from .pooling import POOLED, SIZES, WIDE_PADDING, WINDOW, validate
+from . import DILATION, room
+from .pooling import CEIL_MODE, POOLED, WIDE_PADDING, WINDOW, shape, validate
 
 MAX_POOL2D = Operator(
     "max_pool2d",
     summary="The largest element of each window. Padding is never chosen. The gradient of elements "
     "that tie is unspecified.",
-    formula="out[n, c, h, w] = max padded[n, c, h·stride[0] + r, w·stride[1] + s]",
+    formula="out[n, c, h, w] = max padded[n, c, h·stride[0] + r·dilation[0], and so for w]",
     inputs=[Input("x", "N C H W")],
-    attributes=WINDOW,
-    outputs=[POOLED],
-    sizes=SIZES,
+    attributes=[*WINDOW, DILATION, CEIL_MODE],
+    outputs=[Output("out", shape, doc=POOLED)],
+    sizes=[
+        Dimension("C", at_least=1),
+        Dimension(
+            "H",
+            at_least=lambda kernel_size, padding, dilation: room(
+                kernel_size[0], padding[0], dilation[0]
+            ),
+            doc="room for the window",
+        ),
+        Dimension(
+            "W",
+            at_least=lambda kernel_size, padding, dilation: room(
+                kernel_size[1], padding[1], dilation[1]
+            ),
+            doc="room for the window",
+        ),
+    ],
     validate=validate,
     clauses=[NAN_IS_LARGEST, WIDE_PADDING],
     without=["long_sum", "position"],

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ... import Dimension, Integers, Output, Refusal
+from ... import Flag, Integers, Refusal
 from ...shapes import Shape
 from . import PADDING, Pair, positions
 
@@ -12,11 +12,9 @@ WINDOW = (
     replace(PADDING, span=(0, 1)),
 )
 
-SIZES = (
-    Dimension("C", at_least=1),
-    Dimension("H", at_least=lambda kernel_size, padding: max(kernel_size[0] - 2 * padding[0], 1)),
-    Dimension("W", at_least=lambda kernel_size, padding: max(kernel_size[1] - 2 * padding[1], 1)),
-)
+POOLED = "[N, C, and the window's places along H and W]"
+
+CEIL_MODE = Flag("ceil_mode", doc="keep a last window that overhangs, unless it starts past x")
 
 WIDE_PADDING = Refusal(
     "wide_padding",
@@ -31,10 +29,7 @@ def validate(kernel_size: Pair, padding: Pair) -> None:
         raise WIDE_PADDING(padding=padding, kernel_size=kernel_size)
 
 
-def shape(x: Shape, kernel_size: Pair, stride: Pair | None, padding: Pair) -> Shape:
-    return x[:2] + positions(x, kernel_size, stride or kernel_size, padding, (1, 1))
-
-
-POOLED = Output(
-    "out", shape, doc="[N, C, (H + 2·padding - kernel_size) // stride + 1, and so for W]"
-)
+def shape(
+    x: Shape, kernel_size: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool
+) -> Shape:
+    return x[:2] + positions(x, kernel_size, stride or kernel_size, padding, dilation, ceil_mode)

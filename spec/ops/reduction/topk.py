@@ -16,7 +16,6 @@ TOPK = Operator(
     formula="out = sort(x)[:k] = x[indices]",
     inputs=[Input("x", "... N", maskable=True)],
     attributes=[
-        Axis("axis", -1),
         Integer(
             "k",
             1,
@@ -26,6 +25,7 @@ TOPK = Operator(
             span=(1, 70),
             at_most=lambda x, axis: x[axis],
         ),
+        Axis("axis", -1),
         Flag("largest", True),
     ],
     outputs=[
