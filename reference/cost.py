@@ -14,7 +14,10 @@ _DENSE_STEP_SECONDS = 1.2e-8
 _DENSE_PRODUCT_SECONDS = 2e-10  # One multiply-add, in the few products that a bound takes.
 
 _BYTES_PER_ELEMENT = 20  # A value, its error and its marks.
-_FREE = ("reshape", "broadcast", "transpose", "slice", "retype", "detach", "tied", "windows")
+_FREE = (
+    "reshape", "broadcast", "transpose", "slice", "retype", "detach", "with_gradient", "tied",
+    "windows",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

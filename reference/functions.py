@@ -1,5 +1,7 @@
 """The elementwise functions that formulas are made of, and those that say how a value is judged."""
 
+from collections.abc import Callable
+
 from ..spec.dtypes import FORMATS, INTEGERS, STORAGE, Format
 from . import marks
 from .graph import BOOLEAN, BUILDER, INTEGER
@@ -138,6 +140,11 @@ def _format(dtype: str) -> Format:
 def constant(x: Tensor, gradient_to: Tensor | None = None) -> Tensor:
     """x's values with no gradient, or with the gradient passed unchanged to another tensor."""
     return apply("detach", x, 0.0 if gradient_to is None else gradient_to)
+
+
+def with_gradient(out: Tensor, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """out, a function of x alone, for which `rule(out_grad, out)` gives the gradient of x."""
+    return apply("with_gradient", out, x, rule=rule)
 
 
 def cite(clause: str, x: Tensor, where: Operand = 1) -> Tensor:

@@ -112,6 +112,8 @@ _TABLE = (
     _step("mark", elementwise.mark, "", same, None, dtype="first", selects=True),
     _step("inherit", elementwise.inherit, "", same, None, dtype="first"),
     _step("tolerating", elementwise.tolerating, "", *rules.OF_TOLERATING, dtype="first"),
+    Primitive("with_gradient", shapes.like_first, "first", elementwise.first,
+              (None, lambda g, out, *_, rule: rule(g, out))),
     Primitive("tied", shapes.like_first, "first", elementwise.first, (None, None)),
 
     # Rearrangement.

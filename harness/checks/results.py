@@ -158,7 +158,11 @@ def _secondary(
     found = claim(problem, "shapes", ["secondary", *case_clauses(problem, "shapes")])
     if found is None or (result is None and output.aliases):
         return
-    if result is None and (expected or not returned):
+    if result is None and expected and problem.op.traced:
+        wanted = f"a tensor {shown(expected.shape)}"
+        summary = f"{output.name} is not returned."
+        yield decided(found, Evidence("malformed", summary, wanted, "None", "forward"))
+    elif result is None and (expected or not returned):
         for check in ("values", "shapes"):
             yield Verdict(
                 Claim(check, "secondary"), "not_exercised", note=f"{output.name} is not returned"

@@ -134,7 +134,8 @@ def value_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
         found.append("large")
     if not problem.finite and check == "values":
         has_nan = any(np.isnan(odd).any() for odd in problem.non_finite.values())
-        found.append("nan" if has_nan else "infinity")
+        masked = problem.only_masked and "masked" in problem.op.all_clauses
+        found.append("nan" if has_nan else "masked" if masked else "infinity")
     return (*found, "value" if check == "values" else "gradient")
 
 

@@ -25,6 +25,10 @@ def run(
         typer.Option(metavar="NAME", help="Only values, gradients, shapes, errors or memory."),
     ] = None,
     spec: console.Specs = None,
+    sizes: Annotated[
+        str,
+        typer.Option(metavar="varied|tied|given", help="How a PyTorch spec's sizes may change."),
+    ] = "varied",
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail on any level, not just core.")
     ] = False,
@@ -51,7 +55,7 @@ def run(
 
     options = api.options(
         op or (), dtype or (), check or (), spec or (), effort, console.seed_of(seed),
-        strict, jobs, timeout, device, known,
+        strict, jobs, timeout, device, known, sizes,
     )  # fmt: skip
     resolved = sources.resolve_all(implementations or ["cpu"])
     api.prepare(out)

@@ -14,6 +14,7 @@ from ..checks.verdict import TOO_WIDE
 from ..generate.budgets import Effort
 from ..model import catalog, sources
 from ..model.errors import UsageError, nearest
+from ..tracing.specs import with_sizes
 from ..triage import known
 from . import runner
 from .judge import Plan
@@ -35,12 +36,15 @@ def check(
     device: str | None = None,
     known: StrPath | None = None,
     out: StrPath | None = None,
+    sizes: str = "varied",
 ) -> Results:
     """Do what `opconform run` does. Reports are written only if `out` is given.
 
     Raises UsageError where the command would exit 2 for a wrong call, plug-in or spec.
     """
-    chosen = options(ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known)
+    chosen = options(
+        ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known, sizes
+    )
     resolved = sources.resolve_all([os.fspath(each) for each in implementations or ["cpu"]])
     if out is not None:
         prepare(Path(out))
@@ -85,6 +89,7 @@ def options(
     timeout: float = 30.0,
     device: str | None = None,
     known_file: StrPath | None = None,
+    sizes: str = "varied",
 ) -> runner.Options:
     """Check every option, before any long work."""
     if jobs is not None and jobs < 1:
@@ -92,6 +97,7 @@ def options(
     if not 0 < timeout < 1e7:
         raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0.")
     files = [Path(file) for file in ([specs] if isinstance(specs, str | os.PathLike) else specs)]
+    files = [with_sizes(file, sizes) for file in files]
     definitions = catalog.load(files)
     entries = known.read(Path(known_file), definitions) if known_file else known.Known()
     plan = Plan(

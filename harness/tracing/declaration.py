@@ -13,9 +13,22 @@ import numpy as np
 
 from ...reference import Tensor
 from ...reference.definition import Definition
-from ...spec import Between, Choice, Dimension, Flag, Input, Operator, Output, Refusal, Size
+from ...spec import (
+    Between,
+    Choice,
+    Clause,
+    Dimension,
+    Flag,
+    Input,
+    Operator,
+    Output,
+    Refusal,
+    Size,
+    amend,
+)
 from ...spec.attributes import Attribute
 from ...spec.dtypes import FORMATS, INTEGERS, STORAGE
+from ...spec.ops.rulings import CANCELLATION, EVERY_OUTPUT
 from ...spec.signature import draw_index
 from ...spec.validation import infer
 from ..model.case import Array, Case, cast
@@ -29,6 +42,21 @@ from .program import Call, InvalidSizesError, Program, TensorType
 
 _REFUSED = Refusal(
     "reference", None, "A call that the reference refuses is unspecified.", "{reason}"
+)
+# A reference promises nothing of inputs on which it is not finite, and PyTorch's own kernels differ
+# on them. But it does promise every one of its results.
+_CLAUSES = (
+    _REFUSED,
+    CANCELLATION,
+    amend("nan", level="convention"),
+    amend("infinity", level="convention"),
+    EVERY_OUTPUT,
+)
+_MASKED = Clause(
+    "masked",
+    "core",
+    "An element of -inf is masked, and adds nothing to its row.",
+    checks=("values",),
 )
 # One in this many indices is the marker that the example uses for "none", such as -100.
 _MARKER_RARITY = 5
@@ -85,7 +113,7 @@ def defined(spec: SpecFile, outline: Outline) -> TracedDefinition:
         attributes=[_attribute(outline, name) for name in outline.scalars],
         sizes=list(_dimensions(outline)),
         summary=f"What the PyTorch reference in {spec.label} computes.",
-        clauses=[_REFUSED],
+        clauses=[*_CLAUSES, *[_MASKED] * any(each.maskable for each in outline.tensors)],
         without=["empty", "zero_d", *["no_alias"] * outline.returns_view],
         validate=traces.taking_arguments(traces.validate),
         traced=True,
@@ -194,6 +222,7 @@ def _input(traces: _Traces, argument: Argument) -> Input:
         " | ".join(" ".join(map(str, pattern)) for pattern in argument.patterns),
         optional=argument.optional,
         differentiable=argument.differentiable,
+        maskable=argument.maskable,
         dtype=argument.dtypes if len(argument.dtypes) > 1 else usual,
         **limits,
     )

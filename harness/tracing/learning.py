@@ -13,6 +13,7 @@ from . import agreement, running, scalars
 from .constructor import Construction
 from .dimensions import changed
 from .forms import SCALAR, Form
+from .masks import masked_arguments
 from .modes import MOST_ALLOCATED
 from .naming import Naming
 from .outline import Argument, Outline, Sample, SizeMode, Span
@@ -41,6 +42,7 @@ class Learner:
         self.notes: list[str] = []
         self.spans: dict[str, Span] = {}
         self.differentiable: set[str] = set()
+        self.maskable: set[str] = set()
         for form in self.forms:
             self._learn_values(form)
 
@@ -75,6 +77,12 @@ class Learner:
         spans = running.finite_domains(self.reference, numbers, call, program, form.spans)
         self.spans = spans | self.spans
         agreement.check_values(self.reference, numbers, call, spans)
+        unlimited = [name for name in masked_arguments(program) if spans[name] == Span()]
+        self.maskable |= {
+            name
+            for name in unlimited
+            if running.ignores_masked(self.reference, numbers, call, program, spans, name)
+        }
         wrt, doubt = agreement.check_gradients(self.reference, numbers, call, spans)
         self.differentiable |= set(wrt)
         self.notes += [f"gradients are not judged, since {doubt}"] if doubt else []
@@ -124,6 +132,7 @@ class Learner:
                 optional=any(type is None for type, _ in types),
                 differentiable=name in self.differentiable,
                 span=self.spans[name],
+                maskable=name in self.maskable,
             )
 
     def _scalars(self) -> tuple[dict[str, tuple[Any, ...]], dict[str, bytes]]:

@@ -35,6 +35,7 @@ class Argument:
     optional: bool
     differentiable: bool
     span: Span
+    maskable: bool
 
 
 @dataclass(frozen=True)

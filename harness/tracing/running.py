@@ -102,6 +102,20 @@ def finite_domains(
     return spans
 
 
+def ignores_masked(
+    reference: Reference,
+    numbers: tuple[int, ...],
+    call: Call,
+    program: Program,
+    spans: Mapping[str, Span],
+    name: str,
+) -> bool:
+    """Whether -inf in an argument's last element makes no result NaN."""
+    arrays = drawn(call, program, spans)
+    arrays[name].flat[-1] = -math.inf
+    return not any(np.isnan(out).any() for out in results(reference, numbers, call, arrays))
+
+
 def span_of(tensors: Sequence[Any]) -> Span:
     """The narrowest domain that holds some examples. Those without values get a safe one."""
     known = [each.detach().double().flatten() for each in tensors if not each.is_meta]

@@ -127,7 +127,7 @@ RULES: dict[str, Rule] = {
     "rint": _stepped(np.rint),
     "cast": Rule(elementwise.converted, _in_blocks(elementwise.cast)),
     "round_to": _elementwise(_first, elementwise.round_to),
-    **dict.fromkeys(("retype", "detach", "tied", "broadcast"), _SAME),
+    **dict.fromkeys(("retype", "detach", "with_gradient", "tied", "broadcast"), _SAME),
     "gate": _elementwise(lambda flow, source: np.where(source == 0, 0.0, flow), elementwise.gate),
     "mark": Rule(_SAME.plain, elementwise.mark),
     "inherit": Rule(_SAME.plain, elementwise.inherit),

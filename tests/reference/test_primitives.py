@@ -14,6 +14,7 @@ from opconform.reference import marks
 from opconform.reference.call import Call
 from opconform.reference.dense import DenseEvaluator, arrays, plain_values, sums
 from opconform.reference.dense.rules import RULES
+from opconform.reference.functions import with_gradient
 from opconform.reference.graph import BUILDER, PRIMITIVES, Builder, ancestry
 from opconform.reference.precision import precision_for
 from opconform.reference.scalar.evaluator import ScalarEvaluator
@@ -114,6 +115,10 @@ EXAMPLES = {
     "round_to": (lambda x, y: r.round_to(x * y, "float16"), lambda x, y: x * y),
     "retype": (lambda x, y: r.promote(x, "float32") * y, lambda x, y: x * y),
     "detach": (lambda x, y: r.constant(x * 1, gradient_to=x) * y, lambda x, y: x * y),
+    "with_gradient": (
+        lambda x, y: with_gradient(r.exp(x), x, lambda g, out: g * out) * y,
+        lambda x, y: each(mpmath.exp)(x) * y,
+    ),
     "mark": (lambda x, y: r.cite("some", x, r.arange(3) > 1), lambda x, y: x),
     "inherit": same(lambda x, y: x * y),
     "tolerating": (

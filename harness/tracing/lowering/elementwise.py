@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .... import reference as formulas
@@ -19,14 +20,12 @@ from ....reference import (
     quotient,
     rint,
     rsqrt,
-    sigmoid,
-    softplus,
     sqrt,
-    tanh,
     where,
 )
 from ....reference.tensor import Operand, tensor
 from ..program import TensorType
+from .library import library
 from .table import lowers
 
 
@@ -47,10 +46,12 @@ def _on_integers(x: Any, other: Any = True) -> str | None:
     return "works on the bits of integers, which no formula here does" if bits else None
 
 
-for _name in ("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"):
+for _name in ("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "erf"):
     lowers(_name)(_unary(getattr(formulas, _name)))
-for _name in ("sigmoid", "sign", "floor"):
+for _name in ("sign", "floor"):
     lowers(_name)(_unary(getattr(formulas, _name)))
+for _name in ("relu", "sigmoid", "tanh", "silu", "mish", "hardswish"):
+    lowers(_name)(_unary(partial(library, _name)))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "mul"):
     lowers(_name)(_binary(getattr(operator, _name)))
 for _name, _function in (("and", operator.and_), ("or", operator.or_), ("xor", operator.ne)):
@@ -139,33 +140,21 @@ def _clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) ->
     return x if max is None else minimum(x, max)
 
 
-lowers("relu")(lambda x: maximum(x, 0))
 lowers("hardtanh")(lambda x, min_val, max_val: clip(x, min_val, max_val))
-lowers("leaky_relu")(lambda x, negative_slope: where(x > 0, x, x * negative_slope))
-lowers("silu")(lambda x: x * sigmoid(x))
-lowers("mish")(lambda x: x * tanh(_softplus(x)))
-lowers("hardsigmoid")(lambda x: clip(x + 3, 0, 6) / 6)
-lowers("hardswish")(lambda x: x * clip(x + 3, 0, 6) / 6)
-lowers("log_sigmoid")(lambda x: -_softplus(-x, threshold=math.inf))
-
-
-@lowers("softplus")
-def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
-    z = scaled(x, beta)
-    return where(z > threshold, x, scaled(softplus(minimum(z, threshold)), 1 / beta))
+lowers("leaky_relu")(
+    lambda x, negative_slope: library("leaky_relu", x, negative_slope=negative_slope)
+)
+lowers("gelu")(lambda x, approximate: library("gelu", x, approximate=approximate))
+lowers("hardsigmoid")(lambda x: clip(x / 6 + 0.5, 0, 1))
+lowers("softplus")(
+    lambda x, beta, threshold: library("softplus", x, beta=beta, threshold=threshold)
+)
+lowers("log_sigmoid")(lambda x: -library("softplus", -x, beta=1.0, threshold=math.inf))
+lowers("celu")(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha))
 
 
 @lowers("elu")
 def _elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
-    negative = scaled(exp(scaled(minimum(x, 0), input_scale)) - 1, alpha * scale)
-    return where(x > 0, scaled(x, scale), negative)
-
-
-lowers("celu")(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha))
-
-
-@lowers("gelu")
-def _gelu(x: Tensor, approximate: str) -> Tensor:
-    if approximate == "tanh":
-        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+    inner = x if input_scale == 1 else where(x > 0, x, x * input_scale)
+    out: Tensor = scaled(library("elu", inner, alpha=alpha), scale)
+    return out

@@ -14,12 +14,17 @@ from ....reference import (
     full,
     gather,
     rsqrt,
-    where,
     windows,
 )
 from ....reference.graph import BOOLEAN
+from ....reference.ops import DEFINITIONS
+from ....reference.ops.attention import attended
+from ....reference.ops.forms import deviations
+from ....reference.ops.normalisation import affine as channel_affine
+from ....reference.tensor import tensor
 from ....spec.dtypes import FORMATS
 from ..program import TensorType
+from .library import library, own_clauses_open
 from .movement import along, padded
 from .reductions import softmax
 from .table import lowers
@@ -150,17 +155,13 @@ def _adaptive_max(x: Tensor, output_size: Sizes) -> tuple[Tensor, None]:
 
 
 def _standardised(x: Tensor, over: Sizes, eps: float) -> Tensor:
-    centred = x - x.mean(over, keepdim=True)
-    return centred * rsqrt((centred * centred).mean(over, keepdim=True) + eps)
+    mean, variance = deviations(x, tuple(over))
+    return (x - mean) * rsqrt(variance + eps)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     x = x if weight is None else x * weight
     return x if bias is None else x + bias
-
-
-def _channel_affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    return _affine(x, *(None if w is None else _per_channel(w, x.ndim) for w in (weight, bias)))
 
 
 @lowers("layer_norm")
@@ -184,8 +185,7 @@ def _rms_norm(
 def _group_norm(
     x: Tensor, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Tensor:
-    grouped = _standardised(x.reshape(x.shape[0], num_groups, -1), (-1,), eps)
-    return _channel_affine(grouped.reshape(x.shape), weight, bias)
+    return library("group_norm", x, weight=weight, bias=bias, num_groups=num_groups, eps=eps)
 
 
 def _statistics_unless_learnt(training: bool = False, use_input_stats: bool = False) -> list[str]:
@@ -205,16 +205,17 @@ def _channel_norm(
     """Only instance_norm has `use_input_stats`, and its statistics are those of each sample."""
     if running_mean is None or running_var is None:
         over = (*(() if use_input_stats else (0,)), *range(2, x.ndim))
-        return _channel_affine(_standardised(x, over, eps), weight, bias)
-    mean, variance = (_per_channel(each, x.ndim) for each in (running_mean, running_var))
-    return _channel_affine((x - mean) * rsqrt(variance + eps), weight, bias)
+        return channel_affine(_standardised(x, over, eps), weight, bias)
+    learnt = DEFINITIONS["batch_norm"].forward
+    out: Tensor = learnt(x, running_mean, running_var, weight, bias, False, 0.0, eps)[0]
+    return out
 
 
 def _drops_out(dropout_p: float) -> str | None:
     return "draws random numbers, since dropout_p is not 0" if dropout_p else None
 
 
-@lowers("scaled_dot_product_attention", refuses=_drops_out)
+@lowers("scaled_dot_product_attention", refuses=_drops_out, masks="attn_mask")
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -226,15 +227,13 @@ def _attention(
 ) -> Tensor:
     if enable_gqa:
         key, value = (_for_each_head(each, query.shape[-3]) for each in (key, value))
-    scores = contract("...ld,...sd->...ls", query, key)
-    scores = scores * (query.shape[-1] ** -0.5 if scale is None else scale)
+    factor = tensor(query.shape[-1] ** -0.5 if scale is None else scale)
     if is_causal:
         attn_mask = arange(key.shape[-2]) <= arange(query.shape[-2])[:, None]
-    if attn_mask is not None and attn_mask.node.dtype == BOOLEAN:
-        scores = where(attn_mask, scores, -math.inf)
-    elif attn_mask is not None:
-        scores = scores + attn_mask
-    return softmax(scores, -1) @ value
+    if attn_mask is not None and attn_mask.node.dtype != BOOLEAN:
+        return softmax(contract("...ld,...sd->...ls", query * factor, key) + attn_mask, -1) @ value
+    with own_clauses_open():
+        return attended(query, key, value, attn_mask, factor)
 
 
 def _for_each_head(x: Tensor, heads: int) -> Tensor:

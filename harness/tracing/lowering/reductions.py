@@ -8,18 +8,17 @@ from ....reference import (
     argmax,
     argsort,
     concatenate,
-    constant,
     cumsum,
     dot,
-    exp,
     gather,
-    log,
     sqrt,
     tied,
     where,
 )
+from ....reference.ops.forms import deviations
 from ..program import TensorType
 from .elementwise import scaled
+from .library import library
 from .movement import along
 from .table import lowers
 
@@ -39,7 +38,7 @@ def _count(x: Tensor, dim: Dims) -> int:
 
 lowers("sum")(lambda x, dim=None, keepdim=False: x.sum(_over(x, dim), keepdim))
 lowers("mean")(lambda x, dim=None, keepdim=False: x.mean(_over(x, dim), keepdim))
-lowers("amax")(lambda x, dim, keepdim: x.max(_over(x, dim), keepdim))
+lowers("amax", masks="x")(lambda x, dim, keepdim: x.max(_over(x, dim), keepdim))
 lowers("amin")(lambda x, dim, keepdim: x.min(_over(x, dim), keepdim))
 lowers("any")(
     lambda x, dim=None, keepdim=False: where(x != 0, 1.0, 0.0).max(_over(x, dim), keepdim)
@@ -72,7 +71,7 @@ def _argmax(x: Tensor, dim: int | None, result: TensorType) -> Tensor:
 lowers("argmin")(lambda x, dim, result: _argmax(-x, dim, result))
 
 
-@lowers("max")
+@lowers("max", masks="x")
 def _max(
     x: Tensor, dim: int | None = None, keepdim: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:
@@ -120,18 +119,20 @@ def _prod(x: Tensor, result: TensorType, dim: int | None = None) -> Tensor:
 
 @lowers("var")
 def _var(
-    x: Tensor, dim: Dims = None, correction: float | None = None, keepdim: bool = False
+    x: Tensor, result: TensorType, dim: Dims = None, correction: float | None = None
 ) -> Tensor:
-    centred = x - x.mean(_over(x, dim), keepdim=True)
-    freedom = _count(x, dim) - (1 if correction is None else correction)
-    return (centred * centred).sum(_over(x, dim), keepdim) / max(freedom, 0)
+    count, over = _count(x, dim), _over(x, dim)
+    freedom = max(count - (1 if correction is None else correction), 0)
+    variance = deviations(x, over if over is None or isinstance(over, int) else tuple(over))[1]
+    corrected: Tensor = scaled(variance, count / freedom if freedom else math.inf)
+    return corrected.reshape(result.shape)
 
 
 @lowers("var_mean")
 def _var_mean(
-    x: Tensor, dim: Dims = None, correction: float | None = None, keepdim: bool = False
+    x: Tensor, result: TensorType, dim: Dims = None, correction: float | None = None
 ) -> tuple[Tensor, Tensor]:
-    return _var(x, dim, correction, keepdim), x.mean(_over(x, dim), keepdim)
+    return _var(x, result, dim, correction), x.mean(_over(x, dim)).reshape(result.shape)
 
 
 @lowers("linalg_vector_norm")
@@ -146,25 +147,20 @@ def _vector_norm(x: Tensor, ord: float, dim: Dims, keepdim: bool) -> Tensor:
     return (abs(x) ** ord).sum(over, keepdim) ** (1 / ord)
 
 
-def shifted(x: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
-    """x less its maximum, and that maximum. Large inputs are then ordinary to what follows."""
-    top = constant(x.max(_over(x, dim), keepdim=True))
-    return x - top, top
-
-
-@lowers("_softmax")
+@lowers("_softmax", masks="x")
 def softmax(x: Tensor, dim: int) -> Tensor:
-    powers = exp(shifted(x, dim)[0])
-    return powers / powers.sum(_over(x, dim), keepdim=True)
+    return library("softmax", x.reshape(x.shape or 1), axis=dim).reshape(x.shape)
 
 
-@lowers("_log_softmax")
+@lowers("_log_softmax", masks="x")
 def _log_softmax(x: Tensor, dim: int) -> Tensor:
-    lowered = shifted(x, dim)[0]
-    return lowered - log(exp(lowered).sum(_over(x, dim), keepdim=True))
+    return library("log_softmax", x.reshape(x.shape or 1), axis=dim).reshape(x.shape)
 
 
-@lowers("logsumexp")
-def _logsumexp(x: Tensor, dim: Dims, result: TensorType) -> Tensor:
-    lowered, top = shifted(x, dim)
-    return (log(exp(lowered).sum(_over(x, dim), keepdim=True)) + top).reshape(result.shape)
+@lowers("logsumexp", masks="x")
+def _logsumexp(x: Tensor, dim: Sequence[int], result: TensorType) -> Tensor:
+    if len(dim) != 1 or not x.ndim:
+        over = sorted({at % x.ndim for at in dim if x.ndim} or range(x.ndim))
+        x = x.transpose([*(at for at in range(x.ndim) if at not in over), *over])
+        x, dim = x.reshape(result.size, -1), [1]
+    return library("logsumexp", x, axis=dim[0], keepdim=False).reshape(result.shape)

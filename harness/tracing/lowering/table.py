@@ -22,6 +22,7 @@ class Lowering:
     One that `moves` only rearranges or converts the elements of `x`. `refuses` gives the reason why
     a call has no formula, if there is one. `ignores` names arguments that a call does not read.
     `limits` gives each index argument the size of what it indexes, or a list of sizes for a list.
+    `masks` names an argument in which -inf hides an element.
     """
 
     function: Callable[..., Any]
@@ -29,6 +30,7 @@ class Lowering:
     refuses: Callable[..., str | None] | None = None
     ignores: Callable[..., Iterable[str]] | None = None
     limits: Callable[..., Mapping[str, Any]] | None = None
+    masks: str | None = None
 
     def refusal(self, arguments: Mapping[str, Any], type_of: TypeOf) -> str | None:
         return self.refuses and call_by_name(self.refuses, substituted(arguments, type_of))
