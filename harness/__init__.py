@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 from .model.errors import UsageError
 
 if TYPE_CHECKING:
+    from .generate.strategies import valid_calls
     from .run.api import check, passed
     from .testing.assertion import assert_conforms
     from .testing.pytest_cases import conformance_tests
     from .testing.pytest_problems import problem_tests
 
-__all__ = ["UsageError", "assert_conforms", "check", "conformance_tests", "passed", "problem_tests"]
+__all__ = [
+    "UsageError",
+    "assert_conforms",
+    "check",
+    "conformance_tests",
+    "passed",
+    "problem_tests",
+    "valid_calls",
+]
 
 # Imported on first use, since workers and `--help` import this package too.
 _HOMES = {
@@ -20,6 +29,7 @@ _HOMES = {
     "conformance_tests": "testing.pytest_cases",
     "assert_conforms": "testing.assertion",
     "problem_tests": "testing.pytest_problems",
+    "valid_calls": "generate.strategies",
 }
 
 

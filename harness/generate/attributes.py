@@ -46,9 +46,6 @@ def of_magnitude(scope: Scope, size: float) -> Setting:
     return {attribute.name: value for attribute, value in sized if attribute.admits(value)}
 
 
-vast = of_magnitude
-
-
 def draw(scope: Scope, random: Random, pinned: Setting, inexact: bool) -> Setting:
     """Every attribute, with the default for those that follow the shapes.
 

@@ -16,8 +16,6 @@ from .dimensions import halved
 from .frame import Frame, draw_frame
 from .outline import Outline
 
-Recipe, companion = Outline, small.companion
-
 
 def drawn_indices(op: str, input: Any, axes: Any, known: Any, random: Random) -> Array:
     scope = Scope.whole(Operator(op, inputs=[Input("x")]))

@@ -20,8 +20,8 @@ class Outline:
     ordinary range, and `binades` adds to that. The second input's exponent is `balance` times the
     first's: 1 suits a sum, and -1 a product. A third input is of the size of their product.
     `relation` derives the second input from the first. `grad_scale` is the cotangents' exponent, as
-    a share of the whole range. `plants` put a value "first", "inside" or "last" in one input, or
-    last in "all".
+    a share of the whole range. `plants` put a value "first", "inside", "last" or "everywhere" in
+    one input, or last in "all".
 
     A stretched axis has a `fill`: "tiles" repeat a few values, while "needles" and "window" put
     scattered or adjacent values among ones that add nothing to a sum. The `spot` holds the extreme.

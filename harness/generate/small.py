@@ -145,7 +145,9 @@ def _plant(data: dict[str, Values], frame: Frame, random: Random) -> None:
     target = random.choice(list(data)) if frame.outline.plants and data else ""
     for value, place in frame.outline.plants:
         for name, values in data.items():
-            if values.size and (place == "all" or name == target):
+            if place == "everywhere" and name == target:
+                values[...] = value
+            elif values.size and (place == "all" or name == target):
                 values[_place(frame.floating[name], place, random)] = value
 
 
@@ -175,18 +177,15 @@ def _cotangent(outline: Outline, axes: Axes, source: Source, random: Random) -> 
 
 def with_other_values(op: Operator, case: Case, seed: int = 0) -> Case:
     """The same call with other values near 1 in its floating-point tensors."""
-    return inputs.conformed(Scope.whole(op), companion(case, op.floating, seed))
-
-
-def companion(case: Case, floating: tuple[str, ...], seed: int = 0) -> Case:
     rng = np.random.default_rng(seed)
     changed = {}
     for name, array in case.tensors.items():
-        if name in (*floating, *case.cotangents) and dtype_name(array.values.dtype) in FORMATS:
+        if name in (*op.floating, *case.cotangents) and dtype_name(array.values.dtype) in FORMATS:
             shape = array.values.shape
             fresh = rng.uniform(0.4, 1.9, shape) * rng.choice((-1.0, 1.0), shape)
             values = cast(fresh, array.values.dtype)
             if array.stretched:  # Its filler stays, so that its bounds stay tight.
                 values = np.where(array.values == 0, array.values, values)
             changed[name] = replace(array, values=values)
-    return layouts.consistent(case.with_tensors(**changed)) or case
+    other = inputs.conformed(Scope.whole(op), case.with_tensors(**changed))
+    return layouts.consistent(other) or case

@@ -9,8 +9,8 @@ from ...spec import SpecError
 from ..checks import results
 from ..checks.problem import Problem
 from ..checks.verdict import shown
-from ..generate import corners
 from ..generate.compose import compose
+from ..generate.scenarios.sweeps import small_cases
 from ..model.structure import Scope
 
 _CASES = 120
@@ -23,8 +23,8 @@ def vet(definition: Definition) -> None:
         return
     scope = Scope.whole(op)
     derived = Definition(op, definition.forward)
-    for recipe, random in islice(corners.recipes(scope, "vet"), _CASES):
-        case = compose(scope, "float64", recipe, random)
+    for outline, random in islice(small_cases(scope, "vet"), _CASES):
+        case = compose(scope, "float64", outline, random)
         problem = case and Problem(definition, case)
         if problem and problem.forward:
             judged += 1

@@ -11,8 +11,9 @@ from ..checks.problem import Problem
 from ..checks.subject import Subject
 from ..checks.trial import Trial
 from ..generate import attributes
-from ..generate.compose import Recipe, compose
+from ..generate.compose import compose
 from ..generate.extents import Form
+from ..generate.outline import plain
 from ..model.protocol import Result
 from .suite import Suite
 
@@ -22,8 +23,8 @@ def trials(suite: Suite, number: int) -> Iterator[Trial]:
     random = Random(f"baseline/{suite.scope.op.name}")
     for pinned in islice(cycle(attributes.settings(suite.scope)[:5]), number):
         form = Form(random.randint(1, 3), (random.randint(2, 40),), least=2, most=4)
-        recipe = Recipe(form, pinned, family="normal", scale=0.0, relation="none")
-        if case := compose(suite.scope, suite.dtype, recipe, random):
+        outline = plain(form, "normal", pinned=pinned)
+        if case := compose(suite.scope, suite.dtype, outline, random):
             problem = Problem(suite.definition, case)
             yield from (Trial("forward", problem), Trial("gradient", problem))
 

@@ -97,7 +97,8 @@ class Suite:
         turns = count()
         for at, problem in enumerate(problems):
             yield Trial("forward", problem)
-            if not (problem.finite or problem.gradient) and at % _UNSPECIFIED_GRADIENT_ONE_IN:
+            is_open = not (problem.finite or problem.gradient) and not _is_all_nan(problem)
+            if is_open and at % _UNSPECIFIED_GRADIENT_ONE_IN:
                 continue
             yield Trial("gradient", problem)
             is_small = problem.case.elements <= _SECOND_DERIVATIVE_ELEMENTS
@@ -252,3 +253,8 @@ class Suite:
             if OUT_GRAD in base.tensors:
                 backward = case.with_tensors(**base.cotangents)
                 yield Trial("invalid", Problem(self.definition, backward))
+
+
+def _is_all_nan(problem: Problem) -> bool:
+    """Such a gradient is unspecified, but must still be the same at every position."""
+    return problem.case.scenario == sweeps.only_nans.__name__

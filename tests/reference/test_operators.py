@@ -10,9 +10,10 @@ import pytest
 
 from opconform.harness.checks.problem import Problem
 from opconform.harness.checks.results import values as judged_values
-from opconform.harness.generate import corners
-from opconform.harness.generate.compose import Recipe, compose
+from opconform.harness.generate.compose import compose
 from opconform.harness.generate.extents import Form
+from opconform.harness.generate.outline import Outline
+from opconform.harness.generate.scenarios.sweeps import small_cases
 from opconform.harness.model.case import Array, Case
 from opconform.harness.model.protocol import Result
 from opconform.harness.model.structure import Scope
@@ -100,7 +101,7 @@ def precise(case):
 def problems(op, dtype, count, most):
     definition = DEFINITIONS[op]
     scope = Scope.whole(definition.operator)
-    for recipe, random in islice(corners.recipes(scope, "mpmath"), count):
+    for recipe, random in islice(small_cases(scope, "mpmath"), count):
         case = compose(scope, dtype, recipe, random)
         if case and case.elements <= most and not any(a.stretched for a in case.tensors.values()):
             problem = Problem(definition, case)
@@ -159,7 +160,7 @@ def test_gradients_are_finite_differences_away_from_kinks(op):
 def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
     definition, compared = DEFINITIONS[op], 0
     for seed in range(12):
-        recipe = Recipe(Form(2, (67,), most=2), family="band", scale=0.0, fill=fill)
+        recipe = Outline(Form(2, (67,), most=2), family="band", scale=0.0, fill=fill)
         case = compose(Scope.whole(definition.operator), "float64", recipe, Random(seed))
         whole = case.with_tensors(**{name: a.expanded() for name, a in case.tensors.items()})
         short, long = Problem(definition, case), Problem(definition, whole)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, cycle, product
+from math import nan
 from random import Random
 
 from ....spec import Axis, Flag
@@ -134,6 +135,7 @@ def further_cases(scope: Scope, dtype: str) -> list[Iterator[Outline]]:
     """Small cases for particular dtypes and declarations, scenario by scenario."""
     narrow = [modest_values_squared(scope), range_in_16_bits(scope, dtype)]
     common = [several_empty_axes(scope), one_cotangent(scope), other_dtypes(scope, dtype)]
+    common.append(only_nans(scope))
     return common + narrow if dtype in ("float16", "bfloat16") else common
 
 
@@ -141,6 +143,12 @@ def further_cases(scope: Scope, dtype: str) -> list[Iterator[Outline]]:
 def several_empty_axes(_: Scope) -> Iterator[Outline]:
     for count, slot in product((2, 3), range(3)):
         yield plain(Form(3, (0,) * count, slot, most=3))
+
+
+@scenario("The vector loop and the scalar loop over its remainder treat NaN differently.")
+def only_nans(_: Scope) -> Iterator[Outline]:
+    for length in (17, 37):
+        yield plain(Form(1, (length,), most=1), plants=((nan, "everywhere"),))
 
 
 @scenario("The gradient that flows through one of several outputs is dropped.")
