@@ -14,6 +14,27 @@ Fact = tuple[str, str]
 _ENTRIES = 16  # Of a tensor, in a line of text.
 
 
+# When each declaration is the right answer to the failure that it would explain.
+_CONDITIONS = {
+    "ACCEPTS": "If it is meant only for such sizes",
+    "ARRAYS": "It was handed NumPy arrays. If it takes PyTorch tensors",
+    "LAYOUTS": "If it takes only such tensors",
+    "OVERWRITES": "If it reuses the buffer on purpose",
+    "PRECISION": "If it computes in that precision on purpose",
+    "VALIDATES": "If it trusts its caller",
+}
+
+
+def hint(failure: Failure) -> str:
+    """The declaration that would explain a failure, as advice."""
+    condition = _CONDITIONS.get(failure.hint.partition(" ")[0])
+    return text.line(f"{condition}, add: {failure.hint}" if condition else failure.hint)
+
+
+def scenario(failure: Failure) -> str:
+    return text.line(": ".join(filter(None, [failure.scenario, failure.scenario_sentence])))
+
+
 def call(failure: Failure) -> str:
     """The call as its author would write it, with the attributes' values."""
     function, case = failure.function, failure.case
@@ -183,9 +204,11 @@ def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
     found += [
         ("worst", worst(failure)),
         ("flaky", text.line(failure.intermittent or "")),
+        ("scenario", scenario(failure)),
         ("also", "\n".join(sharing(others)[:12])),
     ]
     if failure.symptom in ("raised", "crash", "timeout"):
         found.append(("log", text.log(failure.log, 1200, 12)))
+    found.append(("hint", hint(failure)))
     found.append(("replay", text.line(failure.replay, 5000)))
     return [(label, said) for label, said in found if said]

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from . import terminal, text
 from .results import FAILING, Failure, Results, Row
-from .verdict import JUDGED, Overview, Standing, spoken
+from .verdict import Overview, Standing, spoken
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -21,16 +21,19 @@ def render(results: Results, overview: Overview) -> str:
             device = text.name(standing.implementation.device)
             SubElement(properties, "property", name="device", value=device)
             SubElement(properties, "property", name="simulated", value=simulated)
+            SubElement(properties, "property", name="verdict", value=standing.sentence)
             for row in rows:
                 _case(suite, standing, row, failures.get(row.failure or ""))
             _count(suite)
-    if not overview.complete or not overview.tally.among(JUDGED):
+    if not overview.complete or overview.outcome == "open":
         suite = SubElement(root, "testsuite", name="opconform")
         case = SubElement(suite, "testcase", classname="opconform", name="run")
-        problem = "Nothing was judged." if overview.complete else overview.caveats[0]
-        SubElement(case, "error", message=problem)
+        unpassed = [f"{s.name} {s.sentence}." for s in overview.standings if s.outcome == "open"]
+        problem = " ".join(unpassed) if overview.complete else overview.caveats[0]
+        SubElement(case, "error", message=problem or "Nothing was judged.")
         _count(suite)
     _count(root)
+    del root.attrib["skipped"]  # The usual schema allows it only on a suite.
     root.set("time", f"{sum(run.seconds for run in results.runs):.3f}")
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, "unicode") + "\n"

@@ -45,7 +45,7 @@ def render(results: Results, overview: Overview) -> str:
     """Each part has a share of the limit, and the findings get whatever the others leave."""
     standings = overview.standings
     mark = _MARKS[overview.outcome]
-    verdicts = [f"- {code(standing.name)} {standing.sentence}." for standing in standings]
+    verdicts = [f"- {code(standing.name)} {_sentence(standing)}" for standing in standings]
     head = [
         f"## {mark} opconform: {overview.word}",
         _within([f"> **{escape(caveat)}**  " for caveat in overview.caveats], 2000, "caveat"),
@@ -54,12 +54,22 @@ def render(results: Results, overview: Overview) -> str:
         _within(list(_table(standings)), 16_000, "table row"),
     ]
     tail = [
+        _folded("Reached", list(terminal.reached(standings)), 6000),
         _folded("Not judged", list(terminal.unjudged(standings, 8)), 6000),
         _folded("Notes", notes(results), 3000),
         _folded("Runs", list(_runs(results)), 3000),
     ]
     room = LIMIT - sum(_size(part) + 2 for part in head + tail) - 500
     return "\n\n".join(filter(None, [*head, *_findings(overview.findings, room), *tail])) + "\n"
+
+
+def _sentence(standing: Standing) -> str:
+    """What follows the levels quotes the plug-in, so it is shown as code."""
+    summary, sentence = standing.summary, standing.sentence
+    if sentence == summary:
+        return f"{summary}."
+    lead = f"{summary}. " if sentence.startswith(summary) else ""
+    return lead + code(sentence.removeprefix(lead))
 
 
 def _size(said: str) -> int:

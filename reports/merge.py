@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from .coverage import joined
 from .results import ClauseText, Failure, Growth, Implementation, Results, Row
 from .verdict import JUDGED, RowKey, grouped, key
 
@@ -26,6 +27,7 @@ class _Column:
         return (
             (ours.source, ours.device, ours.simulated, self.machines)
             == (other.source, other.device, other.simulated, machines)
+            and all(ours.declarations.get(op, own) == own for op, own in other.declarations.items())
             and all(ours.versions[package] == other.versions[package] for package in shared)
             and not any(entry and entry[1].status in JUDGED for entry in held)
         )
@@ -37,6 +39,7 @@ class _Column:
             dtypes=list(dict.fromkeys(ours.dtypes + other.dtypes)),
             versions=ours.versions | other.versions,
             calls=ours.calls | other.calls,
+            declarations=ours.declarations | other.declarations,
             notes=list(dict.fromkeys(ours.notes + other.notes)),
         )
         for row in rows:
@@ -100,7 +103,7 @@ def _assembled(
     }
     clauses: dict[str, ClauseText] = {}
     growth: dict[tuple[str, str, str], Growth] = {}
-    runs, failures = [], []
+    runs, failures, coverage = [], [], []
     for file, results in enumerate(files):
         clauses = results.clauses | clauses
         for run in results.runs:
@@ -109,13 +112,15 @@ def _assembled(
         for curve in results.growth:
             name = names.get((file, curve.impl), curve.impl)
             growth.setdefault((name, curve.op, curve.dtype), replace(curve, impl=name))
+        coverage += [replace(c, impl=names.get((file, c.impl), c.impl)) for c in results.coverage]
         failures += [
             replace(
                 failure,
                 id=ids[file, failure.id],
                 finding=ids.get((file, failure.finding), failure.finding),
                 impl=names[file, failure.impl],
-                replay="",  # The recorded command names a folder that this report is not in.
+                replay="",  # These name a folder that this report is not in.
+                folder="",
             )
             for failure in results.failures
         ]
@@ -130,6 +135,8 @@ def _assembled(
         ],
         failures=failures,
         growth=list(growth.values()),
+        coverage=joined(coverage),
+        scenarios={name: said for each in files for name, said in each.scenarios.items()},
     )
 
 

@@ -11,6 +11,17 @@ from .verdict import Overview
 
 _TEXT_LIMIT = 20_000  # Keeps a talkative plug-in's results under the size that can be read back.
 
+_REPORTS = {"report.html": page, "report.md": markdown, "junit.xml": junit}
+_WITHDRAWN = "previous-results.json"
+
+
+def withdraw(directory: Path) -> None:
+    """Take down the last run's verdict. Its results stay, under another name, until `publish`."""
+    if (directory / "results.json").is_file():
+        (directory / "results.json").replace(directory / _WITHDRAWN)
+        for name in _REPORTS:
+            (directory / name).unlink(missing_ok=True)
+
 
 def publish(results: Results, directory: Path) -> Results:
     """Write the results, the reports and the failures, and return the results as they were stored.
@@ -33,14 +44,14 @@ def publish(results: Results, directory: Path) -> Results:
     stale = _stale(directory, {folder / name for name in names})
     # The results go first: all else can be made again from them, but they cost a whole run.
     write_atomically(directory / "results.json", dumps(results))
-    for path in stale:
+    for path in (*stale, directory / _WITHDRAWN):
         path.unlink(missing_ok=True)
     for failure in results.failures:
         write_atomically(folder / f"{failure.id}.json", dumps(failure))
         if failure.script:
             write_atomically(folder / f"{failure.id}.py", script.render(failure))
     overview = Overview.of(results)
-    for name, report in (("report.html", page), ("report.md", markdown), ("junit.xml", junit)):
+    for name, report in _REPORTS.items():
         write_atomically(directory / name, report.render(results, overview))
     return results
 
@@ -56,6 +67,7 @@ def _as_stored(failure: Failure, folder: Path, is_python: bool) -> Failure:
         got=text.clip(failure.got, _TEXT_LIMIT),
         log=text.clip(failure.log, _TEXT_LIMIT),
         replay=failure.replay or f"opconform replay {shlex.quote(path)}",
+        folder=failure.folder or str(folder.resolve()),
         script=f"failures/{failure.id}.py" if is_python and script.can_render(failure) else None,
     )
 
@@ -66,7 +78,8 @@ def _stale(directory: Path, current: set[Path]) -> list[Path]:
     if not others:
         return []
     try:
-        previous = load_results(directory / "results.json")
+        is_withdrawn = not (directory / "results.json").exists()
+        previous = load_results(directory / (_WITHDRAWN if is_withdrawn else "results.json"))
     except FormatError:
         return []
     stale = []

@@ -258,6 +258,7 @@ class Failure:
     status: Status
     probe: Probe
     symptom: Symptom
+    other_symptoms: list[Symptom] = field(default_factory=list)  # On other cases of its row.
     summary: str
     expected: str
     got: str
@@ -280,6 +281,7 @@ class Failure:
     intermittent: str | None = None  # Says how often, if the case does not always fail.
     log: str = ""  # The end of what the plug-in printed, and its traceback.
     replay: str = ""
+    folder: str = ""  # Where this was written. If it has moved, so may `source` and `specs` have.
     script: str | None = None  # The standalone script, relative to the results file.
 
 
@@ -321,12 +323,15 @@ class Coverage:
     """How far one operator of one plug-in was exercised in one dtype.
 
     Sizes count only cases whose values were compared. `missing` says why there can be no pass, and
-    `gaps` are the lesser limits of one, which the verdict line states.
+    `gaps` are the lesser limits of one, which the verdict line states. `refused` has "values" or
+    "gradients" if the plug-in refused all such calls, with its reason. That rules out a pass only
+    if the dtype was asked for, or if no other dtype works.
     """
 
     impl: str
     op: str
     dtype: str
+    checks: list[Check] = field(default_factory=list)  # Those that were run.
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # Least and most, by dimension.
     together: dict[str, int] = field(default_factory=dict)  # The case that is large on most axes.
     elements: int = 0  # In the largest input.
@@ -334,6 +339,7 @@ class Coverage:
     # By output or gradient, the smallest relative error that would have failed.
     resolution: dict[str, Number] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)  # The cases not run, by reason.
+    refused: dict[str, str] = field(default_factory=dict)
     missing: str = ""
     gaps: list[str] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from ..spec.clauses import LEVELS, Level
-from . import diagnostic, text
+from . import coverage, diagnostic, text
 from .results import FAILING, Failure, Results
 from .text import plain
 from .verdict import Finding, Overview, Standing, Tally, by_level, grouped, notes, spoken
@@ -16,8 +16,8 @@ __all__ = ["failure", "plain", "summary"]
 WIDTH = 100
 KEY = "A row is one clause, check and dtype. A count such as 5/7 means two were not judged."
 _IN_FULL = 10  # Findings past these get one line each.
-_MILD_IN_FULL = 3  # Of those that do not fail the run.
-_GAPS = 3
+_IN_A_LINE = 30
+_GAPS = 8
 _NOTES = 40
 
 _STYLES = {
@@ -58,18 +58,23 @@ def failure(failure: Failure, color: bool, others: Sequence[Failure] = ()) -> st
     return "\n".join(lines)
 
 
-def summary(results: Results, color: bool) -> str:
-    """The findings, the table, what was not judged, and last of all the verdict."""
+def summary(results: Results, color: bool, verbose: bool = False) -> str:
+    """The findings that fail the run in full, the others in a line each, and last the verdict.
+
+    With `verbose`, every new finding is in full, and what was not judged is listed.
+    """
     pen, overview = Pen(color), Overview.of(results)
-    shown = _in_full(overview)
+    shown = [f for f in overview.findings if not f.known] if verbose else _in_full(overview)
     ids = {finding.first.id for finding in shown}
     blocks = [failure(finding.first, color, finding.others) for finding in shown]
+    rest = [finding for finding in overview.findings if finding.first.id not in ids]
     blocks += [
         "\n".join(lines)
         for lines in (
-            _index([f for f in overview.findings if f.first.id not in ids], bool(shown), pen),
+            _index(rest, bool(shown), len(rest) if verbose else _IN_A_LINE, pen),
             _table(overview.standings, pen),
-            _section("Not judged", list(unjudged(overview.standings, _GAPS)), pen),
+            _section("Reached", list(reached(overview.standings)) if verbose else [], pen),
+            _section("Not judged", list(unjudged(overview.standings, _GAPS)) * verbose, pen),
             _section("Notes", bounded(notes(results), _NOTES), pen),
             _verdict(overview, pen),
         )
@@ -78,17 +83,20 @@ def summary(results: Results, color: bool) -> str:
 
 
 def _in_full(overview: Overview) -> list[Finding]:
-    """The gravest findings, taken in turn from each implementation and operator."""
-    ranks: dict[str, tuple[bool, int, int]] = {}
+    """The gravest findings that fail the run, in turn from each implementation and operator."""
+    ranks: dict[str, tuple[int, int]] = {}
     for standing in overview.standings:
-        new = (finding for finding in standing.findings if not finding.known)
+        new = (
+            finding
+            for finding in standing.findings
+            if not finding.known and standing.counts(finding.level)
+        )
         for level, own in grouped(new, lambda finding: finding.level).items():
             rounds = zip_longest(*grouped(own, lambda finding: finding.first.op).values())
             for turn, finding in enumerate(filter(None, chain.from_iterable(rounds))):
-                ranks[finding.first.id] = not standing.counts(level), LEVELS.index(level), turn
+                ranks[finding.first.id] = LEVELS.index(level), turn
     ranked = sorted(ranks, key=ranks.__getitem__)
-    counting = sum(not is_mild for is_mild, _, _ in ranks.values())
-    chosen = set(ranked[: min(counting + _MILD_IN_FULL, _IN_FULL)])
+    chosen = set(ranked[:_IN_FULL])
     return [finding for finding in overview.findings if finding.first.id in chosen]
 
 
@@ -97,7 +105,7 @@ def unjudged(standings: Sequence[Standing], most: int) -> Iterator[str]:
     for standing in standings:
         if absent := standing.absent:
             yield f"{standing.name}: unsupported: {text.listing(map(text.name, absent))}"
-        for status, gaps in grouped(standing.gaps, lambda gap: gap.status).items():
+        for status, gaps in grouped(standing.unjudged, lambda gap: gap.status).items():
             rows = text.count(sum(len(gap.rows) for gap in gaps), "row")
             reasons = [text.line(gap.note, 160) or "no reason given" for gap in gaps[:most]]
             if len(gaps) == 1:
@@ -108,9 +116,19 @@ def unjudged(standings: Sequence[Standing], most: int) -> Iterator[str]:
                 ]
                 said = ": " + "; ".join(counted + ["others in report.html"] * (len(gaps) > most))
             yield f"{standing.name}: {rows} {spoken(status)}{said}"
-        if skipped := standing.skipped:
-            cases = text.count(skipped, "case")
-            yield f"{standing.name}: {cases} skipped, in rows that other cases decided"
+        for reason, cases in standing.skips.most_common(most):
+            why = text.line(reason, 160) or "no reason given"
+            yield f"{standing.name}: {text.count(cases, 'case')} skipped: {why}"
+
+
+def reached(standings: Sequence[Standing]) -> Iterator[str]:
+    """For each operator and dtype, the sizes that were judged and the errors that would show."""
+    for standing in standings:
+        for each in standing.coverage:
+            if each.elements:
+                seen = f"; would see errors of {coverage.resolution(each)}" * bool(each.resolution)
+                who = f"{standing.name}: {text.name(each.op)} in {text.name(each.dtype)}"
+                yield f"{who}: {coverage.sizes(each)}{seen}"
 
 
 def tone(standing: Standing, level: Level, tally: Tally) -> str:
@@ -128,16 +146,21 @@ def _wrapped(said: str, width: int) -> str:
     return textwrap.fill(said, width, break_long_words=False, break_on_hyphens=False)
 
 
-def _index(findings: Sequence[Finding], more: bool, pen: Pen) -> Iterator[str]:
+def _index(findings: Sequence[Finding], more: bool, most: int, pen: Pen) -> Iterator[str]:
     """A line for each finding, under the id that replays it."""
     for known, group in grouped(findings, lambda finding: finding.known).items():
         noun = "known finding" if known else "more finding" if more else "finding"
-        yield pen(f"{text.count(len(group), noun)}, each stored as failures/ID.json", "strong")
-        for finding in group:
-            first = finding.first
-            level = pen(f"{finding.level:<10}", "known" if known else finding.level)
-            shared = f" (+{len(finding.others)})" if finding.others else ""
-            yield f"  {level} {text.line(first.id)}{shared}: {text.line(first.summary, 120)}"
+        rest = "" if known else ". --verbose shows them in full"
+        yield pen(f"{text.count(len(group), noun)}, stored as failures/ID.json{rest}", "strong")
+        yield from (f"  {line}" for line in bounded([_entry(each, pen) for each in group], most))
+
+
+def _entry(finding: Finding, pen: Pen) -> str:
+    first = finding.first
+    level = pen(f"{finding.level:<10}", "known" if finding.known else finding.level)
+    shared = f" (+{len(finding.others)})" if finding.others else ""
+    said = " ".join(filter(None, [text.line(first.summary, 120), diagnostic.hint(first)]))
+    return f"{level} {text.line(first.id)}{shared}: {said}"
 
 
 def _table(standings: Sequence[Standing], pen: Pen) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..spec.dtypes import FORMATS
 from .results import Number
@@ -61,6 +61,11 @@ def listing(items: Iterable[str], most: int = 8) -> str:
 
 def shape(dimensions: Sequence[object]) -> str:
     return "[" + ", ".join(name(str(dimension)) for dimension in dimensions) + "]"
+
+
+def sizes(named: Mapping[str, int]) -> str:
+    """Sizes of dimensions, as --shape takes them."""
+    return " ".join(f"{name(dimension)}={size}" for dimension, size in named.items())
 
 
 def value(number: Number, dtype: str) -> str:

@@ -1,13 +1,18 @@
-"""What the rows add up to: the exit status, and the roll-ups that every report shares."""
+"""What the rows and their coverage add up to. The exit status and every report come from here.
+
+A run passes if no clause that counts has failed and, for every operator and dtype that a plug-in
+offers or the user asked for, values were compared on ordinary input, and gradients if it has them.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeVar
 
-from ..spec.clauses import LEVELS, Level
+from ..spec.clauses import CHECKS, LEVELS, Level
 from . import text
-from .results import FAILING, Failure, Implementation, Results, Row, Status
+from .results import FAILING, Coverage, Failure, Implementation, Results, Row, Status
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -17,13 +22,12 @@ UNJUDGED: tuple[Status, ...] = ("not_exercised", "unsupported")
 RowKey = tuple[str, str, str]
 Outcome = Literal["fail", "open", "pass"]  # Open: too little was judged to say.
 
+_PHRASES = 6  # Of one kind, in a verdict line.
+
 
 def exit_status(results: Results, strict: bool) -> int:
-    """1 if a core clause fails (any clause, if strict), 2 if nothing was judged, and else 0."""
-    rows = results.results
-    if any(row.status in FAILING and (strict or row.level == "core") for row in rows):
-        return 1
-    return 0 if any(row.status in JUDGED for row in rows) else 2
+    """1 if a core clause fails (any clause, if strict), 2 if there can be no pass, and else 0."""
+    return Overview.of(results, strict).exit_status
 
 
 def key(row: Row) -> RowKey:
@@ -125,7 +129,7 @@ def operators(results: Results) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Gap:
+class Unjudged:
     """Rows that went unjudged for one reason."""
 
     status: Status
@@ -150,6 +154,7 @@ class Standing:
     levels: dict[Level, Tally]
     tally: Tally
     findings: list[Finding]
+    coverage: list[Coverage]
     strict: bool
     complete: bool
 
@@ -165,28 +170,78 @@ class Standing:
     def outcome(self) -> Outcome:
         if any(self.counts(level) and self.levels[level].among(FAILING) for level in LEVELS):
             return "fail"
-        return "pass" if self.complete and self.levels["core"].counts["pass"] else "open"
+        return "pass" if self.complete and not self.missing else "open"
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """Why there can be no pass. A refused dtype is no reason, unless every dtype is refused."""
+        reasons = [(each, each.missing) for each in self.coverage if each.missing]
+        for dtypes in grouped(self.coverage, lambda each: each.op).values():
+            working = [each for each in dtypes if "values" not in each.refused]
+            for check, among in (("values", dtypes), ("gradients", working)):
+                if all(check in each.refused for each in among):
+                    reasons += [(each, each.refused[check]) for each in among if not each.missing]
+        if reasons or self.tally.among(JUDGED):
+            return list(self._phrases(reasons))
+        notes = (text.line(each.note, 160) for each in self.unjudged[:2])
+        return [": ".join(filter(None, ["nothing was judged", "; ".join(notes)]))]
 
     @property
+    def gaps(self) -> list[str]:
+        """The lesser limits of what was judged, which a pass must state."""
+        stated = [
+            (each, gap) for each in self.coverage for gap in (*each.refused.values(), *each.gaps)
+        ]
+        stated += [
+            (each, f"checked only {_joined(each.checks)}")
+            for each in self.coverage
+            if 0 < len(each.checks) < len(CHECKS)
+        ]
+        return list(self._phrases(stated))
+
+    @property
+    def declarations(self) -> list[str]:
+        """The lines by which the plug-in narrows its claim."""
+        declared = self.implementation.declarations
+        stated = [(each, line) for each in self.coverage for line in declared.get(each.op, ())]
+        return list(self._phrases(stated))
+
+    def _phrases(self, stated: Sequence[tuple[Coverage, str]]) -> Iterator[str]:
+        """Each phrase once, with its operators and dtypes unless it holds for them all."""
+        absent = set(self.absent)
+        every = [each for each in self.coverage if each.op not in absent]
+        for phrase, pairs in grouped(stated, lambda pair: pair[1]).items():
+            ops = dict.fromkeys(each.op for each, _ in pairs)
+            dtypes = dict.fromkeys(each.dtype for each, _ in pairs)
+            where = []
+            if {each.op for each in every} - ops.keys() and not all(op in phrase for op in ops):
+                where.append(text.listing(map(text.name, ops), 3))
+            others = {each.dtype for each in every if each.op in ops} - dtypes.keys()
+            if others and not all(dtype in phrase for dtype in dtypes):
+                where.append(f"in {text.listing(map(text.name, dtypes))}")
+            yield text.line(phrase, 300) + (f" ({' '.join(where)})" if where else "")
+
+    @cached_property
     def absent(self) -> list[str]:
         """The operators that it does not support at all."""
-        return [
-            op for op, rows in self.rows.items() if all(r.status == "unsupported" for r in rows)
-        ]
+        rows = self.rows.items()
+        return [op for op, own in rows if all(row.status == "unsupported" for row in own)]
 
     @property
-    def gaps(self) -> list[Gap]:
-        """What was not judged in the other operators, the largest gap first."""
-        absent = set(self.absent)
+    def unjudged(self) -> list[Unjudged]:
+        """What was not judged in the other operators, the commonest reason first."""
+        absent = set(self.absent) if self.tally.among(JUDGED) else set()
         rows = (r for op, rs in self.rows.items() if op not in absent for r in rs)
         groups = grouped((r for r in rows if r.status in UNJUDGED), lambda r: (r.status, r.note))
-        gaps = [Gap(status, note, rows) for (status, note), rows in groups.items()]
-        return sorted(gaps, key=lambda gap: -len(gap.rows))
+        found = [Unjudged(status, note, rows) for (status, note), rows in groups.items()]
+        return sorted(found, key=lambda each: -len(each.rows))
 
     @property
     def skips(self) -> Counter[str]:
-        """The cases left out of rows that were judged on others, by reason."""
+        """The cases that were dropped, or left out of rows that others decided, by reason."""
         skips: Counter[str] = Counter()
+        for each in self.coverage:
+            skips.update(each.dropped)
         for rows in self.rows.values():
             for row in rows:
                 if row.skipped and row.status in JUDGED:
@@ -199,7 +254,18 @@ class Standing:
 
     @property
     def sentence(self) -> str:
-        """Its verdict, to follow its name."""
+        """Its verdict, to follow its name, with all that narrows a pass."""
+        if self.complete and self.outcome == "open":
+            return f"cannot pass: {_some(self.missing)}"
+        narrowing = {"Declared": self.declarations, "Gaps": self.gaps}
+        if self.outcome != "pass":
+            narrowing.clear()
+        said = (f"{title}: {_some(phrases)}" for title, phrases in narrowing.items() if phrases)
+        return ". ".join([self.summary, *said])
+
+    @property
+    def summary(self) -> str:
+        """How it did at each level."""
         if not self.tally.among(JUDGED):
             return "was not judged on anything"
         failed = [level for level in LEVELS if self.levels[level].among(FAILING)]
@@ -208,13 +274,18 @@ class Standing:
         unjudged = [level for level in LEVELS if not self.levels[level].among(JUDGED)]
         parts = {
             "fails": failed,
-            "passes" if self.complete else "has so far passed": passed,
+            "passes" if self.complete and not self.missing else "has so far passed": passed,
             "has only known failures at": known,
             "was not judged at": unjudged,
         }
         ordered = sorted(parts.items(), key=lambda part: "core" not in part[1])
         sentence = "; ".join(f"{verb} {_joined(levels)}" for verb, levels in ordered if levels)
         return sentence + " (on a simulated device)" * self.implementation.simulated
+
+
+def _some(phrases: Sequence[str]) -> str:
+    rest = len(phrases) - _PHRASES
+    return "; ".join(phrases if rest <= 1 else [*phrases[:_PHRASES], f"{rest} more in report.html"])
 
 
 def _joined(words: Sequence[str]) -> str:
@@ -232,11 +303,13 @@ class Overview:
     cases: int
 
     @classmethod
-    def of(cls, results: Results) -> "Overview":
+    def of(cls, results: Results, strict: bool | None = None) -> "Overview":
+        """By default, each implementation is held as strictly as its run held it."""
         found = findings(results)
         rows = grouped(results.results, lambda row: row.impl)
         owned = grouped(found, lambda finding: finding.first.impl)
-        strict = {name for run in results.runs if run.strict for name in run.implementations}
+        coverage = grouped(results.coverage, lambda each: each.impl)
+        held = {name for run in results.runs if run.strict for name in run.implementations}
         cut = {name for run in results.runs if not run.complete for name in run.implementations}
         standings = [
             Standing(
@@ -245,14 +318,17 @@ class Overview:
                 by_level(own),
                 Tally.of(own),
                 owned.get(implementation.name, []),
-                strict=implementation.name in strict,
+                coverage.get(implementation.name, []),
+                strict=implementation.name in held if strict is None else strict,
                 complete=implementation.name not in cut,
             )
             for implementation in results.implementations
         ]
         complete = all(run.complete for run in results.runs)
         cases = sum(row.cases for row in results.results)
-        return cls(standings, found, Tally.of(results.results), complete, cases)
+        offered = [rows for s in standings for op, rows in s.rows.items() if op not in s.absent]
+        tally = Tally.of(row for rows in offered or [results.results] for row in rows)
+        return cls(standings, found, tally, complete, cases)
 
     @property
     def outcome(self) -> Outcome:
@@ -262,12 +338,16 @@ class Overview:
         return "pass" if self.complete and outcomes == {"pass"} else "open"
 
     @property
+    def exit_status(self) -> int:
+        return {"pass": 0, "fail": 1, "open": 2}[self.outcome]
+
+    @property
     def word(self) -> str:
         if self.outcome != "open":
             return self.outcome.upper()
         if not self.complete:
             return "INCOMPLETE"
-        return "NO FAILURE" if self.tally.among(JUDGED) else "NOTHING JUDGED"
+        return "NO PASS" if self.tally.among(JUDGED) else "NOTHING JUDGED"
 
     @property
     def headline(self) -> str:
@@ -286,7 +366,9 @@ class Overview:
         every = "Both implementations" if passing == 2 else f"All {total}"
         extent = every if self.outcome == "pass" else f"{passing} of {total}"
         verb = "passes" if passing == 1 else "pass"
-        return f"{extent} {verb} core{', apart from known failures' * known}."
+        narrowed = any(standing.gaps or standing.declarations for standing in self.standings)
+        limits = ", within the limits stated for each" * (narrowed and bool(passing))
+        return f"{extent} {verb} core{', apart from known failures' * known}{limits}."
 
     @property
     def caveats(self) -> list[str]:
@@ -307,7 +389,9 @@ class Overview:
         split = f"({split})" if len(levels) > 1 else f"at {''.join(levels)}"
         found = f"{text.count(levels.total(), 'finding')} {split}. " if levels else ""
         rows = f"{text.count(self.tally.total, 'row')}: {self.tally.breakdown or 'none'}"
-        return f"{found}{rows}. {text.count(self.cases, 'case')} judged."
+        skipped = sum(standing.skipped for standing in self.standings)
+        left = f", {skipped:,} skipped" * bool(skipped)
+        return f"{found}{rows}. {text.count(self.cases, 'case')} judged{left}."
 
 
 def notes(results: Results) -> list[str]:

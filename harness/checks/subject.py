@@ -12,7 +12,7 @@ import psutil
 from ...reference.axes import lengths
 from ...reference.definition import Definition
 from ...reports.results import Function
-from ..generate.large import HUGE, LARGE
+from ..generate.large import LARGE
 from ..model import machine
 from ..model.case import Case, numpy_dtype
 from ..model.domain import Domain
@@ -27,19 +27,33 @@ _CRASHES_PER_CLAUSE = 2
 # What a call may take for each element, beyond --timeout. It covers making and packing tensors.
 _SECONDS_PER_ELEMENT = 2e-7
 
+# From this many elements, running out of memory is the machine's fault and not the kernel's.
+_MAY_EXHAUST_MEMORY = 1 << 23
+
+# Above this many elements a call waits for other judges, and is held to the memory that is free.
+_NEEDS_ALL_MEMORY = 1 << 27
+
 
 @dataclass
 class Subject:
+    """It remembers crashes and time-outs, so that cases like those are not tried without end.
+
+    `timeouts` has the role, clause and dtype of each. A function is `hung` if it timed out on a
+    core clause before it had ever returned. `remarks` are what the worker said of its calls.
+    """
+
     definition: Definition
     worker: Worker
     shapes: Sequence[Mapping[str, int]] = ()  # The user's own sizes for named dimensions.
     hung: set[Role] = field(default_factory=set)
+    timeouts: set[tuple[Role, str, str]] = field(default_factory=set)
+    remarks: set[str] = field(default_factory=set)
     wrong_afresh: set[Role] = field(default_factory=set)
     crashes: defaultdict[tuple[Role, str, str], float] = field(
         default_factory=lambda: defaultdict(float)
     )
     last_forward: tuple[Case, Reply] | None = None
-    _hung_on_invalid: set[Role] = field(default_factory=set)
+    _returned: set[Role] = field(default_factory=set)
     _ahead: dict[Request, Reply] = field(default_factory=dict)
     _paces: dict[Role, list[tuple[int, float]]] = field(default_factory=dict)
 
@@ -65,9 +79,13 @@ class Subject:
         taken = {
             c for c in cotangents if gradient and (gradient.autograd or self.names("gradient", c))
         }
-        shapes = [*getattr(self.definition, "shapes", ())]
-        shapes += [each for each in self.shapes if each.keys() <= set(self.op.dimensions)]
-        return Scope(self.op, free - cotangents | taken, self.domain, tuple(shapes))
+        shapes = (*getattr(self.definition, "shapes", ()), *self.own_shapes)
+        return Scope(self.op, free - cotangents | taken, self.domain, shapes)
+
+    @property
+    def own_shapes(self) -> list[Mapping[str, int]]:
+        """Those of the user's shapes that name only this operator's dimensions."""
+        return [each for each in self.shapes if each.keys() <= set(self.op.dimensions)]
 
     @cached_property
     def gradient_needs_forward(self) -> bool:
@@ -100,37 +118,52 @@ class Subject:
     def call(self, request: Request, clause: str) -> Reply:
         sizes = [math.prod(lengths(axes)) for axes in request.axes if axes]
         elements = max([request.case.elements, *sizes])
-        with machine.all_memory() if elements > 4 * HUGE else nullcontext():
+        with machine.all_memory() if elements > _NEEDS_ALL_MEMORY else nullcontext():
             return self._call(request, clause, elements)
 
     def _call(self, request: Request, clause: str, elements: int) -> Reply:
         role, case = request.role, request.case
         timeout = self.worker.timeout + elements * _SECONDS_PER_ELEMENT
-        if reason := self._obstacle(request, clause, elements, timeout):
+        ahead = self._ahead.pop(request, None)
+        if not ahead and (reason := self._obstacle(request, clause, elements, timeout)):
             return Reply("not_exercised", reason)
-        if elements > 4 * HUGE:
+        if elements > _NEEDS_ALL_MEMORY:
             request = replace(request, memory_limit=int(psutil.virtual_memory().available * 0.9))
         tainted = self.worker.tainted  # Then a crash may be an earlier call's doing.
-        reply = self._ahead.pop(request, None) or self.worker.call(request, timeout)
+        reply = ahead or self.worker.call(request, timeout)
         if tainted and reply.outcome == "crash":
             self.worker.stop()
             reply = self.worker.call(request, timeout)
-        if elements >= HUGE // 2 and _ran_out_of_memory(reply):
+        if elements >= _MAY_EXHAUST_MEMORY and _ran_out_of_memory(reply):
             return Reply("not_exercised", f"it ran out of memory on {elements:,} elements")
         if reply.outcome == "crash":
-            self.crashes[role, clause, case.dtype] += 1 + self._is_refusal(clause)
+            self.crashes[role, clause, case.dtype] += 1 + self.is_refusal(clause)
         elif reply.outcome == "timeout":
-            (self._hung_on_invalid if self._is_refusal(clause) else self.hung).add(role)
-        elif reply.outcome == "returned" and elements > LARGE // 16:
-            self._paces.setdefault(role, []).append((elements, reply.seconds / elements))
+            self.timeouts.add(self._likeness(request, clause))
+            declared = self.op.all_clauses.get(clause)
+            is_core = declared and declared.level == "core" and not self.is_refusal(clause)
+            if is_core and role not in self._returned:
+                self.hung.add(role)
+        elif reply.outcome == "returned":
+            self._returned.add(role)
+            if reply.remark:
+                self.remarks.add(reply.remark)
+            if elements > LARGE // 16:
+                self._paces.setdefault(role, []).append((elements, reply.seconds / elements))
         return reply
 
-    def _is_refusal(self, clause: str) -> bool:
+    def _likeness(self, request: Request, clause: str) -> tuple[Role, str, str]:
+        """Cases are alike if they share a clause and a dtype. All invalid calls are alike."""
+        if self.is_refusal(clause):
+            return request.role, "", ""
+        return request.role, clause, request.case.dtype
+
+    def is_refusal(self, clause: str) -> bool:
         return clause in self.op.refusals or clause in ("grad_refusal", "shape_refusal")
 
     def _obstacle(self, request: Request, clause: str, elements: int, timeout: float) -> str | None:
         role, case = request.role, request.case
-        if role in self.hung or (role in self._hung_on_invalid and self._is_refusal(clause)):
+        if role in self.hung or self._likeness(request, clause) in self.timeouts:
             return f"{self.functions[role].name} timed out on an earlier case"
         if self.crashes[role, clause, case.dtype] >= _CRASHES_PER_CLAUSE:
             return f"{self.functions[role].name} failed too badly on earlier cases like it"
@@ -142,7 +175,7 @@ class Subject:
             pace = min(each for size, each in paces if 4 * size >= biggest)
             if biggest < elements / 2 and pace * elements > timeout / 3:
                 return f"at the pace seen, {elements:,} elements might outlast --timeout"
-        if elements > 4 * HUGE:
+        if elements > _NEEDS_ALL_MEMORY:
             results = sum(math.prod(lengths(axes)) for axes in request.axes if axes is not None)
             given = sum(array.size * array.values.itemsize for array in case.tensors.values())
             needed = given + results * numpy_dtype(case.dtype).itemsize

@@ -2,13 +2,16 @@
 
 import os
 import sys
-from typing import Annotated
+import traceback
+from typing import Annotated, NoReturn
 
 import typer
 
 from ...spec import SpecError
 from ..model.errors import UsageError
-from . import bench, diff, header, listing, new, replay, report, run, selftest, spec
+from . import bench, console, diff, header, listing, new, replay, report, run, selftest, spec
+
+_CLOSED_PIPE = 141  # What a shell reports for a process that SIGPIPE ended.
 
 app = typer.Typer(
     help="Tell whether a tensor kernel is right and, if not, show the smallest input that fails.",
@@ -52,17 +55,47 @@ def _options(
 
 
 def main() -> None:
+    """Exit 1 is left to the commands, where it means a wrong kernel."""
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
-        app()
+        _run()
     except (UsageError, SpecError) as error:
-        from ...reports.terminal import plain
-
-        lines = str(error).splitlines()[:40]
-        print("opconform: " + "\n".join(map(plain, lines)), file=sys.stderr)
-        sys.exit(2)
+        _leave(2, str(error))
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        _leave(_CLOSED_PIPE)
+    except KeyboardInterrupt:
+        _leave(console.INTERRUPTED)
+    except OSError as error:
+        _leave(2, f"Cannot use {error.filename or 'a file or stream'}: {error.strerror or error}.")
+    except MemoryError:
+        _leave(2, "Memory ran out. Try --jobs 1, or smaller sizes.")
+    except Exception:
+        traceback.print_exc()
+        _leave(2, "That is a fault in opconform, and no verdict on the kernel.")
+
+
+def _run() -> None:
+    try:
+        app()
+    except SystemExit as ending:
+        cause = ending.__context__
+        while cause and not isinstance(cause, BrokenPipeError | KeyboardInterrupt):
+            cause = cause.__context__
+        if cause:  # Click turns these into exit status 1.
+            raise cause from None
+        sys.stdout.flush()
+        raise
+
+
+def _leave(status: int, message: str = "") -> NoReturn:
+    from ...reports.terminal import plain
+
+    lines = "\n".join(map(plain, message.splitlines()[:40]))
+    for stream, said in ((sys.stdout, ""), (sys.stderr, lines and f"opconform: {lines}\n")):
+        try:
+            print(said, end="", file=stream, flush=True)
+        except OSError:  # Python would try again as it exits, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

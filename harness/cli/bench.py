@@ -47,7 +47,7 @@ def bench(
     from ...spec.workloads import SIZES
     from ..bench import table
     from ..model import sources
-    from ..run import api
+    from ..run import api, output
     from ..run.pool import default_jobs
 
     options = api.options(op or (), dtype or (), specs=spec or (), timeout=timeout, device=device)
@@ -58,7 +58,7 @@ def bench(
     resolved = sources.resolve_all(implementations or ["cpu", *peers])
     if without_reuse:
         resolved.insert(1, table.without_reuse(resolved[0]))
-    api.prepare(out)
+    output.prepare(out)
     with console.progress() as progress:
         timed = table.run(resolved, options, sizes, variant, threads or default_jobs(), progress)
     for direction in ("forward", "backward"):
@@ -67,7 +67,7 @@ def bench(
             aligned = ["left", *["right"] * (len(headings) - 1)]
             print(tabulate(rows, headings, colalign=aligned, disable_numparse=True), end="\n\n")
     print(*benchmark.summary(timed), *benchmark.notes(timed), sep="\n")
-    with api.writing(out):
+    with output.writing(out):
         benchmark.publish(timed, out)
     print(f"Reports: {out / 'benchmark.html'}")
     raise typer.Exit(0 if timed.complete else console.INTERRUPTED)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +19,9 @@ Dtypes = Annotated[
 Specs = Annotated[
     list[Path] | None,
     typer.Option(
-        "--spec", metavar="FILE", help="A file that declares your own operator. Repeatable."
+        "--spec",
+        metavar="FILE",
+        help="A file that declares your operator, or has its PyTorch reference. Repeatable.",
     ),
 ]
 Seed = Annotated[str, typer.Option(metavar="N|random", help="The seed of the random cases.")]
@@ -33,8 +36,15 @@ Device = Annotated[
     str | None, typer.Option(metavar="NAME", help="The device for framework tensors, such as cuda.")
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the reports go.")]
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", "-v", help="Show every finding in full, and what was not judged."),
+]
 
 INTERRUPTED = 130
+
+# In a log, progress is told after this many seconds, and then ever less often up to the second.
+_QUIET_SECONDS = (10.0, 120.0)
 
 
 def seed_of(text: str) -> int:
@@ -53,11 +63,19 @@ def in_color() -> bool:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[int, int, str], None]]:
-    """A bar on a terminal, and otherwise a line for each step, both on standard error."""
+    """A bar on a terminal, and otherwise a line now and then, both on standard error."""
     from ...reports.terminal import plain
 
     if not sys.stderr.isatty() or os.environ.get("CI"):
-        yield lambda done, total, step: print(f"[{done}/{total}] {plain(step)}", file=sys.stderr)
+        (pause, longest), told = _QUIET_SECONDS, time.monotonic()
+
+        def tell(done: int, total: int, step: str) -> None:
+            nonlocal pause, told
+            if time.monotonic() - told > pause:
+                pause, told = min(2 * pause, longest), time.monotonic()
+                print(f"[{done}/{total}] {plain(step)}", file=sys.stderr)
+
+        yield tell
         return
     from rich import progress as bars
     from rich.console import Console

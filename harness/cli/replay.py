@@ -22,7 +22,7 @@ def replay(
     from dataclasses import replace
 
     from ...reports import storage, terminal
-    from ..model import catalog, sources
+    from ..model import sources
     from ..run import api, runner
     from ..run.ledger import Witness
     from ..triage import replay as replaying
@@ -32,11 +32,13 @@ def replay(
         stored = storage.load_failure(failure)
     except storage.FormatError as error:
         raise UsageError(str(error)) from error
-    options = api.options(
-        specs=spec or stored.specs, timeout=timeout, device=device or stored.device
+    specs = spec or [replaying.relocated(each, stored, failure) for each in stored.specs]
+    options = api.options([stored.op], specs=specs, timeout=timeout, device=device or stored.device)
+    (op,) = options.ops
+    recorded = (
+        stored.source if stored.module else replaying.relocated(stored.source, stored, failure)
     )
-    (op,) = catalog.select(catalog.load(options.specs), [stored.op])
-    source = sources.resolve(implementation or stored.source)
+    source = sources.resolve(implementation or recorded)
     judge = runner.Judge(options)
     try:
         subject = judge.subject(source, op)
@@ -46,7 +48,7 @@ def replay(
         trial = replaying.restore(subject, replaying.Stored.of(stored))
         if trial.role not in subject.functions:
             raise UsageError(f"{source.argument} does not define {stored.function.name}.")
-        if stored.dtype not in subject.worker.description.implementation.dtypes:
+        if stored.dtype not in subject.worker.description.dtypes_of(op):
             raise UsageError(f"{source.argument} does not have {stored.dtype} in its DTYPES.")
         if unnamed := replaying.unnamed(subject, trial):
             raise UsageError(f"The case needs {unnamed}, which {source.argument} does not take.")
@@ -59,12 +61,14 @@ def replay(
         shrunk = witnesses.Shrunk(outcome.trial, verdict, stored.intermittent)
         now = witnesses.record(subject, key, Witness(outcome.trial, verdict), shrunk)
         print(terminal.failure(replace(now, replay=""), console.in_color()))
-        print("The failure remains.")
+        print(terminal.plain(f"The failure remains in {source.argument}."))
         raise typer.Exit(1)
     if verdict is None or verdict.status != "pass":
         raise UsageError(
             f"The case was not judged: {verdict.note if verdict else 'it gave no result'}."
         )
     print(
-        terminal.plain(f"The failure is gone: {source.name} passes {stored.clause} on this case.")
+        terminal.plain(
+            f"The failure is gone: {source.argument} passes {stored.clause} on this case."
+        )
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..model.errors import UsageError
-from .console import in_color
+from .console import Verbose, in_color
 
 if TYPE_CHECKING:
     from ...reports.results import Results
@@ -20,6 +20,7 @@ def report(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for the merged results and reports.")
     ] = Path("conformance"),
+    verbose: Verbose = False,
 ) -> None:
     """Merge results from several runs or machines, and write their reports. Runs no plug-in."""
     from ...reports import terminal
@@ -34,7 +35,7 @@ def report(
             f"Cannot write to {terminal.plain(str(out))}: {error.strerror}. "
             "Give --out a folder that you can write to."
         ) from None
-    typer.echo(terminal.summary(published, in_color()))
+    typer.echo(terminal.summary(published, in_color(), verbose))
     typer.echo(f"Report: {terminal.plain(str(out / 'report.html'))}")
 
 

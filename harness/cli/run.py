@@ -29,6 +29,10 @@ def run(
         str,
         typer.Option(metavar="varied|tied|given", help="How a PyTorch spec's sizes may change."),
     ] = "varied",
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(metavar='"S=2048 D=64"', help="Judge at these sizes too. Repeatable."),
+    ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail on any level, not just core.")
     ] = False,
@@ -46,40 +50,42 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="Write this run's failures as known ones.")
     ] = None,
     out: console.Out = Path("conformance"),
+    verbose: console.Verbose = False,
 ) -> None:
     """Judge implementations against the spec, and write the reports."""
-    from ...reports import storage, terminal, verdict
+    from ...reports import storage, terminal
+    from ...reports.verdict import Overview
     from ..model import catalog, sources
-    from ..run import api, runner
+    from ..run import api, output, runner
     from ..triage import known as known_failures
 
-    options = api.options(
-        op or (), dtype or (), check or (), spec or (), effort, console.seed_of(seed),
-        strict, jobs, timeout, device, known, sizes,
-    )  # fmt: skip
-    resolved = sources.resolve_all(implementations or ["cpu"])
-    api.prepare(out)
-    earlier = options.known
-    if write_known:
-        api.prepare(write_known.parent)
-        if write_known.exists():  # Its reasons are kept, and a file of another kind is refused.
-            earlier = known_failures.read(write_known, catalog.load(options.specs))
-    with console.progress() as progress:
-        results = runner.run(resolved, options, progress)
-    results = api.publish(results, out)
-    print(terminal.summary(results, console.in_color()))
-    print(f"Reports: {terminal.plain(str(out / 'report.html'))}")
-    if not results.runs[0].complete:
+    with output.held(out):
+        options = api.options(
+            op or (), dtype or (), check or (), spec or (), effort, console.seed_of(seed),
+            strict, jobs, timeout, device, known, sizes, shape or (),
+        )  # fmt: skip
+        resolved = sources.resolve_all(implementations or ["cpu"])
+        earlier = options.known
+        if write_known:
+            output.prepare(write_known.parent, "--write-known")
+            if write_known.exists():  # Its reasons are kept, and a file of another kind is refused.
+                earlier = known_failures.read(write_known, catalog.load(options.specs))
+        with console.progress() as progress:
+            results = runner.run(resolved, options, progress)
+        results = output.publish(results, out)
+    overview, last = Overview.of(results), [f"Reports: {out / 'report.html'}"]
+    if write_known and overview.complete:
+        with output.writing(write_known, "--write-known"):
+            write_known.parent.mkdir(parents=True, exist_ok=True)
+            storage.write_atomically(write_known, known_failures.rendered(results, earlier))
+        last.append(
+            f"Known failures: {write_known}. Give each its reason, then pass it as --known."
+        )
+    print(terminal.summary(results, console.in_color(), verbose))
+    print(terminal.plain("\n".join(last)), flush=True)
+    if not overview.complete:
         raise typer.Exit(console.INTERRUPTED)
-    if write_known:
-        write_known.parent.mkdir(parents=True, exist_ok=True)
-        storage.write_atomically(write_known, known_failures.rendered(results, earlier))
-        print(f"Known failures: {write_known}. Give each its reason, then pass it as --known.")
-    status = verdict.exit_status(results, strict)
-    if status == 2:
-        notes = dict.fromkeys(row.note for row in results.results if row.skipped)
-        reasons = list(notes or dict.fromkeys(row.note for row in results.results))
-        raise UsageError(f"Nothing was judged: {'; '.join(reasons[:3])}.")
-    if status == 0 and (vague := api.unbounded(results, options)):
-        raise UsageError(vague)
-    raise typer.Exit(status)
+    if overview.outcome == "open":
+        unpassed = next(each for each in overview.standings if each.outcome == "open")
+        raise UsageError(f"{unpassed.name} cannot pass: {unpassed.missing[0]}.")
+    raise typer.Exit(overview.exit_status)

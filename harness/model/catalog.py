@@ -11,9 +11,13 @@ from types import ModuleType
 
 from ...reference.definition import Definition
 from ...reference.ops import DEFINITIONS
+from . import watchdog
 from .errors import UsageError, nearest
 
 ENTRY_POINTS = "opconform.operators"
+
+# How long a spec file may take to import, with whatever it imports itself.
+IMPORT_SECONDS = 30.0
 
 
 def load(spec_files: Sequence[Path] = ()) -> dict[str, Definition]:
@@ -99,7 +103,10 @@ def _from_file(path: Path) -> list[Definition]:
 
 def _definitions(where: str, run: Callable[[], object]) -> list[Definition]:
     try:
-        loaded = run()
+        with watchdog.guarding([where], IMPORT_SECONDS):
+            loaded = run()
+    except UsageError as error:
+        raise UsageError(f"Cannot load the spec in {error}") from error
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == where]

@@ -1,15 +1,29 @@
 """The versions and hardware that a result was measured with."""
 
 import contextlib
-import fcntl
+import os
 import platform
+import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import psutil
 
-from ..run.pool import default_jobs
+from .errors import UsageError
+
+
+def require_posix() -> None:
+    """Workers need process groups, signals and inherited sockets, which Windows lacks."""
+    if sys.platform in ("win32",):
+        raise UsageError(
+            "Kernels cannot be judged on Windows, where the worker process cannot start. "
+            "Run opconform under WSL, the Windows Subsystem for Linux."
+        )
+
+
+def default_jobs() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def versions() -> dict[str, str]:
@@ -41,6 +55,8 @@ def _processor() -> str:
 @contextlib.contextmanager
 def all_memory() -> Iterator[None]:
     """Take turns with other judges, so that what one finds free is not being taken by another."""
+    import fcntl  # Windows lacks it, and can still render reports.
+
     with open(__file__, "rb") as token:
         with contextlib.suppress(OSError):  # Some file systems have no locks.
             fcntl.flock(token, fcntl.LOCK_EX)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from . import machine
 from .errors import UsageError, nearest
 
 ENTRY_POINTS = "opconform.implementations"
@@ -83,6 +84,7 @@ def installed() -> dict[str, Source]:
 
 
 def resolve(argument: str) -> Source:
+    machine.require_posix()
     if built_in := BUILT_IN.get(argument):
         if obstacle := built_in.obstacle:
             instead = " Without a GPU, use cuda-sim." if built_in.extra == "cuda" else ""

@@ -2,12 +2,13 @@
 
 import contextlib
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import cast, get_args
 
 from ...reports.results import Results
+from ...reports.verdict import Overview
 from ...spec.clauses import CHECKS, Check
 from ...spec.dtypes import FORMATS
 from ..checks.verdict import TOO_WIDE
@@ -16,10 +17,11 @@ from ..model import catalog, sources
 from ..model.errors import UsageError, nearest
 from ..tracing.specs import with_sizes
 from ..triage import known
-from . import runner
+from . import output, runner
 from .judge import Plan
 
 StrPath = str | os.PathLike[str]
+Shape = str | Mapping[str, int]
 
 
 def check(
@@ -37,44 +39,31 @@ def check(
     known: StrPath | None = None,
     out: StrPath | None = None,
     sizes: str = "varied",
+    shapes: Sequence[Shape] = (),
 ) -> Results:
     """Do what `opconform run` does. Reports are written only if `out` is given.
 
     Raises UsageError where the command would exit 2 for a wrong call, plug-in or spec.
     """
-    chosen = options(
-        ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known, sizes
-    )
-    resolved = sources.resolve_all([os.fspath(each) for each in implementations or ["cpu"]])
-    if out is not None:
-        prepare(Path(out))
-    results = runner.run(resolved, chosen)
-    if out is not None:
-        results = publish(results, Path(out))
+    with contextlib.nullcontext() if out is None else output.held(Path(out)):
+        chosen = options(
+            ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known,
+            sizes, shapes,
+        )  # fmt: skip
+        resolved = sources.resolve_all([os.fspath(each) for each in implementations or ["cpu"]])
+        results = runner.run(resolved, chosen)
+        if out is not None:
+            results = output.publish(results, Path(out))
     if not results.runs[0].complete:
         raise KeyboardInterrupt
-    if vague := unbounded(results, chosen):
-        raise UsageError(vague)
+    if vague := next((c.missing for c in results.coverage if TOO_WIDE in c.missing), None):
+        raise UsageError(f"{vague}.")
     return results
 
 
 def passed(results: Results) -> bool:
     """Whether `opconform run` would exit 0 on these results."""
-    from ...reports.verdict import exit_status
-
-    return exit_status(results, any(run.strict for run in results.runs)) == 0
-
-
-def unbounded(results: Results, chosen: runner.Options) -> str | None:
-    """The complaint about a formula whose bounds were too wide to judge any value."""
-    for op, definition in catalog.load(chosen.specs).items():
-        rows = [row for row in results.results if row.clause == f"{op}.value"]
-        if any(row.note == TOO_WIDE for row in rows) and not any(row.cases for row in rows):
-            return (
-                f"{definition.file}: no value of {op} could be judged, since {TOO_WIDE}. "
-                "Write the formula in a form that cancels less."
-            )
-    return None
+    return Overview.of(results).outcome == "pass"
 
 
 def options(
@@ -90,6 +79,7 @@ def options(
     device: str | None = None,
     known_file: StrPath | None = None,
     sizes: str = "varied",
+    shapes: Sequence[Shape] = (),
 ) -> runner.Options:
     """Check every option, before any long work."""
     if jobs is not None and jobs < 1:
@@ -97,8 +87,15 @@ def options(
     if not 0 < timeout < 1e7:
         raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0.")
     files = [Path(file) for file in ([specs] if isinstance(specs, str | os.PathLike) else specs)]
-    files = [with_sizes(file, sizes) for file in files]
-    definitions = catalog.load(files)
+    marked = [with_sizes(file, sizes) for file in files]
+    if sizes != "varied" and marked == files:
+        raise UsageError(
+            f"--sizes {sizes} needs a PyTorch file as --spec. For others, use --shape."
+        )
+    own_shapes = [
+        _shape(each) for each in ([shapes] if isinstance(shapes, str | Mapping) else shapes)
+    ]
+    definitions = catalog.load(marked)
     entries = known.read(Path(known_file), definitions) if known_file else known.Known()
     plan = Plan(
         cast(list[Check], chosen_names("check", checks, CHECKS)) or CHECKS,
@@ -109,12 +106,13 @@ def options(
         plan,
         catalog.select(definitions, _listed(ops)),
         chosen_names("dtype", dtypes, FORMATS),
-        files,
+        marked,
         strict,
         jobs,
         timeout,
         device,
         entries,
+        own_shapes,
     )
 
 
@@ -131,29 +129,14 @@ def chosen_names(kind: str, names: Sequence[str], allowed: Iterable[str]) -> lis
     return _listed(names)
 
 
-def prepare(directory: Path) -> None:
-    """Make sure now that reports can be written later, and leave nothing behind."""
-    nearest_existing = next(
-        p for p in (directory, *directory.absolute().parents) if p.exists() or p.is_symlink()
-    )
-    try:
-        tempfile.TemporaryFile(dir=nearest_existing).close()
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write to {directory}: {error.strerror}. Choose another folder with --out."
-        ) from error
-
-
-@contextlib.contextmanager
-def writing(directory: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"Cannot write to {directory}: {error}. Choose another --out.") from error
-
-
-def publish(results: Results, directory: Path) -> Results:
-    from ...reports import publish as reports
-
-    with writing(directory):
-        return reports.publish(results, directory)
+def _shape(given: Shape) -> dict[str, int]:
+    """Sizes of named dimensions, from a mapping or from text such as "B=1 S=2048"."""
+    if isinstance(given, str):
+        parts = re.sub(r"\s*=\s*", "=", given).replace(",", " ").split()
+        pairs = [part.partition("=")[::2] for part in parts]
+    else:
+        pairs = [(name, str(size)) for name, size in given.items()]
+    is_sound = all(name.isidentifier() and re.fullmatch(r"[0-9]{1,12}", n) for name, n in pairs)
+    if not (pairs and is_sound and len(dict(pairs)) == len(pairs)):
+        raise UsageError(f'--shape is {given!r}. Give each dimension one size, as in "B=1 S=2048".')
+    return {name: int(size) for name, size in pairs}

@@ -1,10 +1,10 @@
 """The tally of verdicts for one operator and dtype, and the rows that it comes to."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 
-from ...reports.results import Element, Row, Status
+from ...reports.results import Row, Status, Symptom
 from ...spec import Operator
 from ...spec.clauses import Check
 from ..checks.subject import Subject
@@ -12,21 +12,14 @@ from ..checks.trial import Trial
 from ..checks.verdict import TOO_WIDE, Claim, Verdict
 from ..model.protocol import Role
 from ..model.records import number
+from ..triage.witnesses import Key, Witness
 from ..worker.plugin import SUFFIXES
 
-Key = tuple[Check, str]
+__all__ = ["Ledger", "Witness", "unsupported_rows"]
 
+# An empty case reads badly, so as a witness it ranks with cases of this many elements.
+_RANK_OF_EMPTY = 50
 _SHAPE_CLAUSES = ("shape_rule", "constraints", "shape_refusal")
-
-
-@dataclass
-class Witness:
-    """The smallest trial seen to fail one claim, and the worst error of any."""
-
-    trial: Trial
-    verdict: Verdict
-    count: int = 0
-    worst: Element | None = None
 
 
 @dataclass
@@ -42,14 +35,17 @@ def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, bool, int]:
         verdict.status != "timeout",
         verdict.status == "crash",
         bool(trial.earlier),
-        trial.case.elements or 50,
+        trial.case.elements or _RANK_OF_EMPTY,
     )
 
 
 class Ledger:
-    def __init__(self) -> None:
+    """`is_known` says whether a known-failure entry excuses a verdict."""
+
+    def __init__(self, is_known: Callable[[Verdict], bool]) -> None:
         self.tallies: dict[Key, Tally] = {}
-        self._witnesses: dict[Claim, Witness] = {}
+        self._is_known = is_known
+        self._witnesses: dict[tuple[Claim, Symptom], Witness] = {}
 
     def enter(self, trial: Trial, verdicts: list[Verdict]) -> None:
         """A trial counts once for each claim, however many results it had."""
@@ -70,10 +66,10 @@ class Ledger:
                 tally.skipped[verdict.status, verdict.note[:200]] += 1
 
     def is_news(self, verdict: Verdict) -> bool:
-        return verdict.status == "fail" and verdict.claim not in self._witnesses
+        return verdict.status == "fail" and _kind(verdict) not in self._witnesses
 
     def _fail(self, trial: Trial, verdict: Verdict) -> None:
-        witness = self._witnesses.setdefault(verdict.claim, Witness(trial, verdict))
+        witness = self._witnesses.setdefault(_kind(verdict), Witness(trial, verdict))
         witness.count += 1
         if _cost(trial, verdict) < _cost(witness.trial, witness.verdict):
             witness.trial, witness.verdict = trial, verdict
@@ -81,19 +77,32 @@ class Ledger:
             witness.worst = max(worst, witness.worst or worst, key=lambda e: float(e.share))
 
     def witnesses(self) -> dict[Key, Witness]:
-        """One for each failing row, leaving out failures that another clause's explains."""
-        found: dict[Key, Witness] = {}
-        for claim, witness in sorted(self._witnesses.items(), key=lambda item: len(item[0].unless)):
-            explained = any((claim.check, other) in found for other in claim.unless)
-            if explained and witness.verdict.status != "timeout":
-                continue
-            first = found.setdefault(
-                (claim.check, claim.clause), Witness(witness.trial, witness.verdict)
+        """One for each failing row, and a new failure in preference to a known one.
+
+        A failure is left out if another clause of its case fails by itself in the same way.
+        """
+        rows: dict[Key, dict[tuple[Claim, Symptom], Witness]] = {}
+        for claim, symptom in sorted(self._witnesses, key=lambda kind: len(kind[0].unless)):
+            others = (kind for other in claim.unless for kind in rows.get((claim.check, other), ()))
+            if symptom == "timeout" or symptom not in {each for _, each in others}:
+                row = rows.setdefault((claim.check, claim.clause), {})
+                row[claim, symptom] = self._witnesses[claim, symptom]
+        found = {}
+        for key, row in rows.items():
+            best = min(row.values(), key=self._rank)
+            worsts = (each.worst for each in row.values() if each.worst)
+            found[key] = Witness(
+                best.trial,
+                best.verdict,
+                sum(each.count for each in row.values()),
+                max(worsts, key=lambda each: float(each.share), default=None),
+                tuple(dict.fromkeys(symptom for _, symptom in row)),
             )
-            first.count += witness.count
-            worsts = [each for each in (first.worst, witness.worst) if each]
-            first.worst = max(worsts, key=lambda each: float(each.share), default=None)
         return found
+
+    def _rank(self, witness: Witness) -> tuple[int, ...]:
+        verdict = witness.verdict
+        return self._is_known(verdict), len(verdict.claim.unless), *_cost(witness.trial, verdict)
 
     def rows(
         self, subject: Subject, dtype: str, checks: Collection[Check], failures: dict[Key, str]
@@ -129,6 +138,19 @@ class Ledger:
             )
 
 
+def unsupported_rows(
+    subject: Subject, dtype: str, checks: Collection[Check], note: str
+) -> Iterator[Row]:
+    """The rows of an operator or a dtype that the plug-in does not offer."""
+    for row in Ledger(lambda _: False).rows(subject, dtype, checks, {}):
+        yield replace(row, status="unsupported", note=note)
+
+
+def _kind(verdict: Verdict) -> tuple[Claim, Symptom]:
+    assert verdict.evidence
+    return verdict.claim, verdict.evidence.symptom
+
+
 def _gravity(verdict: Verdict) -> tuple[bool, bool, float]:
     return verdict.failed, verdict.status == "pass", verdict.share or 0.0
 
@@ -161,6 +183,10 @@ def _why_not(subject: Subject, key: Key) -> tuple[Status, str]:
         return "unsupported", f"{name} does not take wrt"
     if clause == "constraints" and not subject.names("shape", "equal"):
         return "unsupported", f"{name} does not take equal"
+    if not subject.domain.validates and subject.is_refusal(clause.removesuffix("_message")):
+        return "not_exercised", "it declares VALIDATES = False"
+    if clause == "layout" and subject.domain.layouts == "contiguous":
+        return "not_exercised", 'it declares LAYOUTS = "contiguous"'
     if role in subject.hung:
         return "not_exercised", f"{name} timed out on an earlier case"
     if clause == "error_type" or clause.endswith("_message"):

@@ -9,30 +9,61 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, Protocol, TypeVar
 
 from ...spec import SpecError
+from ..model import machine, watchdog
 from ..model.errors import UsageError
+from ..model.machine import default_jobs
+
+__all__ = ["Handler", "Interrupted", "Interruption", "Pool", "default_jobs"]
 
 Job = TypeVar("Job")
 Job_contra = TypeVar("Job_contra", contravariant=True)
 
 # How long a judge has, after Ctrl-C, to send what it has judged.
-_GRACE_SECONDS = 3.0
+_GRACE_SECONDS = 10.0
+
+# How long it may first go on counting the replies that were already in.
+_WINDING_UP_SECONDS = 1.5
+
+
+class Interrupted(BaseException):
+    """Unwinds a judge to where it can report what it has judged."""
 
 
 class Interruption:
-    """Set in a judge when the run is interrupted. `hooks` end whatever it is waiting on."""
+    """Set in a judge when the run is interrupted. `hooks` end whatever it is waiting on.
 
-    def __init__(self) -> None:
-        self.happened = False
+    `send` passes an item to the run at once, as if the job had yielded it.
+    """
+
+    def __init__(self, send: Callable[[Any], None] | None = None) -> None:
         self.hooks: list[Callable[[], None]] = []
+        self.send = send
+        self._time: float | None = None
 
     def __call__(self) -> bool:
-        return self.happened
+        return self._time is not None
+
+    def happen(self, *_: object) -> None:
+        self._time = self._time or time.monotonic()
+        for hook in self.hooks:
+            hook()
+
+    def enforced(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, work that goes on after an interruption raises Interrupted."""
+
+        def check(_: object) -> None:
+            if self._time and time.monotonic() - self._time > _WINDING_UP_SECONDS:
+                raise Interrupted
+
+        return watchdog.ticking(check) if self.send else contextlib.nullcontext()
 
 
 class Handler(Protocol[Job_contra]):
@@ -43,10 +74,6 @@ class Handler(Protocol[Job_contra]):
     def close(self) -> None: ...
 
 
-def default_jobs() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Pool:
     """After `run`, `interrupted` says whether Ctrl-C cut it short.
 
@@ -54,11 +81,17 @@ class Pool:
     """
 
     def __init__(self, handler: Handler[Any], size: int) -> None:
+        machine.require_posix()
         self.interrupted = False
+        self._handler = handler
         self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
-        for _ in range(size):
+        self.grow(size)
+
+    def grow(self, size: int) -> None:
+        """Start processes until there are this many."""
+        while len(self._processes) < size:
             ours, theirs = socket.socketpair()
-            code = f"from {__name__} import _serve; _serve({theirs.fileno()})"
+            code = f"from {__name__} import _serve; _serve({theirs.fileno()}, {os.getpid()})"
             with theirs:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-c", code],
@@ -68,7 +101,7 @@ class Pool:
                 )
             connection = Connection(ours.detach())
             self._processes[connection] = process
-            connection.send(handler)
+            connection.send(self._handler)
 
     def __enter__(self) -> "Pool":
         return self
@@ -127,8 +160,9 @@ class Pool:
 
         before = {}
         with contextlib.suppress(ValueError):  # Only the main thread can handle signals.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                before[number] = signal.signal(number, interrupt)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                    before[number] = signal.signal(number, interrupt)
         try:
             yield
         finally:
@@ -136,17 +170,21 @@ class Pool:
                 signal.signal(number, handler)
 
 
-def _serve(descriptor: int) -> None:
-    connection, interruption = Connection(descriptor), Interruption()
+def _end_with(parent: int, interruption: Interruption) -> None:
+    """Once the run's process is gone, as after SIGKILL, end this one and its worker."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    interruption.happen()
+    os._exit(1)
+
+
+def _serve(descriptor: int, parent: int) -> None:
+    connection = Connection(descriptor)
+    interruption = Interruption(lambda item: connection.send(("item", item)))
     os.set_inheritable(descriptor, False)
     gc.set_threshold(100_000)  # The reference makes many small objects, and few cycles.
-
-    def interrupt(*_: object) -> None:
-        interruption.happened = True
-        for hook in interruption.hooks:
-            hook()
-
-    signal.signal(signal.SIGTERM, interrupt)
+    signal.signal(signal.SIGTERM, interruption.happen)
+    threading.Thread(target=_end_with, args=(parent, interruption), daemon=True).start()
     with (
         contextlib.suppress(EOFError, ConnectionError),
         contextlib.closing(connection.recv()) as handler,

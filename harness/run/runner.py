@@ -2,29 +2,38 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...reference.definition import Definition
 from ...reports.results import ClauseText, Implementation, Results, Run
 from ...spec import SpecError
 from ...spec.dtypes import FORMATS
 from ..checks.subject import Subject
-from ..model import catalog, machine
+from ..generate.scenarios import SENTENCES
+from ..model import catalog, machine, watchdog
 from ..model.errors import UsageError
 from ..model.protocol import Description, Load
 from ..model.sources import Source
 from ..triage import findings
 from ..triage.known import Known
 from ..worker.client import Worker
-from . import authoring
+from . import authoring, declarations
 from .judge import Judgement, Plan, judge
-from .pool import Interruption, Pool, default_jobs
+from .pool import Interruption, Pool
 
 Progress = Callable[[int, int, str], None]
+
+_PROGRESS_SECONDS = 0.5
+
+# A formula gets as long as a kernel's call does, and at least this.
+_LEAST_FORMULA_SECONDS = 5.0
+
+# With fewer operators than this for each process, each dtype is a job of its own.
+_OPERATORS_PER_PROCESS = 2
 
 
 @dataclass(frozen=True)
@@ -40,18 +49,31 @@ class Options:
     timeout: float = 30.0
     device: str | None = None
     known: Known = field(default_factory=Known)
+    shapes: Sequence[Mapping[str, int]] = ()
 
     def load(self, source: Source) -> Load:
-        return Load(source, tuple(str(Path(file).resolve()) for file in self.specs), self.device)
+        files = tuple(str(Path(file).resolve()) for file in self.specs)
+        return Load(source, files, self.device, tuple(self.ops), tuple(self.dtypes))
+
+    def guarding(self) -> AbstractContextManager[None]:
+        """Within this, a spec file that hangs, exits or raises is a UsageError that names it."""
+        files = {str(Path(file).resolve()) for file in self.specs}
+        return watchdog.guarding(files, max(self.timeout, _LEAST_FORMULA_SECONDS))
 
 
-@dataclass(frozen=True)
-class _Job:
-    """One operator in every dtype, so that a hang costs one time-out. With no operator, a load."""
+class _Job(NamedTuple):
+    """One operator in some dtypes. With no operator, it only loads the plug-in."""
 
     source: Source
     op: str | None = None
     dtypes: tuple[str, ...] = ()
+
+
+class _Step(NamedTuple):
+    """News of one operator and dtype: how far it has got, or its judgement."""
+
+    key: tuple[str, str, str]
+    news: str | Judgement
 
 
 @dataclass
@@ -71,20 +93,34 @@ class Judge:
     def subject(self, source: Source, op: str) -> Subject:
         worker = self.worker_for(source)
         if op not in self.subjects:
-            self.subjects[op] = Subject(catalog.load(self.options.specs)[op], worker)
+            self.subjects[op] = Subject(
+                catalog.load(self.options.specs)[op], worker, self.options.shapes
+            )
         return self.subjects[op]
 
     def judged(
-        self, subject: Subject, dtype: str, plan: Plan, stopping: Callable[[], bool] = lambda: False
+        self, subject: Subject, dtype: str, plan: Plan, interruption: Interruption | None = None
     ) -> Judgement:
-        known, name = self.options.known, subject.worker.load.source.name
+        interruption = interruption or Interruption()
+        key, told = (subject.worker.load.source.name, subject.op.name, dtype), 0.0
 
-        def is_known(clause: str) -> bool:
-            return bool(known.entry_for(name, f"{subject.op.name}.{clause}", dtype))
+        def progress(news: str) -> None:
+            nonlocal told
+            is_due = time.monotonic() - told > _PROGRESS_SECONDS
+            if is_due and interruption.send and not interruption():
+                told = time.monotonic()
+                interruption.send(_Step(key, news))
 
-        witnesses = partial(known.trials, subject, dtype)
-        judgement = judge(subject, dtype, plan, stopping, is_known, witnesses)
-        return known.applied(judgement, subject, dtype)
+        with self.options.guarding():
+            judgement = judge(subject, dtype, plan, self.options.known, interruption, progress)
+        coverage = judgement.coverage
+        is_asked = self.options.dtypes if subject.functions else self.options.ops
+        if is_asked and coverage.refused and not coverage.missing:
+            judgement.coverage = replace(coverage, missing=next(iter(coverage.refused.values())))
+        elif not subject.functions:  # Only the absence of a user's own operator is worth a word.
+            absent = [coverage.refused["values"]] if self.options.specs else []
+            judgement.coverage = replace(coverage, refused={}, gaps=absent)
+        return judgement
 
     def serve(self, job: _Job, interruption: Interruption) -> Iterator[Any]:
         worker = self.worker_for(job.source)
@@ -95,7 +131,8 @@ class Judge:
         for dtype in job.dtypes:
             if not interruption():
                 subject = self.subject(job.source, job.op)
-                yield job, dtype, self.judged(subject, dtype, self.options.plan, interruption)
+                judgement = self.judged(subject, dtype, self.options.plan, interruption)
+                yield _Step((job.source.name, job.op, dtype), judgement)
 
     def close(self) -> None:
         if self.worker:
@@ -110,7 +147,8 @@ def operators(options: Options) -> dict[str, Definition]:
     for definition in chosen.values():
         if not catalog.is_built_in(definition):
             try:
-                authoring.vet(definition)
+                with options.guarding():
+                    authoring.vet(definition)
             except SpecError as error:
                 named = definition.file in str(error)
                 raise UsageError(str(error) if named else f"{definition.file}: {error}") from error
@@ -125,12 +163,24 @@ def scheduled(
     A run with no --op or --spec asks for the basic operators, but not for the library's.
     """
     defined = {op for description in descriptions for op in description.functions}
-    if not defined & chosen.keys():
+    wanted = [op for op, each in chosen.items() if expected(options, each)]
+    if (options.ops or options.specs) and wanted and defined.isdisjoint(wanted):
         names = ", ".join(each.implementation.source for each in descriptions)
+        notes = [note for each in descriptions for note in each.implementation.notes]
         raise UsageError(
-            f"Nothing to judge: {names} defines {', '.join(sorted(defined))}, but --op asks for "
-            f"{', '.join(chosen)}."
+            f"Nothing to judge: {names} defines {', '.join(sorted(defined))}, but "
+            f"{'--op' if options.ops else '--spec'} asks for {', '.join(wanted)}. "
+            f"{' '.join(notes)}".strip()
         )
+    offered = [chosen[op].operator for op in chosen if op in defined]
+    for shape in options.shapes:
+        if not any(shape.keys() <= set(op.dimensions) for op in offered):
+            mend = "; ".join(
+                f"{op.name} has {' '.join(op.dimensions) or 'none'}" for op in offered[:8]
+            )
+            raise UsageError(
+                f"--shape names {' '.join(shape)}, which no operator here has: {mend}."
+            )
     return [op for op, each in chosen.items() if op in defined or expected(options, each)]
 
 
@@ -146,48 +196,39 @@ def expected(options: Options, definition: Definition) -> bool:
 def run(sources: Sequence[Source], options: Options, progress: Progress | None = None) -> Results:
     started, clock = datetime.now(UTC), time.monotonic()
     chosen = operators(options)
-    size = min(options.jobs or default_jobs(), len(sources) * len(chosen))
+    processes = options.jobs or machine.default_jobs()
     descriptions: dict[str, Description] = {}
     judgements: dict[tuple[str, str, str], Judgement] = {}
-    jobs: list[_Job] = []
-    with Pool(Judge(options), size) as pool:
+    offered: set[tuple[str, str, str]] = set()
 
-        def loaded(description: Description) -> None:
-            descriptions[description.implementation.name] = description
+    def loaded(description: Description) -> None:
+        descriptions[description.implementation.name] = description
 
-        def judged(item: tuple[_Job, str, Judgement]) -> None:
-            job, dtype, judgements[job.source.name, str(job.op), dtype] = item
-            if progress and job.op in descriptions[job.source.name].functions:
-                done = sum(op in descriptions[name].functions for name, op, _ in judgements)
-                total = sum(
-                    len(j.dtypes) for j in jobs if j.op in descriptions[j.source.name].functions
-                )
-                progress(done, total, f"{job.source.name} {job.op} {dtype}")
+    def stepped(step: _Step) -> None:
+        if isinstance(step.news, Judgement):
+            judgements[step.key] = step.news
+        if progress and step.key in offered:
+            news = f": {step.news}" if isinstance(step.news, str) else ""
+            progress(len(offered & judgements.keys()), len(offered), " ".join(step.key) + news)
 
-        # With one plug-in, every judge loads it now, side by side.
-        pool.run(
-            [_Job(each) for each in (sources if len(sources) > 1 else [*sources] * size)], loaded
-        )
+    # A lone plug-in is loaded in two processes at once, unless it is sure to make only one job.
+    is_one_job = len(options.ops) == len(options.dtypes) == 1
+    loads = list(sources) * (1 if len(sources) > 1 or is_one_job else min(processes, 2))
+    with Pool(Judge(options), min(processes, len(loads))) as pool:
+        pool.run([_Job(source) for source in loads], loaded)
         if not pool.interrupted:
-            ops = scheduled(options, chosen, list(descriptions.values()))
-            jobs += [
-                _Job(
-                    source,
-                    op,
-                    tuple(options.dtypes or descriptions[source.name].implementation.dtypes),
-                )
-                for source in sources
-                for op in sorted(ops, key=lambda op: -_weight(chosen[op]))
-                if op in descriptions[source.name].functions or expected(options, chosen[op])
-            ]
-            pool.run(jobs, judged)
+            jobs = _jobs(sources, options, chosen, descriptions, processes)
+            real = [job for job in jobs if job.op in descriptions[job.source.name].functions]
+            offered |= {(j.source.name, str(j.op), dtype) for j in real for dtype in j.dtypes}
+            pool.grow(min(processes, len(real)))
+            pool.run(jobs, stepped)
     names = [source.name for source in sources if source.name in descriptions]
     order = sorted(
         judgements,
         key=lambda k: (names.index(k[0]), list(chosen).index(k[1]), list(FORMATS).index(k[2])),
     )
     return assemble(
-        [descriptions[name].implementation for name in names],
+        [descriptions[name] for name in names],
         chosen,
         [judgements[key] for key in order],
         options,
@@ -196,20 +237,52 @@ def run(sources: Sequence[Source], options: Options, progress: Progress | None =
     )
 
 
+def _jobs(
+    sources: Sequence[Source],
+    options: Options,
+    chosen: Mapping[str, Definition],
+    descriptions: Mapping[str, Description],
+    processes: int,
+) -> list[_Job]:
+    """An operator's dtypes stay together and share what is compiled, if cores are busy anyway."""
+    ops = scheduled(options, chosen, list(descriptions.values()))
+    ops.sort(key=lambda op: -_weight(chosen[op]))
+    offered = sum(op in each.functions for each in descriptions.values() for op in ops)
+    jobs = []
+    for source in sources:
+        description = descriptions[source.name]
+        is_split = processes > 1 and offered < processes * _OPERATORS_PER_PROCESS
+        for op in ops:
+            dtypes = tuple(options.dtypes or description.dtypes_of(op))
+            groups = [(dtype,) for dtype in dtypes] if is_split else [dtypes]
+            if op in description.functions or expected(options, chosen[op]):
+                jobs += [_Job(source, op, group) for group in groups]
+    return jobs
+
+
+def _described(description: Description) -> Implementation:
+    """The plug-in as the results record it, with its declarations."""
+    lines = {op: declarations.lines(description, op) for op in description.functions}
+    stated = {op: own for op, own in lines.items() if own}
+    return replace(description.implementation, declarations=stated)
+
+
 def _weight(definition: Definition) -> int:
     """A guess at how long an operator takes, so that the longest start first."""
     return len(definition.operator.all_clauses) + 10 * len(definition.operator.inputs)
 
 
 def assemble(
-    implementations: list[Implementation],
+    descriptions: Sequence[Description],
     definitions: Mapping[str, Definition],
     judgements: Sequence[Judgement],
     options: Options,
     timing: tuple[datetime, float],
     complete: bool = True,
 ) -> Results:
+    implementations = list(map(_described, descriptions))
     rows = [row for each in judgements for row in each.rows]
+    coverage = [each.coverage for each in judgements]
     cited = {row.clause for row in rows}
     clauses = {
         f"{name}.{clause.name}": ClauseText(
@@ -242,4 +315,6 @@ def assemble(
             [link for each in judgements for link in each.links],
         ),
         growth=[growth for each in judgements for growth in each.growth],
+        coverage=coverage,
+        scenarios={name: SENTENCES.get(name, "") for each in coverage for name in each.scenarios},
     )

@@ -15,7 +15,7 @@ from ...reports.results import Results
 from ..model import sources
 from ..model.errors import UsageError, nearest
 from ..model.protocol import Load
-from ..run import api
+from ..run import api, output
 from ..run.api import StrPath
 from ..tracing import client, pickling, shipping, specs
 from ..worker.client import Worker
@@ -90,7 +90,7 @@ def _checked(constants: Mapping[str, Any]) -> dict[str, Any]:
 
 def _kept(results: Results, folder: Path, out: Path, prefix: str) -> tuple[Results, Path]:
     """Move what replay needs to a new folder, beside the reports. Gives the page's path too."""
-    with api.writing(out):
+    with output.writing(out):
         out.mkdir(parents=True, exist_ok=True)
         kept = out / Path(tempfile.mkdtemp(prefix=prefix, dir=out)).name
         shutil.copytree(folder, kept, dirs_exist_ok=True)
@@ -104,7 +104,7 @@ def _kept(results: Results, folder: Path, out: Path, prefix: str) -> tuple[Resul
     ]
     implementations = [replace(each, source=moved(each.source)) for each in results.implementations]
     results = replace(results, failures=failures, implementations=implementations)
-    return api.publish(results, kept), kept / "report.html"
+    return output.publish(results, kept), kept / "report.html"
 
 
 class _SharedWorker:

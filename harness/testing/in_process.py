@@ -20,9 +20,9 @@ def judged_whole(worker: Worker, options: runner.Options) -> Results:
         judgements = [
             judge.judged(judge.subject(worker.load.source, op), dtype, options.plan)
             for op in runner.scheduled(options, own, [description])
-            for dtype in options.dtypes or description.implementation.dtypes
+            for dtype in options.dtypes or description.dtypes_of(op)
         ]
     except SpecError as error:
         raise UsageError(str(error)) from error
     timing = (started, time.monotonic() - clock)
-    return runner.assemble([description.implementation], own, judgements, options, timing)
+    return runner.assemble([description], own, judgements, options, timing)

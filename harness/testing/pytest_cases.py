@@ -8,16 +8,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NoReturn
 
 import pytest
 
-from ...reports import storage, terminal, verdict
+from ...reports import storage, terminal
+from ...reports.results import Results
+from ...reports.verdict import Overview
 from ...spec import SpecError
 from ...spec.clauses import Check
 from ..model import sources
 from ..model.errors import UsageError
 from ..run import api, runner
-from ..run.api import StrPath
+from ..run.api import Shape, StrPath
 from .pytest_plugin import RESULTS, Courier
 
 _COURIER = "opconform-courier"
@@ -36,6 +39,8 @@ def conformance_tests(
     timeout: float = 30.0,
     device: str | None = None,
     known: StrPath | None = None,
+    sizes: str = "varied",
+    shapes: Sequence[Shape] = (),
 ) -> Callable[..., None]:
     """A parametrised test, to assign to a name that starts with test_.
 
@@ -53,7 +58,7 @@ def conformance_tests(
         ]
         options = api.options(
             ops, dtypes, checks, files, effort, seed, strict, None, timeout, device,
-            known and located(known),
+            known and located(known), sizes, shapes,
         )  # fmt: skip
         source, definitions = sources.resolve(located(implementation)), runner.operators(options)
         judge = runner.Judge(options)
@@ -63,39 +68,53 @@ def conformance_tests(
     except UsageError as error:
         raise pytest.Collector.CollectError(f"opconform: {terminal.plain(str(error))}") from None
 
+    def judged(op: str, check: Check, dtypes: Sequence[str]) -> Results:
+        started, clock = datetime.now(UTC), time.monotonic()
+        plan, subject = replace(options.plan, checks=(check,)), judge.subject(source, op)
+        judgements = [judge.judged(subject, dtype, plan) for dtype in dtypes]
+        timing = (started, time.monotonic() - clock)
+        return runner.assemble([description], definitions, judgements, options, timing)
+
     @pytest.mark.parametrize(
         ("op", "check", "dtype"),
         [
             (op, check, dtype)
             for op in definitions
-            if op in description.functions
+            if op in description.functions or op in options.ops
             for check in options.plan.checks
-            for dtype in options.dtypes or description.implementation.dtypes
+            for dtype in options.dtypes or description.dtypes_of(op)
         ],
     )
     def test(request: pytest.FixtureRequest, op: str, check: Check, dtype: str) -> None:
-        if not request.config.pluginmanager.has_plugin(_COURIER):
-            request.config.pluginmanager.register(Courier(), _COURIER)
-        started, clock = datetime.now(UTC), time.monotonic()
         try:
-            plan = replace(options.plan, checks=(check,))
-            judgement = judge.judged(judge.subject(source, op), dtype, plan)
+            results = whole = judged(op, check, [dtype])
+            (coverage,) = results.coverage
+            if coverage.refused and not coverage.missing:  # It may, if another dtype works.
+                whole = judged(op, check, description.dtypes_of(op))
         except (UsageError, SpecError) as error:
+            timing = (datetime.now(UTC), 0.0)
+            attach(request, runner.assemble([description], {}, [], options, timing, complete=False))
             raise pytest.fail.Exception(terminal.plain(str(error)), pytrace=False) from None
-        timing = (started, time.monotonic() - clock)
-        results = runner.assemble(
-            [description.implementation], definitions, [judgement], options, timing
-        )
-        request.node.stash[RESULTS] = storage.dumps(results)
-        status = verdict.exit_status(results, strict)
-        if status == 1:
-            out = Path(request.config.getoption("opconform_out", "conformance")) / "failures"
-            failures = [
-                replace(f, replay=f"opconform replay {out / f.id}.json") for f in results.failures
-            ]
-            pytest.fail(terminal.summary(replace(results, failures=failures), False), pytrace=False)
-        if status == 2:
-            reasons = dict.fromkeys(row.note for row in results.results)
-            pytest.skip(terminal.plain(f"not judged: {'; '.join(list(reasons)[:2])}"))
+        attach(request, results)
+        (standing,) = Overview.of(results).standings
+        if standing.outcome == "fail":
+            fail(request, results)
+        if coverage.missing or (coverage.refused and Overview.of(whole).outcome == "open"):
+            fail(request, whole)
+        if standing.outcome == "open":
+            pytest.skip(f"not judged: {standing.missing[0].removeprefix('nothing was judged: ')}")
 
     return test
+
+
+def attach(request: pytest.FixtureRequest, results: Results) -> None:
+    """Have a test's results merged into the session's report."""
+    if not request.config.pluginmanager.has_plugin(_COURIER):
+        request.config.pluginmanager.register(Courier(), _COURIER)
+    request.node.stash[RESULTS] = storage.dumps(results)
+
+
+def fail(request: pytest.FixtureRequest, results: Results) -> NoReturn:
+    out = Path(request.config.getoption("opconform_out", "conformance")) / "failures"
+    failures = [replace(f, replay=f"opconform replay {out / f.id}.json") for f in results.failures]
+    pytest.fail(terminal.summary(replace(results, failures=failures), False), pytrace=False)

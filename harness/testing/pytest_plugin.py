@@ -29,16 +29,21 @@ class _Gatherer:
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}
         self.line = ""
+        self.uncollected = False
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self.uncollected |= report.failed and report.longreprtext.startswith("opconform: ")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if part := getattr(report, "opconform_results", None):
             self.parts[report.nodeid] = part
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if self.parts:
+        if self.parts or self.uncollected:
             from .pytest_report import write
 
             whole = exitstatus != pytest.ExitCode.INTERRUPTED and not session.shouldfail
+            whole = whole and not self.uncollected
             out = session.config.invocation_params.dir / session.config.getoption("opconform_out")
             self.line = write(list(self.parts.values()), out, whole)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ...reports import storage, terminal, verdict
+from ...reports import terminal, verdict
 from ...reports.results import Results
 from ..model import sources
 from ..model.errors import UsageError
@@ -18,7 +18,7 @@ from ..run.api import StrPath
 from ..tracing import specs
 from ..worker.client import Worker
 from .in_process import judged_whole
-from .pytest_plugin import RESULTS, Courier
+from .pytest_cases import attach, fail
 
 
 def problem_tests(
@@ -60,16 +60,12 @@ def problem_tests(
         except UsageError as error:
             # The report says that the problem was not judged, and so does the test.
             note = terminal.plain(f"{problem} was not judged. {error}")
-            empty = runner.assemble([], {}, [], options, (started, time.monotonic() - clock))
+            empty = runner.assemble([], {}, [], options, (started, time.monotonic() - clock), False)
             attach(request, replace(empty, runs=[replace(empty.runs[0], notes=[note])]))
             raise pytest.fail.Exception(note, pytrace=False) from None
         attach(request, results)
         if verdict.exit_status(results, strict):
-            out = Path(request.config.getoption("opconform_out", "conformance")) / "failures"
-            failures = [
-                replace(f, replay=f"opconform replay {out / f.id}.json") for f in results.failures
-            ]
-            pytest.fail(terminal.summary(replace(results, failures=failures), False), pytrace=False)
+            fail(request, results)
 
     return test
 
@@ -80,9 +76,3 @@ def _judged(folder: Path, problem: str, options: runner.Options) -> Results:
     runner.operators(options)  # The tracer must be there before the worker, which shares it.
     with Worker(options.load(source), options.timeout) as worker:
         return judged_whole(worker, options)
-
-
-def attach(request: pytest.FixtureRequest, results: Results) -> None:
-    if not request.config.pluginmanager.has_plugin("opconform-courier"):
-        request.config.pluginmanager.register(Courier(), "opconform-courier")
-    request.node.stash[RESULTS] = storage.dumps(results)

@@ -4,21 +4,23 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from ...reports.coverage import joined
 from ...reports.results import Results, Row, Run
 from ...reports.schema import decode
 from ...reports.terminal import plain
-from ...reports.verdict import key
+from ...reports.verdict import Overview, key
 from ..model.errors import UsageError
-from ..run import api
+from ..run import output
 from ..triage import findings
 
 
 def merged(parts: list[Results], complete: bool) -> Results:
+    complete = complete and all(run.complete for part in parts for run in part.runs)
     rows: dict[object, Row] = {}
     for row in (row for part in parts for row in part.results):
         # A time-out is reported by each test that meets it, whichever check its row belongs to.
-        if row.failure or key(row) not in rows:
-            rows[key(row)] = row
+        if row.failure or (row.impl, key(row)) not in rows:
+            rows[row.impl, key(row)] = row
     failures = {failure.id: failure for part in parts for failure in part.failures}
     runs = [run for part in parts for run in part.runs]
     by_machine: dict[object, Run] = {}
@@ -41,14 +43,21 @@ def merged(parts: list[Results], complete: bool) -> Results:
         results=sorted(rows.values(), key=key),
         failures=findings.grouped(sorted(failures.values(), key=lambda each: each.id), links),
         growth=[growth for part in parts for growth in part.growth],
+        coverage=joined(each for part in parts for each in part.coverage),
+        scenarios={name: said for part in parts for name, said in part.scenarios.items()},
     )
 
 
 def write(parts: list[str], out: Path, complete: bool) -> str:
-    """Publish the merged results, and say where."""
+    """Publish the merged results, and say where. With none, only withdraw the last report."""
     results = merged([decode(Results, json.loads(part)) for part in parts], complete)
     try:
-        api.publish(results, out)
+        with output.held(out):
+            if not parts:
+                return ""
+            output.publish(results, out)
     except UsageError as error:
         return plain(f"opconform: {error}".replace("--out", "--opconform-out"))
-    return plain(f"opconform report: {out / 'report.html'}")
+    overview = Overview.of(results)
+    verdict = f"opconform: {overview.word}: {overview.headline}"
+    return f"{verdict}\n" + plain(f"opconform report: {out / 'report.html'}")

@@ -1,5 +1,6 @@
 """Grouping failures, so that one fault reads as one finding."""
 
+import ast
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -9,21 +10,39 @@ from ...spec.dtypes import FORMATS
 from ...spec.shapes import Equalities
 
 # A group is led by the plainest statement of what is wrong.
-_LEADING = ("stateless", "results_intact", "shape", "value", "gradient")
+_LEADING = ("stateless", "results_intact", "shape", "value", "gradient", "inputs_intact")
 
 
 def grouped(failures: list[Failure], links: Iterable[tuple[str, str]]) -> list[Failure]:
-    """Failures share a finding if they were linked, or differ only in dtype."""
+    """Failures share a finding if they are linked, differ only in dtype, or one line mends them."""
     known = {each.id for each in failures if each.status == "known"}
     same = Equalities.of((a, b) for a, b in links if (a in known) == (b in known))
     firsts: dict[tuple[str, ...], str] = {}
     for each in failures:
         key = (each.impl, each.clause, each.check, each.function.name, str(each.id in known))
         same.add(firsts.setdefault(key, each.id), each.id)
+        if each.hint:
+            key = (each.impl, each.op, _constant(each), str(each.id in known))
+            same.add(firsts.setdefault(key, each.id), each.id)
     leaders: dict[object, str] = {}
     for each in sorted(failures, key=_precedence):
         leaders.setdefault(same.resolve(each.id), each.id)
-    return [replace(each, finding=leaders[same.resolve(each.id)]) for each in failures]
+    overwritten: dict[object, dict[str, None]] = {}
+    for each in failures:
+        if _constant(each) == "OVERWRITES":
+            names = dict.fromkeys(ast.literal_eval(each.hint.partition("= ")[2]))
+            overwritten.setdefault(same.resolve(each.id), {}).update(names)
+    found = []
+    for each in failures:
+        group, hint = same.resolve(each.id), each.hint
+        if _constant(each) == "OVERWRITES":  # One line must name every buffer.
+            hint = f"OVERWRITES = {tuple(overwritten[group])!r}".replace("'", '"')
+        found.append(replace(each, finding=leaders[group], hint=hint))
+    return found
+
+
+def _constant(failure: Failure) -> str:
+    return failure.hint.partition(" ")[0]
 
 
 def _precedence(failure: Failure) -> tuple[int, ...]:

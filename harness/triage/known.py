@@ -2,25 +2,33 @@
 
 import json
 import re
+import reprlib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ...reference.definition import Definition
-from ...reports.results import FAILING, Failure, Results
+from ...reports.results import Failure, Results, Row, Symptom
 from ...reports.schema import Misfit, decode, encode
 from ...spec.dtypes import FORMATS
 from ..checks.subject import Subject
 from ..checks.trial import Trial
 from ..model.errors import UsageError, nearest
-from ..run.judge import Judgement
 from .replay import Stored, replay, restore, unnamed
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has no symptoms.
 
-_KEYS = ("clause", "dtype", "impl", "reason", "witness")
+_KEYS = ("clause", "dtype", "impl", "symptom", "reason", "witness")
+
+# An entry that names no symptom excuses a crash or a time-out only if its reason speaks of one.
+_SPOKEN_OF = {
+    "crash": re.compile(
+        r"crash|segfault|segmentation|abort|died|SIG[A-Z]+\b|process|exit|channel", re.I
+    ),
+    "timeout": re.compile(r"\bhangs?\b|\bhung\b|time[sd]?.?out|not return|endless|slow", re.I),
+}
 _HEADER = re.compile(r"\s*\[\[\s*[\"']?known[\"']?\s*\]\]", re.IGNORECASE)
 
 
@@ -34,6 +42,14 @@ class Entry:
     impl: str | None = None
     witness: Stored | None = None
     place: str = ""
+    symptoms: tuple[str, ...] = ()
+
+    def excuses(self, symptom: str) -> bool:
+        if self.symptoms:
+            return symptom in self.symptoms
+        only_crashes_break_it = self.clause.endswith(".survives")
+        words = _SPOKEN_OF.get(symptom)
+        return words is None or only_crashes_break_it or bool(words.search(self.reason))
 
     def covers(self, impl: str, clause: str, dtype: str) -> bool:
         same_impl = self.impl is None or self.impl.lower() == impl.lower()
@@ -44,8 +60,12 @@ class Entry:
 class Known:
     entries: tuple[Entry, ...] = ()
 
-    def entry_for(self, impl: str, clause: str, dtype: str) -> Entry | None:
-        return next((each for each in self.entries if each.covers(impl, clause, dtype)), None)
+    def entry_for(
+        self, impl: str, clause: str, dtype: str, symptom: str | None = None
+    ) -> Entry | None:
+        """The first entry for this row; with a symptom, the first that excuses it."""
+        own = (each for each in self.entries if each.covers(impl, clause, dtype))
+        return next((each for each in own if symptom is None or each.excuses(symptom)), None)
 
     def trials(self, subject: Subject, dtype: str) -> list[Trial]:
         """The witnesses to add to a run, so that a fault which only they show is still seen."""
@@ -60,32 +80,45 @@ class Known:
         ]
         return [trial for trial in trials if not unnamed(subject, trial)]
 
-    def applied(self, judgement: Judgement, subject: Subject, dtype: str) -> Judgement:
-        """Mark known rows, and flag entries whose witness now passes."""
-        if not self.entries:
-            return judgement
-        rows, excused = [], set()
-        for row in judgement.rows:
-            if row.status in FAILING and (entry := self.entry_for(row.impl, row.clause, dtype)):
-                row = replace(row, status="known", note=entry.reason)
-                excused.add(row.failure)
-            rows.append(row)
-        failures = [
-            replace(f, status="known") if f.id in excused else f for f in judgement.failures
+    def applied(self, rows: list[Row], failures: list[Failure]) -> tuple[list[Row], list[Failure]]:
+        """The rows and failures, with those that an entry excuses marked as known."""
+        reasons = {
+            each.id: entry.reason
+            for each in failures
+            if (entry := self.entry_for(each.impl, each.clause, each.dtype, each.symptom))
+        }
+        return (
+            [
+                replace(row, status="known", note=reasons[row.failure])
+                if row.failure in reasons
+                else row
+                for row in rows
+            ],
+            [replace(each, status="known") if each.id in reasons else each for each in failures],
+        )
+
+    def notes(
+        self, subject: Subject, dtype: str, rows: Sequence[Row], failures: Sequence[Failure]
+    ) -> list[str]:
+        """What to say of entries that no longer fail, or whose clause now fails in another way."""
+        notes = [
+            f'{entry.place}: {each.clause} in {dtype} has the symptom "{each.symptom}", which this '
+            f'entry does not excuse. To excuse it, list it under symptom = "...".'
+            for each in failures
+            if each.status != "known" and (entry := self.entry_for(each.impl, each.clause, dtype))
         ]
-        notes = list(judgement.notes)
         for entry in self.entries:
             own = [row for row in rows if entry.covers(row.impl, row.clause, dtype)]
             if any(row.cases for row in own) and _is_stale(entry, subject, dtype, own):
                 mend = "Other cases still fail: write it again with --write-known."
-                if not any(row.status == "known" for row in own):
+                if not any(row.failure for row in own):
                     mend = "Remove the entry."
                 what = "witness of the known failure" if entry.witness else "known failure"
                 notes.append(
                     f"{entry.place}: the {what} {entry.clause} now passes "
                     f"for {own[0].impl} in {dtype}. {mend}"
                 )
-        return replace(judgement, rows=rows, failures=failures, notes=notes)
+        return notes
 
 
 def _restored(entry: Entry, subject: Subject) -> Trial:
@@ -96,9 +129,9 @@ def _restored(entry: Entry, subject: Subject) -> Trial:
         raise UsageError(f"{entry.place}: {error}") from error
 
 
-def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Any]) -> bool:
+def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Row]) -> bool:
     if entry.witness is None:
-        return not any(row.status == "known" for row in rows)
+        return not any(row.failure for row in rows)
     if entry.witness.dtype != dtype:
         return False
     trial, clause = _restored(entry, subject), entry.clause.partition(".")[2]
@@ -109,23 +142,28 @@ def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Any]) -> bo
 def read(path: Path, definitions: Mapping[str, Definition]) -> Known:
     try:
         text = path.read_bytes().decode("utf-8-sig")
-        document = {key.lower(): value for key, value in tomllib.loads(text).items()}
+        # [[known]] and [[Known]] are two lists to TOML, and one to us.
+        parsed = tomllib.loads(_folded(text))
     except OSError as error:
         raise UsageError(
             f"Cannot read {path}: {error.strerror}. --write-known FILE writes one from a run."
         ) from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply to be a known-failure file.") from error
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
+    document = {key.lower(): value for key, value in parsed.items()}
     reader = _Reader(path, text.split("\n"), definitions)
     for key in document.keys() - {"format", "known"}:
         raise reader.error(0, key, f"unknown name {key!r}. {nearest(key, ['known', 'format'])}")
-    if (version := document.get("format", FORMAT)) not in (FORMAT, str(FORMAT)):
-        problem = f"this opconform reads format {FORMAT}, not {version!r}. Upgrade it."
+    if (version := document.get("format", FORMAT)) not in (1, "1", FORMAT, str(FORMAT)):
+        problem = (
+            f"this opconform reads formats up to {FORMAT}, not {reprlib.repr(version)}. Upgrade it."
+        )
         raise reader.error(0, "format", problem)
-    # [[known]] and [[Known]] are two lists to TOML, and one to us.
-    lists = [value for key, value in tomllib.loads(_folded(text)).items() if key.lower() == "known"]
+    lists = [value for key, value in parsed.items() if key.lower() == "known"]
     tables: list[Any] = [
         table for value in lists for table in (value if isinstance(value, list) else [None])
     ]
@@ -181,6 +219,11 @@ class _Reader:
             fields["impl"].strip() if "impl" in fields else None,
             self._witness(start, fields["witness"]) if "witness" in fields else None,
             f"{self.path}, line {start + 1}",
+            tuple(
+                self._named(start, "symptom", each, list(get_args(Symptom)))
+                for each in fields.get("symptom", "").split(",")
+                if each.strip()
+            ),
         )
 
     def _named(self, start: int, key: str, value: str, names: list[str]) -> str:
@@ -197,7 +240,7 @@ class _Reader:
             witness = decode(Stored, json.loads(text))
             if witness.dtype not in FORMATS:
                 raise ValueError(f"no dtype is called {witness.dtype!r}")
-        except (ValueError, Misfit) as error:
+        except (ValueError, Misfit, RecursionError) as error:
             problem = f"the witness is damaged ({error}). Delete it, or use --write-known again."
             raise self.error(start, "witness", problem) from error
         return witness
@@ -210,7 +253,11 @@ def rendered(results: Results, earlier: Known) -> str:
     for failure in results.failures:
         old = earlier.entry_for(failure.impl, failure.clause, failure.dtype)
         impl = failure.impl if several or (old and old.impl) else None
-        entries.setdefault((impl, failure.clause, failure.dtype), _entry(failure, impl, old))
+        entry = _entry(failure, impl, old)
+        first = entries.setdefault(key := (impl, failure.clause, failure.dtype), entry)
+        entries[key] = replace(
+            first, symptoms=tuple(dict.fromkeys(first.symptoms + entry.symptoms))
+        )
     judged = [row for row in results.results if row.cases]
     for old in earlier.entries:
         rows = [row for row in judged if old.covers(row.impl, row.clause, row.dtype)]
@@ -218,10 +265,11 @@ def rendered(results: Results, earlier: Known) -> str:
             entries.setdefault((old.impl, old.clause, old.dtype), old)
     blocks = [f"format = {FORMAT}\n"]
     for entry in entries.values():
-        fields = {key: getattr(entry, key) for key in _KEYS[:-1] if getattr(entry, key)}
-        lines = [f"{key} = {_quoted(value)}" for key, value in fields.items()]
+        values = entry.clause, entry.dtype, entry.impl, ", ".join(entry.symptoms), entry.reason
+        lines = [f"{key} = {_quoted(v)}" for key, v in zip(_KEYS, values, strict=False) if v]
         if entry.witness:
             stored = json.dumps(encode(entry.witness), separators=(",", ":"))
+            stored = stored.replace("'", "\\u0027")  # A quote would end TOML's literal string.
             lines.append(f"witness = '{stored}'")
         blocks.append("\n".join(["[[known]]", *lines, ""]))
     return "\n".join(blocks)
@@ -230,7 +278,14 @@ def rendered(results: Results, earlier: Known) -> str:
 def _entry(failure: Failure, impl: str | None, old: Entry | None) -> Entry:
     witness = Stored.of(failure)
     reason = old.reason if old else failure.summary[:200]
-    return Entry(failure.clause, reason, failure.dtype, impl, witness)
+    return Entry(
+        failure.clause,
+        reason,
+        failure.dtype,
+        impl,
+        witness,
+        symptoms=(failure.symptom, *failure.other_symptoms),
+    )
 
 
 def _quoted(text: str) -> str:

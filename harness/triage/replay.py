@@ -1,6 +1,8 @@
 """Running a stored case again. It needs no Hypothesis and no seed."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from ...reports.results import CaseRecord, Failure, Probe
 from ..checks.problem import Problem
@@ -12,6 +14,7 @@ from ..model.case import OUT_GRAD
 from ..model.errors import UsageError
 from ..model.records import from_record
 from ..model.structure import refusal_of
+from ..tracing.specs import file_of
 from .witnesses import attempt, has_values
 
 _INTERMITTENT_RUNS = 400
@@ -39,6 +42,14 @@ class Stored:
     def of(cls, failure: Failure) -> "Stored":
         intermittent = bool(failure.intermittent)
         return cls(failure.probe, failure.dtype, failure.case, intermittent, failure.before)
+
+
+def relocated(recorded: str, failure: Failure, file: Path) -> str:
+    """A path that a failure recorded, or its counterpart if the project was copied or moved."""
+    if not failure.folder or not os.path.isabs(recorded):
+        return recorded
+    beside = os.path.normpath(file.resolve().parent / os.path.relpath(recorded, failure.folder))
+    return beside if file_of(Path(beside)).is_file() else recorded
 
 
 def _dtype_of(record: CaseRecord, floating: tuple[str, ...]) -> str:

@@ -1,11 +1,12 @@
 """From a failing trial to a stored failure: shrunk, tried again, and linked by cause."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from ...reports.results import Failure, InferenceRecord
+from ...reports.results import Element, Failure, InferenceRecord, Symptom
 from ...spec import Operator
+from ...spec.clauses import Check
 from ...spec.validation import infer
 from ..checks.subject import Subject
 from ..checks.trial import Trial, examine
@@ -14,12 +15,26 @@ from ..generate.large import LARGE
 from ..model.case import Case
 from ..model.records import to_record
 from ..model.structure import refitted, refusal_of
-from ..run.ledger import Key, Witness
 from .shrink import Allowance, shrink
 
-_CRASH_COST = 40
+Key = tuple[Check, str]  # A row of one operator and dtype: its check and its clause.
+
+_CRASH_COST = 40  # Restarting the worker takes about as long as this many calls.
+
+# How often a failing case is run again: to see that it always fails, and to catch a rare failure.
 _REPEATS = 6
 _RARE_REPEATS = 200
+
+
+@dataclass
+class Witness:
+    """The smallest trial seen to fail a row, with the worst error and the symptoms of them all."""
+
+    trial: Trial
+    verdict: Verdict
+    count: int = 0
+    worst: Element | None = None
+    symptoms: tuple[Symptom, ...] = ()
 
 
 def attempt(subject: Subject, trial: Trial) -> list[Verdict]:
@@ -50,7 +65,13 @@ class Shrunk:
     intermittent: str | None = None
 
 
-def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk:
+def minimise(
+    subject: Subject,
+    witness: Witness,
+    allowance: Allowance,
+    counts: Callable[[Verdict], bool] = lambda _: True,
+) -> Shrunk:
+    """The smallest case found that fails the witness's claim in a way that `counts`."""
     best = Shrunk(witness.trial, witness.verdict)
     claim, status = witness.verdict.claim, witness.verdict.status
     if status == "timeout":
@@ -68,7 +89,7 @@ def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk
             calls, verdict = subject.worker.starts, failing(subject, trial, claim)
             crashed = subject.worker.starts != calls or (verdict and verdict.status == "crash")
             allowance.calls -= 1 + case.elements / (4 * LARGE) + _CRASH_COST * bool(crashed)
-            if verdict and verdict.status != "timeout":
+            if verdict and verdict.status != "timeout" and counts(verdict):
                 best.trial, best.verdict = trial, verdict
                 return True
         return False
@@ -78,7 +99,7 @@ def minimise(subject: Subject, witness: Witness, allowance: Allowance) -> Shrunk
         _without_earlier_call(subject, best)
     if best.intermittent is None and best.verdict.status == "fail":
         _tries_needed(subject, best)  # The smaller case may have failed by chance.
-    return best
+    return best if counts(best.verdict) else Shrunk(witness.trial, witness.verdict)
 
 
 def _without_earlier_call(subject: Subject, best: Shrunk) -> None:
@@ -206,6 +227,7 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         status=shrunk.verdict.status,
         probe="survival" if clause.name == "survives" else trial.probe,
         symptom=evidence.symptom,
+        other_symptoms=[each for each in witness.symptoms if each != evidence.symptom],
         summary=evidence.summary,
         expected=evidence.expected,
         got=evidence.got,
@@ -220,6 +242,10 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         before=to_record(before) if before else None,
         mismatch=evidence.mismatch() if evidence.mismatch else None,
         worst=max(worsts, key=lambda each: float(each.share), default=None),
+        accuracy=evidence.accuracy,
+        hint=evidence.hint,
+        scenario=witness.trial.case.scenario,
+        overwrites=list(subject.domain.overwrites),
         intermittent=shrunk.intermittent,
         log=evidence.log,
     )

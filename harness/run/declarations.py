@@ -1,0 +1,43 @@
+"""A plug-in's declarations as lines of Python, for the verdict to repeat."""
+
+import json
+from collections.abc import Sequence
+
+from ..model.domain import Domain
+from ..model.protocol import Description
+
+_LISTED_SIZES = 6
+
+
+def lines(description: Description, op: str) -> list[str]:
+    """The constants that narrow what a pass of this operator claims."""
+    domain, found = description.domains.get(op, Domain()), []
+    if domain.accepts:
+        rules = (f'"{name}": {_sizes(sizes)}' for name, sizes in domain.accepts.items())
+        found.append(f"ACCEPTS = {{{', '.join(rules)}}}")
+    if domain.layouts != "any":
+        found.append(f'LAYOUTS = "{domain.layouts}"')
+    if not domain.validates:
+        found.append("VALIDATES = False")
+    if domain.overwrites:
+        found.append(f"OVERWRITES = {_tuple(domain.overwrites)}")
+    if domain.precision:
+        found.append(f"PRECISION = {_tuple(sorted(domain.precision))}")
+    if domain.forward_only:
+        found.append(f"{op}_grad = None")
+    limits = {"MAX_ELEMENTS": description.max_elements, "MAX_CASES": description.max_cases}
+    return found + [f"{name} = {limit}" for name, limit in limits.items() if limit]
+
+
+def _tuple(names: Sequence[str]) -> str:
+    return repr(tuple(names)).replace("'", '"')
+
+
+def _sizes(sizes: Sequence[int] | str) -> str:
+    if isinstance(sizes, str):
+        return json.dumps(sizes)
+    if isinstance(sizes, range):
+        return repr(sizes)
+    if len(sizes) > _LISTED_SIZES:
+        return f"[{sizes[0]}, {sizes[1]}, ..., {sizes[-1]}]"
+    return repr(list(sizes))

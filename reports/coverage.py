@@ -1,0 +1,50 @@
+"""How far an operator was exercised: in words, and joined across runs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
+
+from . import text
+from .results import Coverage
+from .verdict import grouped
+
+
+def sizes(coverage: Coverage) -> str:
+    """Each dimension's least and greatest size, and the case that was large on most axes."""
+    spans = [
+        f"{text.name(name)} {least:,}" + f" to {most:,}" * (most != least)
+        for name, (least, most) in coverage.sizes.items()
+    ]
+    parts = [", ".join(spans), f"up to {text.count(coverage.elements, 'element')}"]
+    if len(coverage.together) > 1:
+        parts.append(f"{text.sizes(coverage.together)} at once")
+    return text.line("; ".join(filter(None, parts)), 600)
+
+
+def resolution(coverage: Coverage) -> str:
+    """For each result, the smallest relative error that would have failed."""
+    errors = coverage.resolution.items()
+    return text.line(", ".join(f"{float(size):.2g} in {name}" for name, size in errors), 600)
+
+
+def joined(parts: Iterable[Coverage]) -> list[Coverage]:
+    """One record for each implementation, operator and dtype, from runs of separate checks."""
+    groups = grouped(parts, lambda each: (each.impl, each.op, each.dtype))
+    return [reduce(_joined, group) for group in groups.values()]
+
+
+def _joined(first: Coverage, second: Coverage) -> Coverage:
+    if not first.checks or not second.checks:  # One of the runs lacked the operator or the dtype.
+        return second if second.checks or (second.missing and not first.checks) else first
+    wider = max(first, second, key=lambda each: each.elements)
+    return replace(
+        wider,
+        checks=list(dict.fromkeys(first.checks + second.checks)),
+        scenarios=dict(Counter(first.scenarios) | Counter(second.scenarios)),
+        resolution=first.resolution | second.resolution,
+        dropped=dict(Counter(first.dropped) | Counter(second.dropped)),
+        refused=first.refused | second.refused,
+        missing=first.missing or second.missing,
+        gaps=list(dict.fromkeys(first.gaps + second.gaps)),
+    )
