@@ -1,7 +1,5 @@
 """assert_conforms: a kernel judged against a PyTorch reference, from inside any test or script."""
 
-import atexit
-import os
 import shutil
 import sys
 import tempfile
@@ -14,12 +12,10 @@ from ...reports import terminal, verdict
 from ...reports.results import Results
 from ..model import sources
 from ..model.errors import UsageError, nearest
-from ..model.protocol import Load
 from ..run import api, output
 from ..run.api import StrPath
-from ..tracing import client, pickling, shipping, specs
-from ..worker.client import Worker
-from .in_process import judged_whole
+from ..tracing import pickling, shipping, specs
+from .in_process import SharedWorker, judged_whole
 
 _CONSTANTS = (
     "ACCEPTS", "DEVICE", "DTYPES", "GRADIENTS", "LAYOUTS", "MAX_CASES", "MAX_ELEMENTS",
@@ -107,30 +103,4 @@ def _kept(results: Results, folder: Path, out: Path, prefix: str) -> tuple[Resul
     return output.publish(results, kept), kept / "report.html"
 
 
-class _SharedWorker:
-    """One worker serves every call, until the environment that it was started in changes."""
-
-    def __init__(self) -> None:
-        self.worker: Worker | None = None
-        self.environment: object = None
-        atexit.register(self.close)
-
-    def ready(self, timeout: float) -> Worker:
-        client.start()
-        variables = {k: v for k, v in os.environ.items() if k != "PYTEST_CURRENT_TEST"}
-        if self.worker is None or self.worker.pid is None or self.environment != variables:
-            self.close()
-            self.worker, self.environment = (
-                Worker(Load(sources.resolve("torch")), timeout),
-                variables,
-            )
-            _ = self.worker.description  # It imports PyTorch while the tracer does the same.
-        self.worker.timeout = timeout
-        return self.worker
-
-    def close(self) -> None:
-        if self.worker:
-            self.worker.stop()
-
-
-_SHARED = _SharedWorker()
+_SHARED = SharedWorker()

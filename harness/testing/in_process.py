@@ -1,14 +1,44 @@
 """Judging a plug-in from the calling process, with a worker that the caller owns."""
 
+import atexit
+import os
 import time
 from datetime import UTC, datetime
 
 from ...reports.results import Results
 from ...spec import SpecError
-from ..model import catalog
+from ..model import catalog, sources
 from ..model.errors import UsageError
+from ..model.protocol import Load
 from ..run import runner
+from ..tracing import client
 from ..worker.client import Worker
+
+
+class SharedWorker:
+    """One worker serves every call, until the environment that it was started in changes."""
+
+    def __init__(self) -> None:
+        self.worker: Worker | None = None
+        self.environment: object = None
+        atexit.register(self.close)
+
+    def ready(self, timeout: float) -> Worker:
+        client.start()
+        variables = {k: v for k, v in os.environ.items() if k != "PYTEST_CURRENT_TEST"}
+        if self.worker is None or self.worker.pid is None or self.environment != variables:
+            self.close()
+            self.worker, self.environment = (
+                Worker(Load(sources.resolve("torch")), timeout),
+                variables,
+            )
+            _ = self.worker.description  # It imports PyTorch while the tracer does the same.
+        self.worker.timeout = timeout
+        return self.worker
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.stop()
 
 
 def judged_whole(worker: Worker, options: runner.Options) -> Results:
