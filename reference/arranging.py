@@ -131,7 +131,7 @@ def fold(x: Tensor, shape: Sequence[int], stride: Sizes = 1, dilation: Sizes = 1
     rank = len(shape)
     axes = (*x.node.axes[: x.ndim - 2 * rank], *shape)
     stride, dilation = (_each_axis(each, rank) for each in (stride, dilation))
-    size = shapes.whole(*x.node.axes[x.ndim - rank :])
+    size = shapes.whole(*x.node.axes[x.ndim - 2 * rank :])[rank:]
     if lengths(shapes.windowed(axes, size, stride, dilation)) != x.shape:
         raise ValueError(f"{list(x.shape)} is not the shape of windows over {list(shape)}")
     return apply("fold", x, axes=axes, size=size, stride=stride, dilation=dilation)

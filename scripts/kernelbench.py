@@ -2,8 +2,8 @@
 
     python scripts/kernelbench.py self,off PROBLEM.py ...
 
-Each line gives a candidate's outcome and its CPU seconds. All problems share one tracer and one
-worker, so the seconds leave out starting those, and the memory is the most that any has needed.
+Each line gives a candidate's outcome and what all the processes took. The problems share one tracer
+and one worker, so the CPU seconds leave out starting those.
 """
 
 import argparse
@@ -17,17 +17,19 @@ from pathlib import Path
 import psutil
 
 from opconform.harness import UsageError
+from opconform.harness.checks.trial import examine
 from opconform.harness.model import sources
-from opconform.harness.run import api
+from opconform.harness.run import api, output, runner
+from opconform.harness.run.suite import Suite
 from opconform.harness.testing.in_process import SharedWorker, judged_whole
-from opconform.reports import verdict
+from opconform.harness.worker.client import Worker
+from opconform.reports.verdict import Overview
 
 # What each candidate adds to its problem's own text.
 CANDIDATES = {
     "self": "ModelNew = Model",
     "bfloat16": "ModelNew = Model\nDTYPES = 'bfloat16'",
     "off": """
-MAX_CASES = 16  # What fails on a few of the cases fails on all, and sooner.
 class ModelNew(Model):
     def forward(self, *inputs):
         out = super().forward(*inputs)
@@ -51,25 +53,44 @@ def cpu_seconds() -> float:
 
 
 def peak_gigabytes() -> float:
-    """The sum of each process's own peak, as Linux counts it."""
-    texts = (Path(f"/proc/{each.pid}/status").read_text() for each in processes())
-    return sum(int(size) for text in texts for size in re.findall(r"VmHWM:\s*(\d+)", text)) / 1e6
+    """The sum of each process's own peak since this was last asked, as Linux counts it."""
+    kilobytes = 0
+    for folder in (Path(f"/proc/{each.pid}") for each in processes()):
+        kilobytes += sum(map(int, re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text())))
+        (folder / "clear_refs").write_text("5")
+    return kilobytes * 1024 / 1e9
+
+
+def first_core_failure(worker: Worker, options: runner.Options) -> str | None:
+    """The clause that a run would first find broken. Stopping there saves shrinking the case."""
+    (op,) = worker.description.functions
+    subject = runner.Judge(options, worker).subject(worker.load.source, op)
+    (dtype,) = worker.description.dtypes_of(op)
+    for trial in Suite(subject.definition, subject.scope, dtype, options.plan.effort).trials():
+        for each in examine(subject, trial):
+            if each.failed and subject.op.all_clauses[each.claim.clause].level == "core":
+                return each.claim.clause
+    return None
 
 
 def outcome(problem: Path, plugin: Path, shared: SharedWorker, out: Path | None) -> tuple[str, str]:
     """PASS, FAIL or NOT JUDGED, and why."""
+    kind = plugin.parent.name
     try:
         worker = shared.ready(timeout=300.0)
         options = api.options(specs=[problem], effort="quick")
-        worker.switch(options.load(replace(sources.resolve(str(plugin)), name=plugin.parent.name)))
+        worker.switch(options.load(replace(sources.resolve(str(plugin)), name=kind)))
+        if kind == "off" and (clause := first_core_failure(worker, options)):
+            return "FAIL", clause
         results = judged_whole(worker, options)
     except UsageError as error:
         return "NOT JUDGED", str(error)
     if out:
-        api.publish(results, out / f"{plugin.parent.name}-{plugin.stem}")
+        output.publish(results, out / f"{kind}-{plugin.stem}")
+    (standing,) = Overview.of(results).standings
     failed = {each.clause.partition(".")[2] for each in results.failures if each.level == "core"}
-    status = verdict.exit_status(results, strict=False)
-    return ("PASS", "FAIL", "NOT JUDGED")[status], " ".join(sorted(failed))
+    word = {"pass": "PASS", "fail": "FAIL", "open": "NOT JUDGED"}[standing.outcome]
+    return word, " ".join(sorted(failed) or standing.missing)
 
 
 def main() -> None:
@@ -79,7 +100,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="a folder for the candidates and their reports")
     arguments = parser.parse_args()
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
-    seconds, shared = defaultdict(list), SharedWorker()
+    seconds, peaks, shared = defaultdict(list), [], SharedWorker()
     with tempfile.TemporaryDirectory() as scratch:
         for problem in arguments.problems:
             name = f"{problem.parent.name}_{problem.name}"
@@ -91,11 +112,13 @@ def main() -> None:
                 word, why = outcome(problem, plugin, shared, arguments.out)
                 outcomes[kind][word] += 1
                 seconds[kind].append(cpu_seconds() - before)
-                print(f"{name:40.40} {kind:9} {seconds[kind][-1]:5.1f} s  {word} {why}", flush=True)
+                peaks.append(peak_gigabytes())
+                cost = f"{seconds[kind][-1]:5.1f} s {peaks[-1]:4.1f} GB"
+                print(f"{name:40.40} {kind:9} {cost}  {word} {why}", flush=True)
     for kind, counts in outcomes.items():
         median, most = statistics.median(seconds[kind]), max(seconds[kind])
         print(f"{kind}: {dict(counts)}; median {median:.1f} s, longest {most:.1f} s")
-    print(f"peak memory: {peak_gigabytes():.1f} GB")
+    print(f"peak memory: {max(peaks):.1f} GB")
 
 
 if __name__ == "__main__":

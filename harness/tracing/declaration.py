@@ -115,7 +115,6 @@ def defined(spec: SpecFile, outline: Outline) -> TracedDefinition:
         summary=f"What the PyTorch reference in {spec.label} computes.",
         clauses=[*_CLAUSES, *[_MASKED] * any(each.maskable for each in outline.tensors)],
         without=["empty", "zero_d", *["no_alias"] * outline.returns_view],
-        validate=traces.taking_arguments(traces.validate),
         traced=True,
         outline=outline,
     )
@@ -146,9 +145,6 @@ class _Traces:
         """The method, with the signature by which a declaration's functions get their arguments."""
         names = [*(each.name for each in self.outline.tensors), *self.outline.scalars, *more]
         return named(method, names, self.outline.name)
-
-    def validate(self, /, **arguments: Any) -> None:
-        self._program(arguments)
 
     def shape_of(self, position: int, /, **arguments: Any) -> tuple[int, ...]:
         return self._program(arguments).results[position].shape
