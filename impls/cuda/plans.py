@@ -4,7 +4,8 @@ Calls are alike if they have the same attributes, and device arrays of the same 
 dtypes and alignments. Validation, tiling and the choice of kernel depend on nothing more.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -12,13 +13,14 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from .backends import Stream, backend
 from .kernel import PACKET_BYTES
 from .queue import Queue, Step
-from .tensor import DType, Ints, Layout, Tensor
+from .tensor import FLOAT64, DType, Ints, Layout, Tensor
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Export = Callable[[Stream, list[int], list[Any]], Any]
 
 MAX_PLANS = 1024  # For each function. Beyond that, all are dropped and recorded again as needed.
+_ALIGNMENT = 256  # Of each temporary in a workspace, in bytes, as CUDA's allocators give.
 _PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
 
 
@@ -39,7 +41,11 @@ class FirstElement:
 
 
 class _Plan(NamedTuple):
-    allocations: list[tuple[Ints, DType]]
+    """Each result has an allocation of its own. All the temporaries share one, the workspace."""
+
+    words: int  # The workspace's size, in float64.
+    offsets: list[int]  # Each allocated buffer's place in it. That of a result is not used.
+    results: list[tuple[int, Ints, DType]]  # Each one's buffer, shape and dtype.
     steps: list[Step]
     export: Export
 
@@ -76,10 +82,12 @@ def planned(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
         identity = (stream.device, *key)
         if keyed and (plan := plans.get(identity)):
             given = len(arrays)
-            for shape, dtype in plan.allocations:
-                address, owner = stream.allocate(shape, dtype)
-                addresses.append(address)
-                arrays.append(owner)
+            start, workspace = stream.allocate((plan.words,), FLOAT64) if plan.words else (0, None)
+            for offset in plan.offsets:
+                addresses.append(start + offset)
+                arrays.append(workspace)
+            for buffer, shape, dtype in plan.results:
+                addresses[buffer], arrays[buffer] = stream.allocate(shape, dtype)
             for step in plan.steps:
                 if step(stream, addresses):
                     break
@@ -88,11 +96,12 @@ def planned(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
             del addresses[given:], arrays[given:]
 
         queue = Queue(stream, addresses, arrays)
-        export = _exporter(_record(function, queue, layouts, positional, named))
+        result = _record(function, queue, layouts, positional, named)
+        export = _exporter(result)
         if keyed and queue.repeatable:
             if len(plans) >= MAX_PLANS:
                 plans.clear()
-            plans[identity] = _Plan(queue.allocations, queue.steps, export)
+            plans[identity] = _plan(queue, set(_buffers(result)), export)
         return export(stream, addresses, arrays)
 
     return call
@@ -116,6 +125,27 @@ def _record(
 
     arguments = [operand(value) for value in positional]
     return function(*arguments, **{name: operand(value) for name, value in named.items()})
+
+
+def _plan(queue: Queue, returned: set[int], export: Export) -> _Plan:
+    size, offsets, results = 0, [], []
+    first = len(queue.owners) - len(queue.allocations)
+    for buffer, (shape, dtype) in enumerate(queue.allocations, first):
+        offsets.append(size)
+        if buffer in returned:
+            results.append((buffer, shape, dtype))
+        else:
+            size += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+    return _Plan(size // FLOAT64.itemsize, offsets, results, queue.steps, export)
+
+
+def _buffers(result: Any) -> Iterator[int]:
+    """The buffers of the tensors that a call returns."""
+    if isinstance(result, tuple):
+        for part in result:
+            yield from _buffers(part)
+    elif isinstance(result, Tensor):
+        yield result.buffer
 
 
 def _exporter(result: Any) -> Export:

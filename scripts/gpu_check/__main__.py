@@ -23,7 +23,7 @@ def main() -> int:
 
     chosen = [] if options.steps else list(STEPS)
     for wanted in options.steps:
-        if not (found := [name for name in STEPS if wanted in (name, name.partition(":")[0])]):
+        if not (found := [name for name in STEPS if f"{name}:".startswith(f"{wanted}:")]):
             parser.error(f"there is no step {wanted!r}. --list names them.")
         chosen += found
     if options.list:

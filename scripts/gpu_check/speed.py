@@ -1,18 +1,22 @@
 """The benchmark beside PyTorch, and the targets that it is held to."""
 
 import json
+from itertools import product
 from statistics import geometric_mean
 
 from .running import OPCONFORM, Failed, Session
 
 BANDWIDTH_SHARE = 0.85  # Of a device copy's, on each large memory-bound row.
+DTYPES = ("float32", "bfloat16")
 SPEEDUPS = {"torch": 1.3, "torch-compile": 1.0}  # Geometric means over all rows.
 
 
-def benchmark(op: str, session: Session) -> str:
+def benchmark(op: str, dtype: str, session: Session) -> str:
+    """One dtype at a time, since torch.compile takes seconds for each row."""
     (session.out / "benchmark.json").unlink(missing_ok=True)
-    options = "--op", op, "--device", "cuda", "--out", str(session.out)
-    if status := session.command(*OPCONFORM, "bench", "cuda", *SPEEDUPS, *options):
+    own = ("cpu", "--size", "small") if session.rehearsal else ("cuda", "--device", "cuda")
+    options = "--op", op, "--dtype", dtype, "--out", str(session.out)
+    if status := session.command(*OPCONFORM, "bench", *own, *SPEEDUPS, *options):
         raise Failed(f"The benchmark exited {status}.")
     return ""
 
@@ -21,9 +25,9 @@ def targets(ops: tuple[str, ...], session: Session) -> str:
     """Judge the tables that the `bench` steps left in the same --out folder."""
     ratios: dict[str, list[float]] = {peer: [] for peer in SPEEDUPS}
     shares = []
-    for op in ops:
-        if not (file := session.out.parent / f"bench-{op}" / "benchmark.json").exists():
-            raise Failed(f"There is no {file}. Run the step bench:{op} first.")
+    for op, dtype in product(ops, DTYPES):
+        if not (file := session.out.parent / f"bench-{op}-{dtype}" / "benchmark.json").exists():
+            raise Failed(f"There is no {file}. Run the step bench:{op}:{dtype} first.")
         for row in json.loads(file.read_text())["rows"]:
             ours, *peers = row["measurements"]
             if ours["result"] != "right" or not ours.get("seconds"):

@@ -1,4 +1,4 @@
-"""Each step, by name. The part before the colon names its group."""
+"""Each step, by name. The part before any colon names a group."""
 
 import os
 import shutil
@@ -94,14 +94,20 @@ def native(session: Session) -> str:
     if session.command("make", "--always-make", "--directory", copy):
         raise Failed("examples/cuda did not build.")
     (built,) = copy.glob("*.so")
-    return require_pass(*session.judge(built))
+    return (
+        "It was built, and not run." if session.rehearsal else require_pass(*session.judge(built))
+    )
 
 
 STEPS = {f"run:{op}": Step(partial(own_kernels, op), True) for op in OPERATORS}
 STEPS |= {
     f"{tool}:{op}": Step(partial(sanitize, tool, op)) for tool in SANITIZERS for op in OPERATORS
 }
-STEPS |= {f"bench:{op}": Step(partial(speed.benchmark, op)) for op in OPERATORS}
+STEPS |= {
+    f"bench:{op}:{dtype}": Step(partial(speed.benchmark, op, dtype), True)
+    for op in OPERATORS
+    for dtype in speed.DTYPES
+}
 STEPS["targets"] = Step(partial(speed.targets, OPERATORS))
 STEPS |= {
     f"arrays:{kind}": Step(partial(right, f"{kind}_arrays", QUICK), kind != "cupy")
@@ -122,7 +128,7 @@ STEPS |= {
         ("triton-softmax", "triton_right", "softmax"),
     ]
 }
-STEPS["native"] = Step(native)
+STEPS["native"] = Step(native, True)
 STEPS |= {
     "wrong:overrun": Step(partial(wrong, "overrun", "hardtanh", ("in_bounds",)), True),
     "wrong:overread": Step(partial(wrong, "overread", "l1_norm", ("value", "in_bounds")), True),

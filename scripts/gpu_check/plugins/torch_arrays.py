@@ -18,7 +18,5 @@ def l1_norm(x):
         return x.abs().sum()
     _SIDE.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(_SIDE):
-        torch.cuda._sleep(
-            10**7
-        )  # Cycles, so that a harness which did not wait would read too early.
+        torch.cuda._sleep(10**7)  # A harness that did not wait would now read too early.
         return x.abs().sum()

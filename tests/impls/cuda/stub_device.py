@@ -1,9 +1,5 @@
-"""The GPU backend over a driver that does nothing, with CPU tensors that claim to be on a GPU.
+"""The GPU backend over a driver that does nothing, with CPU tensors that claim to be on a GPU."""
 
-Run as a script, it measures the CPU time of repeated calls, outside the driver and the allocator.
-"""
-
-import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from unittest import mock
@@ -62,22 +58,3 @@ def calls():
             lambda: ops.cross_entropy_grad(x, target, one),
         ),
     }
-
-
-def microseconds(call, repeats=200):
-    call()
-    times = []
-    for _ in range(15):
-        start = time.thread_time()
-        for _ in range(repeats):
-            call()
-        times.append(time.thread_time() - start)
-    return sorted(times)[len(times) // 2] / repeats * 1e6
-
-
-if __name__ == "__main__":
-    block = torch.empty(8)
-    allocator = mock.patch.object(torch.Tensor, "new_empty", lambda self, shape, dtype: block)
-    with stub_device(lambda *arguments: None), allocator:
-        for name, pair in calls().items():
-            print(f"{name:14}", *(f"{microseconds(call):5.1f} µs" for call in pair))

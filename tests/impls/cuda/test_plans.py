@@ -3,11 +3,13 @@
 import runpy
 import weakref
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 from opconform.impls import cuda as ops
+from opconform.impls.cuda.backends import gpu
 from opconform.spec import validation
 
 STUB = runpy.run_path(Path(__file__).with_name("stub_device.py"))
@@ -66,3 +68,12 @@ def test_float32_weights_beside_16_bit_data_get_their_own_variant_and_gradient(l
     grads = ops.rms_norm_grad(x, weight, x)
     assert [grad.dtype for grad in grads] == [torch.bfloat16, torch.float32]
     assert str(launches[0][1]) == "bfloat16+float32-packed"
+
+
+def test_a_repeated_call_allocates_its_results_and_one_workspace(launches):
+    _, gradient = STUB["calls"]()["hsigmoid_loss"]
+    gradient()
+    with mock.patch.object(gpu.Stream, "allocate") as allocate:
+        allocate.return_value = 0, torch.empty(1)
+        gradient()
+    assert allocate.call_count == 3

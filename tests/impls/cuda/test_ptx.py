@@ -1,7 +1,7 @@
 """Kernels compile, with the signatures that their launches use, into PTX that is fit to be fast.
 
 Compiling takes a few seconds for each variant, so each kernel is compiled here in one variant, and
-the kernels take turns over the dtypes. `python -m opconform.impls.cuda.offline` compiles them all.
+the kernels take turns over the dtypes. scripts/cuda-ptx holds every variant to the same checks.
 """
 
 import re

@@ -96,3 +96,21 @@ def test_a_masked_array_with_hidden_elements_is_refused():
         with pytest.raises(ValueError, match="hidden elements"):
             ops.l1_norm(given)
     assert ops.l1_norm(x[:2]) == 3
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+def test_a_replayed_plan_gives_the_bits_of_a_full_call_and_spares_earlier_results(dtype):
+    def calls(place, seed):
+        random = np.random.default_rng(seed)
+        x, g, w = map(place, random.standard_normal((3, 7, 16)).astype(dtype))
+        label = place(random.integers(8, size=7))
+        return [
+            ops.cross_entropy(x, label),
+            *ops.layer_norm_grad(x, w[0], g, w[1]),
+            *ops.hsigmoid_loss_grad(x, label, w, g[:, :1], num_classes=8)[:2],
+        ]
+
+    on_device = [calls(cuda.to_device, seed) for seed in range(3)]
+    for seed, results in enumerate(on_device):
+        for result, expected in zip(results, calls(np.asarray, seed), strict=True):
+            assert result.copy_to_host().tobytes() == expected.tobytes()
