@@ -50,7 +50,10 @@ class Session:
     def judge(
         self, impl: str | Path, *options: str, under: Sequence[str | Path] = ()
     ) -> tuple[int, list[Row]]:
-        """`opconform run`, perhaps under another program: its exit status and its rows."""
+        """`opconform run`, perhaps under another program: its exit status and its rows.
+
+        A row's clause comes without its operator's name.
+        """
         results = self.out / "results.json"
         results.unlink(missing_ok=True)
         if self.rehearsal:
@@ -58,7 +61,8 @@ class Session:
         status = self.command(*under, *OPCONFORM, "run", impl, *options, "--out", self.out)
         if not results.exists():
             raise Failed(f"The run wrote no results, and exited {status}.")
-        return status, json.loads(results.read_text())["results"]
+        rows = json.loads(results.read_text())["results"]
+        return status, [row | {"clause": row["clause"].partition(".")[2]} for row in rows]
 
 
 def require_pass(status: int, rows: list[Row], *, accuracy: bool = False) -> str:

@@ -70,7 +70,7 @@ def right(
 
 def wrong(plugin: str, op: str, clauses: tuple[str, ...], session: Session) -> str:
     """The fault must be reported under one of the clauses that describe it."""
-    status, rows = session.judge(PLUGINS / f"{plugin}.py", "--op", op, *QUICK)
+    status, rows = session.judge(PLUGINS / f"{plugin}.py", "--op", op, "--dtype", "float32", *QUICK)
     caught = [row for row in rows if row["status"] == "fail" and row["clause"] in clauses]
     if status != 1 or not caught:
         raise Failed(f"The run exited {status}, and none of {', '.join(clauses)} failed.")
@@ -132,7 +132,7 @@ STEPS["native"] = Step(native, True)
 STEPS |= {
     "wrong:overrun": Step(partial(wrong, "overrun", "hardtanh", ("in_bounds",)), True),
     "wrong:overread": Step(partial(wrong, "overread", "l1_norm", ("value", "in_bounds")), True),
-    "wrong:unwritten": Step(partial(wrong, "unwritten", "hardtanh", ("value", "written")), True),
+    "wrong:unwritten": Step(partial(wrong, "unwritten", "hardtanh", ("value",)), True),
     "wrong:race": Step(partial(wrong, "race", "l1_norm", ("value", "large"))),
     "wrong:tf32": Step(partial(wrong, "tf32_undeclared", "matmul", ("value", "accuracy"))),
     "wrong:illegal-address": Step(illegal_address, True),

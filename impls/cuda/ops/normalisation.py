@@ -9,7 +9,16 @@ from ..tensor import FLOAT32, FLOAT64, Tensor
 from . import normalisation_kernels as kernels
 
 
+def _check_parameters(call: Call) -> None:
+    for name in filter(call.has, ("weight", "bias")):
+        if call.dtype == FLOAT64 and call.tensor(name).dtype != FLOAT64:
+            raise NotImplementedError(
+                f"{name} is float32 beside float64 x, which no kernel takes. Convert it to float64."
+            )
+
+
 def _normalise(call: Call, centred: bool) -> Array:
+    _check_parameters(call)
     out = call.empty(call.outputs[0])
     if out.size:
         x, weight = matrix(call.queue, call.tensor("x")), call.tensor("weight")
@@ -24,6 +33,7 @@ def _normalise(call: Call, centred: bool) -> Array:
 
 def _gradients(call: Call, centred: bool, wrt: Wanted) -> tuple[Array, ...]:
     """One kernel goes along the rows for x, and another down the columns for the parameters."""
+    _check_parameters(call)
     names, wanted, g = call.op.differentiable, call.wanted(wrt), call.out_grad()
     grads = {
         name: call.empty(call.tensor(name).shape, call.tensor(name).dtype)

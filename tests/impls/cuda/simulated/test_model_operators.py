@@ -64,6 +64,14 @@ def test_layer_norm_takes_float32_parameters_beside_16_bit_data(dtypes):
     compare(both_directions("layer_norm", inputs, g), PEERS["layer_norm"], inputs, g)
 
 
+def test_a_float32_parameter_beside_float64_data_is_refused():
+    x, single = np.ones((2, 4)), np.ones(4, np.float32)
+    with pytest.raises(NotImplementedError, match="bias is float32"):
+        ops.layer_norm(x, x[0], single)
+    with pytest.raises(NotImplementedError, match="weight is float32"):
+        ops.rms_norm_grad(x, single, x)
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 @pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
 def test_one_element_out_of_float32s_range_sends_its_thread_to_wide_numbers(name, scale):
