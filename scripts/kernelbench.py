@@ -20,8 +20,8 @@ from opconform.harness import UsageError
 from opconform.harness.checks.trial import examine
 from opconform.harness.model import sources
 from opconform.harness.run import api, output, runner
+from opconform.harness.run.in_process import SharedWorker, judged_whole
 from opconform.harness.run.suite import Suite
-from opconform.harness.testing.in_process import SharedWorker, judged_whole
 from opconform.harness.worker.client import Worker
 from opconform.reports.verdict import Overview
 

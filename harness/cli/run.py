@@ -55,8 +55,8 @@ def run(
     """Judge implementations against the spec, and write the reports."""
     from ...reports import storage, terminal
     from ...reports.verdict import Overview
-    from ..model import catalog, sources
-    from ..run import api, output, runner
+    from ..model import catalog
+    from ..run import api, output
     from ..triage import known as known_failures
 
     with output.held(out):
@@ -64,14 +64,13 @@ def run(
             op or (), dtype or (), check or (), spec or (), effort, console.seed_of(seed),
             strict, jobs, timeout, device, known, sizes, shape or (),
         )  # fmt: skip
-        resolved = sources.resolve_all(implementations or ["cpu"])
         earlier = options.known
         if write_known:
             output.prepare(write_known.parent, "--write-known")
             if write_known.exists():  # Its reasons are kept, and a file of another kind is refused.
                 earlier = known_failures.read(write_known, catalog.load(options.specs))
         with console.progress() as progress:
-            results = runner.run(resolved, options, progress)
+            results = api.judged(implementations or (), options, progress)
         results = output.publish(results, out)
     overview, last = Overview.of(results), [f"Reports: {out / 'report.html'}"]
     if write_known and overview.complete:

@@ -17,7 +17,7 @@ from ..model import catalog, sources
 from ..model.errors import UsageError, nearest
 from ..tracing.specs import with_sizes
 from ..triage import known
-from . import output, runner
+from . import folders, output, runner
 from .judge import Plan
 
 StrPath = str | os.PathLike[str]
@@ -50,8 +50,7 @@ def check(
             ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known,
             sizes, shapes,
         )  # fmt: skip
-        resolved = sources.resolve_all([os.fspath(each) for each in implementations or ["cpu"]])
-        results = runner.run(resolved, chosen)
+        results = judged([os.fspath(each) for each in implementations], chosen)
         if out is not None:
             results = output.publish(results, Path(out))
     if not results.runs[0].complete:
@@ -88,7 +87,14 @@ def options(
         raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0.")
     files = [Path(file) for file in ([specs] if isinstance(specs, str | os.PathLike) else specs)]
     marked = [with_sizes(file, sizes) for file in files]
-    if sizes != "varied" and marked == files:
+    problems = next((file for file in files if file.is_dir()), None)
+    if problems:
+        if len(files) > 1 or ops or known_file or shapes:
+            raise UsageError(
+                "A folder of problems takes no --op, --known, --shape or other --spec."
+            )
+        marked = []
+    elif sizes != "varied" and marked == files:
         raise UsageError(
             f"--sizes {sizes} needs a PyTorch file as --spec. For others, use --shape."
         )
@@ -113,7 +119,19 @@ def options(
         device,
         entries,
         own_shapes,
+        problems,
+        sizes,
     )
+
+
+def judged(
+    implementations: Sequence[str], chosen: runner.Options, progress: runner.Progress | None = None
+) -> Results:
+    if chosen.problems is None:
+        return runner.run(sources.resolve_all([*implementations] or ["cpu"]), chosen, progress)
+    if len(implementations) != 1:
+        raise UsageError("With a folder of problems, give one folder of candidates.")
+    return folders.run(folders.pairs(chosen.problems, Path(implementations[0])), chosen, progress)
 
 
 def _listed(names: Sequence[str]) -> list[str]:

@@ -176,6 +176,7 @@ class Reach:
         if any(hung_in == dtype for _, _, hung_in in subject.timeouts):
             yield "cases like one that timed out were not run"
         yield from sorted(subject.remarks)
+        yield from getattr(subject.definition, "gaps", ())
         yield from subject.worker.description.gaps.get(subject.op.name, ())
         if "values" not in checks or not self.compared["values"]:
             return

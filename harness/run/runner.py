@@ -38,7 +38,10 @@ _OPERATORS_PER_PROCESS = 2
 
 @dataclass(frozen=True)
 class Options:
-    """Empty `ops` and `dtypes` mean all that there are."""
+    """Empty `ops` and `dtypes` mean all that there are.
+
+    With a folder of `problems`, each in turn is the one spec, and `sizes` says how its sizes vary.
+    """
 
     plan: Plan = field(default_factory=Plan)
     ops: Sequence[str] = ()
@@ -50,6 +53,8 @@ class Options:
     device: str | None = None
     known: Known = field(default_factory=Known)
     shapes: Sequence[Mapping[str, int]] = ()
+    problems: Path | None = None
+    sizes: str = "varied"
 
     def load(self, source: Source) -> Load:
         files = tuple(str(Path(file).resolve()) for file in self.specs)

@@ -1,6 +1,5 @@
 """assert_conforms: a kernel judged against a PyTorch reference, from inside any test or script."""
 
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -8,19 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...reports import terminal, verdict
+from ...reports import terminal
 from ...reports.results import Results
+from ...reports.verdict import Overview
 from ..model import sources
 from ..model.errors import UsageError, nearest
 from ..run import api, output
-from ..run.api import StrPath
-from ..tracing import pickling, shipping, specs
-from .in_process import SharedWorker, judged_whole
+from ..run.api import Shape, StrPath
+from ..run.in_process import SharedWorker, judged_whole
+from ..tracing import pickling, shipping
 
 _CONSTANTS = (
     "ACCEPTS", "DEVICE", "DTYPES", "GRADIENTS", "LAYOUTS", "MAX_CASES", "MAX_ELEMENTS",
     "OVERWRITES", "PRECISION", "SIMULATED", "VALIDATES",
 )  # fmt: skip
+_KEYWORDS = (*_CONSTANTS, "sizes", "shapes", "effort", "checks", "seed", "strict", "timeout", "out")
+
+_SHARED = SharedWorker()
 
 
 def assert_conforms(
@@ -29,78 +32,93 @@ def assert_conforms(
     /,
     *example: Any,
     sizes: str = "varied",
+    shapes: Sequence[Shape] = (),
     effort: str = "quick",
     checks: Sequence[str] = (),
     seed: int = 0,
     strict: bool = False,
     timeout: float = 30.0,
     out: StrPath = "conformance",
-    **constants: Any,
+    **keywords: Any,
 ) -> Results:
     """Judge `kernel` on many calls like `kernel(*example)`, by what `reference` computes.
 
-    `constants` are a plug-in's, such as ACCEPTS, in either case. The other keywords are those of
-    `opconform run`. A failure raises AssertionError, and leaves its reports in a folder in `out`.
-    A reference that cannot be traced raises UsageError, as does a kernel that cannot be judged.
+    The named keywords are those of `opconform run`. Others are a plug-in's constants, such as
+    ACCEPTS, or more of the example's arguments. A failure raises AssertionError, and leaves its
+    reports in a folder in `out`. A reference that cannot be traced raises UsageError, as does a
+    kernel that cannot be judged.
     """
     __tracebackhide__ = True
-    plugin, home = _checked(constants), sys._getframe(1).f_globals
+    arguments, constants = _sorted(keywords, lambda name: shipping.takes(reference, name))
+    home = sys._getframe(1).f_globals
+    shipment = shipping.shipped(kernel, reference, example, arguments, constants, home)
+    name = shipping.name_of(kernel) or "kernel"
     with tempfile.TemporaryDirectory(prefix="opconform-") as scratch:
         folder = Path(scratch).resolve()
-        shipment = shipping.shipped(kernel, reference, example, plugin, home, folder)
-        spec = specs.with_sizes(shipment.spec, sizes)
+        spec, plugin = shipment.written(folder, whole=True)
         worker = _SHARED.ready(timeout)
-        options = api.options([shipment.name], (), checks, [spec], effort, seed, strict, 1, timeout)
-        source = sources.Source(shipping.name_of(kernel) or "kernel", str(shipment.plugin))
         try:
-            worker.switch(options.load(source))
+            options = api.options(
+                [shipment.name], (), checks, [spec], effort, seed, strict, 1, timeout,
+                sizes=sizes, shapes=shapes,
+            )  # fmt: skip
+            worker.switch(options.load(sources.Source(name, str(plugin))))
             results = judged_whole(worker, options)
+        except UsageError as error:
+            raise UsageError(str(error).replace(str(plugin), name)) from None
         except BaseException:
-            worker.stop()
+            worker.stop()  # It may be in the middle of a call.
             raise
-        status, summary = verdict.exit_status(results, strict), terminal.summary(results, False)
-        if status == 0:
-            print(summary.rstrip().rpartition("\n")[2])
-            return results
-        if any(row.check == "memory" and row.failure for row in results.results):
-            worker.stop()  # The kernel may have written over anything in it.
-        if status != 1:
-            raise UsageError(summary)
-        results, kept = _kept(results, folder, Path(out), f"{source.name}-")
-    saved = "" if pickling.is_sent_by_name(kernel) else _SAVED_COPY
-    raise AssertionError(f"\n{terminal.summary(results, False)}\nReports: {kept}{saved}")
+    overview = Overview.of(results)
+    if overview.outcome == "pass":
+        print(terminal.plain(f"{overview.word}: {overview.headline}"))
+        return results
+    if any(
+        row.check == "memory" and row.failure and row.level == "core" for row in results.results
+    ):
+        worker.stop()  # The kernel may have written over anything in it.
+    if overview.outcome == "open":
+        raise UsageError(terminal.summary(results, False))
+    with output.writing(Path(out), "out="):
+        Path(out).mkdir(parents=True, exist_ok=True)
+        kept = Path(out, Path(tempfile.mkdtemp(prefix=f"{name}-", dir=out)).name)
+        shipment.written(kept, whole=False)
+    results = output.publish(_moved(results, str(folder), str(kept.resolve())), kept)
+    lines = ["", terminal.summary(results, False), f"Reports: {kept / 'report.html'}"]
+    if any(failure.hint for failure in results.failures):
+        lines.append("Give a declaration to assert_conforms as a keyword.")
+    if not pickling.is_sent_by_name(kernel):
+        lines.append("Replay runs a saved copy of the kernel. After a change, run this test again.")
+    raise AssertionError("\n".join(lines))
 
 
-_SAVED_COPY = "\nReplay runs a saved copy of the kernel. After a change, run this test again."
-
-
-def _checked(constants: Mapping[str, Any]) -> dict[str, Any]:
-    for name in constants:
-        if name.upper() not in _CONSTANTS:
+def _sorted(
+    keywords: Mapping[str, Any], takes: Callable[[str], bool | None]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The example's arguments, and the plug-in's constants, which may be in lower case too."""
+    arguments, constants = {}, {}
+    for name, value in keywords.items():
+        if name in _CONSTANTS or (name.upper() in _CONSTANTS and not takes(name)):
+            constants[name.upper()] = value
+        elif name in ("atol", "rtol") and not takes(name):
+            raise UsageError(f"assert_conforms derives its limits from the reference. Drop {name}.")
+        elif takes(name) is False:
             raise UsageError(
-                f"assert_conforms has no keyword {name!r}. {nearest(name.upper(), _CONSTANTS)} "
-                "To give both functions a keyword, wrap each in functools.partial."
+                f"Neither assert_conforms nor the reference takes {name!r}. "
+                f"{nearest(name, _KEYWORDS)}"
             )
-    return {name.upper(): value for name, value in constants.items()}
+        else:
+            arguments[name] = value
+    return arguments, constants
 
 
-def _kept(results: Results, folder: Path, out: Path, prefix: str) -> tuple[Results, Path]:
-    """Move what replay needs to a new folder, beside the reports. Gives the page's path too."""
-    with output.writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        kept = out / Path(tempfile.mkdtemp(prefix=prefix, dir=out)).name
-        shutil.copytree(folder, kept, dirs_exist_ok=True)
-
-    def moved(path: str) -> str:
-        return path.replace(str(folder), str(kept.resolve()))
-
+def _moved(results: Results, old: str, new: str) -> Results:
+    """The results, with the files that replay needs in another folder."""
     failures = [
-        replace(each, source=moved(each.source), specs=[*map(moved, each.specs)])
-        for each in results.failures
+        replace(f, source=f.source.replace(old, new), specs=[s.replace(old, new) for s in f.specs])
+        for f in results.failures
     ]
-    implementations = [replace(each, source=moved(each.source)) for each in results.implementations]
-    results = replace(results, failures=failures, implementations=implementations)
-    return output.publish(results, kept), kept / "report.html"
-
-
-_SHARED = SharedWorker()
+    implementations = [
+        replace(i, source=i.source.replace(old, new)) for i in results.implementations
+    ]
+    return replace(results, failures=failures, implementations=implementations)

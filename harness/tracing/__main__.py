@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import socket
 import sys
 import threading
@@ -9,19 +10,22 @@ import warnings
 from multiprocessing.connection import Connection
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(folder: str) -> None:
     """Standard input is a pipe that only the parent holds."""
     os.read(0, 1)
+    shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
 
 
 def main(descriptor: int) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    listener = socket.socket(fileno=descriptor)
+    folder = os.path.dirname(listener.getsockname())
+    threading.Thread(target=_exit_with_parent, args=[folder], daemon=True).start()
     warnings.simplefilter("ignore")
     gc.disable()  # Importing PyTorch makes many objects, and no garbage.
     from .service import Service
 
-    service, listener = Service(), socket.socket(fileno=descriptor)
+    service = Service()
     gc.freeze()
     gc.enable()
     while True:

@@ -51,7 +51,6 @@ def start() -> str:
     if importlib.util.find_spec("torch") is None:
         raise UsageError("A PyTorch reference needs torch, which is not installed. Install it.")
     folder = tempfile.mkdtemp(prefix="opconform-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     address = str(Path(folder) / "tracer")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
@@ -75,7 +74,8 @@ def stop() -> None:
     while _started:
         with _started.pop() as process:
             process.kill()
-        os.environ.pop(_ADDRESS, None)
+        if address := os.environ.pop(_ADDRESS, None):
+            shutil.rmtree(Path(address).parent, ignore_errors=True)
 
 
 def ask(spec: SpecFile, question: Question = None) -> Any:

@@ -84,6 +84,10 @@ class TracedDefinition(Definition):
     def notes(self) -> tuple[str, ...]:
         return tuple(f"{self.outline.name}: {note}." for note in self.outline.notes)
 
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        return self.outline.gaps
+
     def examples(self, dtype: str) -> Iterator[Case]:
         """The user's own examples in a dtype, with random gradients for their outputs."""
         op, rng = self.operator, np.random.default_rng(0)

@@ -146,6 +146,8 @@ class Form:
             if not groups:
                 rest += followers
             elif followers or self.mode == "tied":
+                axes = [self.free[group][0] for group in groups]
+                self.kept_equal += [(axes[0], other) for other in axes[1:]]
                 self._merge(groups, followers)
             else:
                 self._keep_operands_alike(groups)

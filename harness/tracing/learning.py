@@ -39,7 +39,7 @@ class Learner:
         self.unused = {name for name in weights if name not in self.program.inputs}
         self.naming = Naming(self.forms, self.unused)
         self.names = self.naming.slots
-        self.notes: list[str] = []
+        self.gaps: list[str] = []
         self.spans: dict[str, Span] = {}
         self.differentiable: set[str] = set()
         self.maskable: set[str] = set()
@@ -68,7 +68,8 @@ class Learner:
             strided=self._takes_strides(),
             returns_view=self.program.returns_view,
             construction=self._construction(),
-            notes=(*self._size_notes(samples), *dict.fromkeys(self.notes)),
+            notes=tuple(self._size_notes()),
+            gaps=(*self._size_gaps(samples), *dict.fromkeys(self.gaps)),
         )
 
     def _learn_values(self, form: Form) -> None:
@@ -85,7 +86,7 @@ class Learner:
         }
         wrt, doubt = agreement.check_gradients(self.reference, numbers, call, spans)
         self.differentiable |= set(wrt)
-        self.notes += [f"gradients are not judged, since {doubt}"] if doubt else []
+        self.gaps += [f"gradients are not judged, since {doubt}"] if doubt else []
 
     def _used(self, call: Call) -> Call:
         return replace(call, tensors=tuple(t for t in call.tensors if t[0] not in self.unused))
@@ -193,13 +194,15 @@ class Learner:
             dict(weights),
         )
 
-    def _size_notes(self, samples: Sequence[Sample]) -> Iterator[str]:
+    def _size_gaps(self, samples: Sequence[Sample]) -> Iterator[str]:
         if self.mode == "given":
             yield "judged only at the examples' sizes"
+        elif any(sample.values is None for sample in samples):
+            yield "judged at smaller sizes than the example's"
+
+    def _size_notes(self) -> Iterator[str]:
+        if self.mode == "given":
             return
-        if large := next((sample for sample in samples if sample.values is None), None):
-            name, type = max(large.call.tensors, key=lambda item: item[1].size)
-            yield f"judged at smaller sizes than its example, where {name} is {list(type.shape)}"
         form = self.first
         if form.kept_equal:
             pairs = ", ".join("{}_{} = {}_{}".format(*a, *b) for a, b in form.kept_equal)

@@ -56,7 +56,7 @@ class Outline:
     the dtypes of the results, for each dtype of a call that the reference takes, and
     `differentiable` the positions of those with gradients. It is `strided`
     if it takes tensors that are not contiguous. Each of `shapes` has one dimension at its size in
-    an example that is too large to judge whole.
+    an example that is too large to judge whole. `gaps` are phrases for the verdict line.
     """
 
     name: str
@@ -76,3 +76,4 @@ class Outline:
     returns_view: bool
     construction: Construction | None
     notes: tuple[str, ...]
+    gaps: tuple[str, ...]

@@ -6,7 +6,8 @@ import inspect
 import io
 import pickle
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -14,13 +15,28 @@ import cloudpickle
 import torch
 
 
-def dumps(members: Mapping[str, Any], home: Mapping[str, Any], on_cpu: bool = False) -> bytes:
-    """Bytes for `pickle.loads`. `home` is the caller's globals, whose callables go by name."""
-    stream = io.BytesIO()
-    _Pickler(stream, home, on_cpu).dump(dict(members))
-    name = home.get("__name__", "__main__")
+def dumps(
+    members: Mapping[str, Any], home: Mapping[str, Any], on_cpu: bool = False, whole: bool = False
+) -> bytes:
+    """Bytes for `pickle.loads`. `home` is the caller's globals.
+
+    With `whole`, its functions go with the values that their globals have now, which a test may
+    have patched. Otherwise they go by name, and so follow later edits to their file.
+    """
+    name, stream = home.get("__name__", "__main__"), io.BytesIO()
     files = {name: home["__file__"]} if name != "__main__" and "__file__" in home else {}
+    with _by_value(sys.modules[name]) if whole and name in sys.modules else nullcontext():
+        _Pickler(stream, home, on_cpu, whole).dump(dict(members))
     return pickle.dumps(_Parcel(stream.getvalue(), list(sys.path), files))
+
+
+@contextmanager
+def _by_value(module: ModuleType) -> Iterator[None]:
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
 
 
 def is_sent_by_name(function: Any) -> bool:
@@ -64,7 +80,9 @@ _FINDER = _Finder()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, stream: io.BytesIO, home: Mapping[str, Any], on_cpu: bool) -> None:
+    def __init__(
+        self, stream: io.BytesIO, home: Mapping[str, Any], on_cpu: bool, whole: bool
+    ) -> None:
         super().__init__(stream)
         self.home, self.on_cpu = home.get("__name__", "__main__"), on_cpu
         importable = self.home != "__main__" and "__file__" in home
@@ -73,6 +91,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             id(each): name
             for name, each in (home.items() if importable else ())
             if callable(each) and not isinstance(each, torch.nn.Module | type)
+            if not (whole and _is_plain_function(each))
         }
 
     def reducer_override(self, item: Any) -> Any:
@@ -83,16 +102,24 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     torch.nn.Parameter if isinstance(item, torch.nn.Parameter) else torch.as_tensor
                 )
                 return kind, (item.detach().to("cpu" if moves else item.device),)
-        elif id(item) in self.names and not is_sent_by_name(item):
+        elif id(item) in self.names and not _is_imported(item, self.home):
             return _member, (self.home, self.names[id(item)])
         elif type(item).__name__ in ("JITFunction", "InterpretedFunction"):
             return _jitted, (item.fn,)
         elif isinstance(item, FunctionType) and hasattr(item, "_torchdynamo_orig_callable"):
-            if not is_sent_by_name(item):
+            if not _is_imported(item, self.home):
                 return torch.compile, (inspect.unwrap(item),)
         elif isinstance(item, ModuleType) and item.__name__ not in sys.modules and item.__spec__:
             return _module_at, (item.__name__, item.__spec__.origin)  # An extension built inline.
         return super().reducer_override(item)
+
+
+def _is_plain_function(item: Any) -> bool:
+    return isinstance(item, FunctionType) and not hasattr(item, "_torchdynamo_orig_callable")
+
+
+def _is_imported(item: Any, home: str) -> bool:
+    return is_sent_by_name(item) and item.__module__ != home
 
 
 def _member(module: str, name: str) -> Any:

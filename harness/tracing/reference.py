@@ -13,12 +13,11 @@ from typing import Any
 import torch
 
 from ..model.errors import UsageError
-from .client import SAVED_SUFFIX
 from .constructor import integers_of, with_integers
 from .modes import OnCpu, Sparing, place_of, type_of
 from .program import Call, InvalidSizesError, Program, UntraceableError
 from .recorder import record
-from .specs import EXAMPLES_SUFFIX
+from .specs import EXAMPLES_SUFFIX, model_name
 from .weights import STATISTICS, weights_of
 
 
@@ -170,11 +169,9 @@ def load(path: Path) -> list[Reference]:
 def _references(members: Mapping[str, Any], path: Path) -> Iterator[Reference]:
     if "Model" in members and "get_inputs" in members:
         constructor = list(members.get("get_init_inputs", list)())
-        name = re.sub(
-            r"[^A-Za-z0-9]+", "_", path.name.removesuffix(SAVED_SUFFIX).removesuffix(".py")
-        ).strip("_")
-        name = name if name[:1].isalpha() else f"problem_{name}"
-        yield ModuleReference(name, members["Model"], constructor, members["get_inputs"]())
+        yield ModuleReference(
+            model_name(path), members["Model"], constructor, members["get_inputs"]()
+        )
         return
     for name, function in list(members.items()):
         make: Callable[[], Any] | None = members.get(name + EXAMPLES_SUFFIX)

@@ -2,10 +2,12 @@
 
 import traceback
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import torch
 
+from ..model import watchdog
 from ..model.errors import UsageError
 from . import agreement, reference
 from .client import Question, SpecFile
@@ -19,10 +21,14 @@ from .reference import Reference, described
 _ALWAYS_CHECKED = 1 << 13
 _CHECKED_IF_NEW = 1 << 22
 
+_FILES_KEPT = 16
+# One call of a reference, or the import of its file, may take this long.
+_MOST_SECONDS = 60.0
+
 
 @dataclass
 class Traced:
-    """A reference with its outline. Traces are kept, since every judge asks for the same ones."""
+    """A reference with its outline, and which of its traces have been checked against it."""
 
     reference: Reference
     outline: Outline
@@ -51,16 +57,21 @@ class Service:
     def __init__(self) -> None:
         torch.set_num_threads(1)
         torch.empty(1, device="meta") + 1  # Its slow imports overlap with the asker's own start.
-        self.loaded: dict[SpecFile, dict[str, Traced]] = {}
+        self.learnt = lru_cache(maxsize=_FILES_KEPT)(_learn)
 
     def answer(self, spec: SpecFile, question: Question) -> object:
         """The outlines if there is no question, and otherwise a trace. An error is returned."""
         try:
-            if spec not in self.loaded:
-                self.loaded[spec] = _learn(spec)
+            with watchdog.guarding([spec.path], _MOST_SECONDS):
+                return self._answer(spec, question)
+        except UsageError as error:
+            return error
+
+    def _answer(self, spec: SpecFile, question: Question) -> object:
+        try:
             if question is None:
-                return [traced.outline for traced in self.loaded[spec].values()]
-            return self.loaded[spec][question[0]].trace(question[1])
+                return [traced.outline for traced in self.learnt(spec).values()]
+            return self.learnt(spec)[question[0]].trace(question[1])
         except UntraceableError as error:
             return UsageError(f"Cannot use {spec.label} as a reference: {error}.")
         except (UsageError, InvalidSizesError) as error:

@@ -1,5 +1,6 @@
 """A kernel, its reference and an example, written out as a plug-in and a spec."""
 
+import copy
 import inspect
 import keyword
 import pickle
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from ..model.errors import UsageError
 from . import pickling
@@ -34,41 +36,67 @@ globals().update(pickle.loads(Path(__file__).with_suffix(".pickle").read_bytes()
 
 @dataclass(frozen=True)
 class Shipment:
+    """The members of a spec and of a plug-in. `home` is the globals of whoever gave them."""
+
     name: str
-    spec: Path
-    plugin: Path
+    spec: Mapping[str, Any]
+    plugin: Mapping[str, Any]
+    home: Mapping[str, Any]
+
+    def written(self, folder: Path, whole: bool) -> tuple[Path, Path]:
+        """The two files. `whole` is as for `pickling.dumps`."""
+        # With a dot in its stem, neither file can be imported in place of a module of the user's.
+        spec, plugin = folder / (self.name + SAVED_SUFFIX), folder / f"{self.name}.kernel.py"
+        for what, path, members in (
+            ("reference", spec, self.spec),
+            ("kernel", plugin, self.plugin),
+        ):
+            path.with_suffix(".pickle").write_bytes(_pickled(what, members, self.home, whole))
+            path.write_text(_LOADER.format(what=f"A {what}"))
+        return spec, plugin
 
 
 class Forwarded:
     """A function under the reference's parameter names, called as the user's own test calls it.
 
-    The example's arguments go by position. One of `defaults` is passed only if it differs.
+    `names` go by position and `keywords` by name. One of `defaults` is passed only if it differs.
     """
 
-    def __init__(self, function: Any, names: Sequence[str], defaults: Mapping[str, Any]) -> None:
-        self.function, self.names, self.defaults = function, names, defaults
+    def __init__(
+        self,
+        function: Any,
+        names: Sequence[str],
+        keywords: Sequence[str],
+        defaults: Mapping[str, Any],
+    ) -> None:
+        self.function, self.names, self.keywords, self.defaults = (
+            function,
+            names,
+            keywords,
+            defaults,
+        )
         named = partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
         later = [named(name, default=value) for name, value in defaults.items()]
-        self.__signature__ = inspect.Signature([*map(named, names), *later])
+        self.__signature__ = inspect.Signature([*map(named, [*names, *keywords]), *later])
 
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
         given = self.__signature__.bind(*positional, **keywords).arguments
-        changed = {
-            k: given[k] for k, usual in self.defaults.items() if given.get(k, usual) != usual
-        }
-        return self.function(*(given[name] for name in self.names), **changed)
+        named = {k: given[k] for k, usual in self.defaults.items() if given.get(k, usual) != usual}
+        named |= {name: given[name] for name in self.keywords}
+        return self.function(*(given[name] for name in self.names), **named)
 
 
 def shipped(
     kernel: Callable[..., Any],
     reference: Callable[..., Any],
     example: Sequence[Any],
+    keywords: Mapping[str, Any],
     constants: Mapping[str, Any],
     home: Mapping[str, Any],
-    folder: Path,
 ) -> Shipment:
-    """Write the two files. `constants` are the plug-in's, and `home` is the caller's globals."""
-    tensors = [each for each in example if isinstance(each, torch.Tensor)]
+    """`keywords` are more of the example's arguments, and `constants` are the plug-in's."""
+    arguments = [*example, *keywords.values()]
+    tensors = [each for each in tree_leaves(arguments) if isinstance(each, torch.Tensor)]
     if not (callable(kernel) and callable(reference) and tensors):
         raise UsageError(
             "assert_conforms takes the kernel and the reference themselves, uncalled, and then the "
@@ -77,25 +105,24 @@ def shipped(
     name = name_of(reference) or name_of(kernel) or "function"
     plugin = {"DEVICE": str(tensors[0].device), **constants}
     plugin.setdefault("GRADIENTS", any(t.requires_grad for t in tensors) or _differentiates(kernel))
-    inputs = partial(tuple, [_portable(each) for each in example])
-    if isinstance(reference, torch.nn.Module) and isinstance(kernel, torch.nn.Module):
-        model = partial(_fresh, _pickled("reference", {"": reference}, home))
-        spec = {"Model": model, "get_inputs": inputs}
-        plugin[CANDIDATE] = partial(_fresh, _pickled("kernel", {"": kernel}, home))
+    inputs = partial(tuple, [_portable(each) for each in arguments])
+    spec: dict[str, Any]
+    if all(isinstance(each, torch.nn.Module) for each in (kernel, reference)) and not keywords:
+        spec = {"Model": partial(copy.deepcopy, reference), "get_inputs": inputs}
+        plugin[CANDIDATE] = partial(copy.deepcopy, kernel)
     else:
-        names, defaults = _parameters(kernel, reference, len(example))
-        spec = {name: Forwarded(reference, names, defaults), name + EXAMPLES_SUFFIX: inputs}  # type: ignore[dict-item]
-        plugin[name] = Forwarded(kernel, names, defaults)
+        parameters = _parameters(kernel, reference, len(example), list(keywords))
+        spec = {name: Forwarded(reference, *parameters), name + EXAMPLES_SUFFIX: inputs}
+        plugin[name] = Forwarded(kernel, *parameters)
         plugin |= {} if plugin["GRADIENTS"] else {f"{name}_grad": None}
-    # With a dot in its stem, neither file can be imported in place of a module of the user's.
-    shipment = Shipment(name, folder / (name + SAVED_SUFFIX), folder / f"{name}.kernel.py")
-    for what, path, members in (
-        ("reference", shipment.spec, spec),
-        ("kernel", shipment.plugin, plugin),
-    ):
-        path.with_suffix(".pickle").write_bytes(_pickled(what, members, home))
-        path.write_text(_LOADER.format(what=f"A {what}"))
-    return shipment
+    return Shipment(name, spec, plugin, home)
+
+
+def takes(function: Any, name: str) -> bool | None:
+    """Whether a function has a parameter. None if its signature leaves that open."""
+    own = _signature(function)
+    is_open = not own or any(each.kind is each.VAR_KEYWORD for each in own.values())
+    return name in own or (None if is_open else False)
 
 
 def name_of(function: Any) -> str:
@@ -105,18 +132,16 @@ def name_of(function: Any) -> str:
     return name if name.isidentifier() and name.isascii() and not keyword.iskeyword(name) else ""
 
 
-def _pickled(what: str, members: Mapping[str, Any], home: Mapping[str, Any]) -> bytes:
+def _pickled(what: str, members: Mapping[str, Any], home: Mapping[str, Any], whole: bool) -> bytes:
     try:
-        return pickling.dumps(members, home, on_cpu=what == "reference")
+        return pickling.dumps(members, home, what == "reference", whole)
     except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
+        if whole:
+            return _pickled(what, members, home, whole=False)
         raise UsageError(
             f"The {what} cannot be sent to the process that runs it: {error}. Define it, or what "
             "it uses, at the top level of a module that can be imported."
         ) from error
-
-
-def _fresh(content: bytes) -> Any:
-    return pickle.loads(content)[""]
 
 
 def _portable(argument: Any) -> Any:
@@ -131,18 +156,26 @@ def _portable(argument: Any) -> Any:
 def _signature(function: Any) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(getattr(function, "forward", function)).parameters
-    except ValueError:  # PyTorch's built-in functions have none.
+    except (ValueError, TypeError):  # PyTorch's built-in functions have none.
         return {}
 
 
-def _parameters(kernel: Any, reference: Any, count: int) -> tuple[list[str], dict[str, Any]]:
+def _parameters(
+    kernel: Any, reference: Any, count: int, keywords: list[str]
+) -> tuple[list[str], list[str], dict[str, Any]]:
     """Names for the example's arguments, and the defaults of others that both functions take."""
-    own, theirs = _signature(reference).values(), _signature(kernel)
-    positional = [p.name for p in own if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    names = [positional[at] if at < len(positional) else f"arg{at}" for at in range(count)]
-    later = [p for p in own if p.name in theirs and p.name not in (*names, *_RESERVED)]
+    own, theirs = _signature(reference), _signature(kernel)
+    positional = max(
+        (
+            [p.name for p in each.values() if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+            for each in (own, theirs)
+        ),
+        key=len,
+    )
+    names = [*positional, *(f"arg{at}" for at in range(len(positional), count))]
+    later = [p for p in own.values() if p.name in theirs.keys() - {*names, *keywords, *_RESERVED}]
     defaults = {p.name: p.default for p in later if isinstance(p.default, int | float)}
-    return [name + "_" * (name in _RESERVED) for name in names], defaults
+    return [name + "_" * (name in _RESERVED) for name in names], keywords, defaults
 
 
 def _differentiates(kernel: Any) -> bool:

@@ -2,13 +2,14 @@
 
 import ast
 import hashlib
+import re
 from pathlib import Path
 from typing import cast, get_args
 
 from ...reference.definition import Definition
 from ..model.errors import UsageError, nearest
 from . import client
-from .client import SpecFile
+from .client import SAVED_SUFFIX, SpecFile
 from .outline import SizeMode
 
 EXAMPLES_SUFFIX = "_inputs"
@@ -37,12 +38,25 @@ def is_pytorch(path: Path) -> bool:
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     packages = {module.partition(".")[0] for module in modules}
-    return "opconform" not in packages and ("torch" in packages or gives_examples(path))
+    return "opconform" not in packages and ("torch" in packages or bool(operator_names(path)))
 
 
-def gives_examples(path: Path) -> bool:
-    names = (getattr(node, "name", None) or getattr(node, "id", "") for node in _nodes(path))
-    return any(name.endswith(EXAMPLES_SUFFIX) for name in names)
+def operator_names(path: Path) -> list[str]:
+    """The operators that a file gives examples for, going by the names that it binds."""
+    nodes = _nodes(path)
+    bound = [node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    bound += [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    bound += [node.asname or node.name for node in nodes if isinstance(node, ast.alias)]
+    if "Model" in bound and "get_inputs" in bound:
+        return [model_name(path)]
+    return [name for name in dict.fromkeys(bound) if name + EXAMPLES_SUFFIX in bound]
+
+
+def model_name(path: Path) -> str:
+    """A Model's operator is called after its file."""
+    stem = file_of(path).name.removesuffix(SAVED_SUFFIX).removesuffix(".py")
+    name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
+    return name if name[:1].isalpha() else f"problem_{name}"
 
 
 def _nodes(path: Path) -> list[ast.AST]:

@@ -10,9 +10,10 @@ from ...spec import SpecError
 from ..model import catalog, sources
 from ..model.errors import UsageError
 from ..model.protocol import Load
-from ..run import runner
 from ..tracing import client
 from ..worker.client import Worker
+from . import runner
+from .pool import Interruption
 
 
 class SharedWorker:
@@ -41,14 +42,18 @@ class SharedWorker:
             self.worker.stop()
 
 
-def judged_whole(worker: Worker, options: runner.Options) -> Results:
+def judged_whole(
+    worker: Worker, options: runner.Options, interruption: Interruption | None = None
+) -> Results:
     """The operators of the options' spec files, in each dtype. Raises UsageError as a run does."""
     started, clock = datetime.now(UTC), time.monotonic()
     own = {k: d for k, d in runner.operators(options).items() if not catalog.is_built_in(d)}
     judge, description = runner.Judge(options, worker), worker.description
+    if interruption:
+        interruption.hooks[:] = [worker.abandon]
     try:
         judgements = [
-            judge.judged(judge.subject(worker.load.source, op), dtype, options.plan)
+            judge.judged(judge.subject(worker.load.source, op), dtype, options.plan, interruption)
             for op in runner.scheduled(options, own, [description])
             for dtype in options.dtypes or description.dtypes_of(op)
         ]
