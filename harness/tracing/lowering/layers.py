@@ -9,24 +9,26 @@ from ....reference import (
     argmax,
     broadcast_to,
     concatenate,
+    constant,
     contract,
     fold,
     full,
     gather,
     rsqrt,
+    unjudged,
+    where,
     windows,
 )
 from ....reference.graph import BOOLEAN
 from ....reference.ops import DEFINITIONS
-from ....reference.ops.attention import attended
-from ....reference.ops.forms import deviations
+from ....reference.ops.attention import attended, scores
+from ....reference.ops.forms import anywhere, deviations
 from ....reference.ops.normalisation import affine as channel_affine
 from ....reference.tensor import tensor
 from ....spec.dtypes import FORMATS
 from ..program import TensorType
-from .library import library, own_clauses_open
+from .library import library
 from .movement import along, padded
-from .reductions import softmax
 from .table import lowers
 
 Sizes = Sequence[int]
@@ -227,13 +229,17 @@ def _attention(
 ) -> Tensor:
     if enable_gqa:
         key, value = (_for_each_head(each, query.shape[-3]) for each in (key, value))
-    factor = tensor(query.shape[-1] ** -0.5 if scale is None else scale)
+    logits = scores(query, key, None if scale is None else tensor(scale), softcap=tensor(0.0))
     if is_causal:
         attn_mask = arange(key.shape[-2]) <= arange(query.shape[-2])[:, None]
-    if attn_mask is not None and attn_mask.node.dtype != BOOLEAN:
-        return softmax(contract("...ld,...sd->...ls", query * factor, key) + attn_mask, -1) @ value
-    with own_clauses_open():
-        return attended(query, key, value, attn_mask, factor)
+    if attn_mask is None:
+        return attended(logits, value)
+    is_boolean = attn_mask.node.dtype == BOOLEAN
+    logits = where(attn_mask, logits, -math.inf) if is_boolean else logits + attn_mask
+    # Kernels give a query with no key 0, or NaN.
+    has_key = anywhere(attn_mask if is_boolean else constant(attn_mask) != -math.inf, -1)
+    out = where(has_key, attended(where(has_key, logits, 0.0), value), 0.0)
+    return unjudged(out, ~has_key)
 
 
 def _for_each_head(x: Tensor, heads: int) -> Tensor:

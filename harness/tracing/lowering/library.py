@@ -18,7 +18,7 @@ class _WithoutClauses(Builder):
 
 
 @contextmanager
-def own_clauses_open() -> Iterator[None]:
+def _own_clauses_open() -> Iterator[None]:
     """Leave open what the library rules by convention, such as a softmax of nothing but -inf."""
     token = BUILDER.set(_WithoutClauses(**vars(BUILDER.get())))
     try:
@@ -29,7 +29,8 @@ def own_clauses_open() -> Iterator[None]:
 
 def library(name: str, x: Tensor, **others: Any) -> Tensor:
     """A built-in operator's formula. If it has a written gradient, that is for `x` alone."""
-    definition, arguments = DEFINITIONS[name], {"x": x, **others}
+    definition = DEFINITIONS[name]
+    arguments = {**definition.operator.defaults, "x": x, **others}
     out: Tensor = _called(definition.forward, arguments)
     if (written := definition.written_gradient) is None:
         return out
@@ -41,5 +42,5 @@ def library(name: str, x: Tensor, **others: Any) -> Tensor:
 
 
 def _called(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    with own_clauses_open():
+    with _own_clauses_open():
         return call_by_name(function, arguments)

@@ -54,7 +54,13 @@ def _literal(step: Step) -> Tensor:
 def _lowered(step: Step, arguments: Mapping[str, object]) -> tuple[Tensor | None, ...]:
     lowering = LOWERINGS[step.operator]
     types = {"result": step.results[0], "results": step.results}
-    returned = call_by_name(lowering.function, {**arguments, **types})
+    try:
+        returned = call_by_name(lowering.function, {**arguments, **types})
+    except (TypeError, IndexError, ZeroDivisionError, AttributeError) as error:
+        raise UntraceableError(
+            f"{step.place}: aten.{step.operator} has no formula here for these arguments "
+            f"({error}). Write that step with other operators"
+        ) from error
     found: list[Tensor | None] = []
     several = returned if isinstance(returned, tuple) else (returned,)
     for tensor, type in zip(several, step.results, strict=True):
