@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import reduce
 
 from . import text
-from .results import Coverage
+from .results import Coverage, Results
 from .verdict import grouped
 
 
@@ -15,6 +15,7 @@ def sizes(coverage: Coverage) -> str:
     spans = [
         f"{text.name(name)} {least:,}" + f" to {most:,}" * (most != least)
         for name, (least, most) in coverage.sizes.items()
+        if list(coverage.sizes) != ["..."]  # Then the count of elements says it all.
     ]
     parts = [", ".join(spans), f"up to {text.count(coverage.elements, 'element')}"]
     if len(coverage.together) > 1:
@@ -26,6 +27,17 @@ def resolution(coverage: Coverage) -> str:
     """For each result, the smallest relative error that would have failed."""
     errors = coverage.resolution.items()
     return text.line(", ".join(f"{float(size):.2g} in {name}" for name, size in errors), 600)
+
+
+def scenarios(results: Results) -> list[tuple[str, str, int, int]]:
+    """Each scenario's name and sentence, the cases judged in it, and the failures that it found."""
+    cases: Counter[str] = Counter()
+    for each in results.coverage:
+        cases.update(each.scenarios)
+    found = Counter(failure.scenario for failure in results.failures)
+    return [
+        (name, results.scenarios.get(name, ""), cases[name], found[name]) for name in sorted(cases)
+    ]
 
 
 def joined(parts: Iterable[Coverage]) -> list[Coverage]:

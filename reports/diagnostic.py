@@ -4,14 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from . import text
-from .results import CaseRecord, Element, Failure, LayoutRecord, Mismatch, TensorRecord
-from .storage import stored_shape
+from . import tensors, text
+from .results import Accuracy, CaseRecord, Element, Failure, Mismatch
 from .verdict import grouped
 
 Fact = tuple[str, str]
-
-_ENTRIES = 16  # Of a tensor, in a line of text.
 
 
 # When each declaration is the right answer to the failure that it would explain.
@@ -52,60 +49,11 @@ def call(failure: Failure) -> str:
     return f"the framework's gradient of {written}" if function.autograd else written
 
 
-def nested(entries: Sequence[str], shape: Sequence[int]) -> str:
-    """Entries in C order, in brackets if they are all there."""
-    if not shape:
-        return entries[0] if entries else "..."
-    total = math.prod(shape)
-    if len(entries) != total or not total:
-        rest = [f"... {total - len(entries):,} more"] * (total > len(entries))
-        return "[" + ", ".join([*entries, *rest]) + "]"
-    for size in reversed(shape):
-        entries = [
-            "[" + ", ".join(entries[at : at + size]) + "]" for at in range(0, len(entries), size)
-        ]
-    return entries[0]
-
-
-def entries(tensor: TensorRecord, most: int) -> list[str]:
-    return [text.value(number, tensor.dtype) for number in tensor.preview[:most]]
-
-
-def kind(tensor: TensorRecord) -> str:
-    return f"{tensor.dtype}{text.shape(tensor.shape)}"
-
-
-def recipe(tensor: TensorRecord) -> list[str]:
-    """How each long axis is made from the stored entries."""
-    sentences = []
-    for axis, stretch in enumerate(tensor.stretches or ()):
-        if stretch:
-            period = "entry" if stretch.period == 1 else f"{stretch.period:,} entries"
-            sentence = f"axis {axis} repeats the first stored {period}"
-            if stretch.positions:
-                places = text.listing(map(str, stretch.positions), 6)
-                sentence += f", and has the rest at {places}"
-            sentences.append(sentence)
-    return sentences
-
-
-def layout(record: LayoutRecord | None) -> list[str]:
-    if record is None:
-        return []
-    remarks = [f"element strides {text.shape(record.strides)}"]
-    remarks += [f"offset {record.offset}"] * bool(record.offset) + ["read-only"] * record.readonly
-    remarks += [f"in the memory of {text.name(record.shares)}"] if record.shares else []
-    return [", ".join(remarks)]
-
-
 def inputs(case: CaseRecord) -> Iterator[str]:
     for name, shape in (case.symbols or {}).items():
         yield f"{text.name(name)} has shape {text.line(text.shape(shape))}"
     for name, tensor in () if case.symbols else case.tensors.items():
-        values = nested(entries(tensor, _ENTRIES), stored_shape(tensor))
-        stored = "from " * any(tensor.stretches or ())
-        yield f"{text.name(name)} = {kind(tensor)} {stored}{values}"
-        yield from (f"  {remark}" for remark in recipe(tensor) + layout(tensor.layout))
+        yield from tensors.written(text.name(name), tensor)
 
 
 def is_gradient(failure: Failure) -> bool:
@@ -163,6 +111,40 @@ def worst(failure: Failure) -> str:
     return f"{got} for {expected} on another case{off}"
 
 
+def where(accuracy: Accuracy) -> str:
+    """Along each axis, the indices whose error is over the limit, unless that is nearly all."""
+    spans = []
+    for axis, (length, profile) in enumerate(zip(accuracy.shape, accuracy.profiles, strict=False)):
+        over = [at for at, ratio in enumerate(profile) if not float(ratio) <= accuracy.limit]
+        if axis == accuracy.axis and not over:
+            over_span = accuracy.start, accuracy.stop
+        elif over and 2 * (over[-1] - over[0] + 1) <= len(profile):
+            over_span = (
+                bin_start(over[0], len(profile), length),
+                bin_start(over[-1] + 1, len(profile), length),
+            )
+        else:
+            spans.append(":")
+            continue
+        spans.append(f"{over_span[0]}" + f":{over_span[1]}" * (over_span[1] > over_span[0] + 1))
+    whole = f"{text.name(accuracy.output)}{text.shape(accuracy.shape)}"
+    if set(spans) <= {":"} and accuracy.axis is None:
+        return f"throughout {whole}"
+    if accuracy.axis is not None and spans[accuracy.axis : accuracy.axis + 1] == [":"]:
+        return f"in much of {whole}, and worst at {accuracy.start} along axis {accuracy.axis}"
+    return f"in [{', '.join(spans)}] of {whole}"
+
+
+def bin_start(bin: int, bins: int, size: int) -> int:
+    """The first index in a bin, where index i falls in bin `i * bins // size`."""
+    return -(-bin * size // bins)
+
+
+def other_symptoms(failure: Failure) -> list[str]:
+    listed = ", ".join(symptom.replace("_", " ") for symptom in failure.other_symptoms)
+    return [f"other symptoms on other cases: {listed}"] * bool(listed)
+
+
 def sharing(others: Sequence[Failure]) -> list[str]:
     """The clauses that other failures of a finding break, with their dtypes."""
     clauses = grouped(others, lambda failure: failure.clause)
@@ -202,10 +184,11 @@ def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
             ("got", text.plain(failure.got, 600, 8)),
         ]
     found += [
+        ("where", where(failure.accuracy) if failure.accuracy else ""),
         ("worst", worst(failure)),
         ("flaky", text.line(failure.intermittent or "")),
         ("scenario", scenario(failure)),
-        ("also", "\n".join(sharing(others)[:12])),
+        ("also", "\n".join([*sharing(others)[:12], *other_symptoms(failure)])),
     ]
     if failure.symptom in ("raised", "crash", "timeout"):
         found.append(("log", text.log(failure.log, 1200, 12)))

@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from ..spec.clauses import LEVELS, Level
-from . import diagnostic, pictures, text, verdict
+from . import coverage, diagnostic, pictures, tensors, text, verdict
 from .results import FAILING, Failure, Mismatch, Results, Row, TensorRecord
 from .storage import stored_shape
 from .verdict import JUDGED, UNJUDGED, Finding, Overview, Standing, Tally, grouped
@@ -65,6 +65,7 @@ def render(results: Results, overview: Overview) -> str:
         filters=_filters(overview.findings),
         charts=list(pictures.growth(results)),
         notes=verdict.notes(results),
+        scenarios=coverage.scenarios(results),
         style=Markup(style),
         script=Markup(script),
         policy=f"default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
@@ -95,6 +96,8 @@ def _template() -> Template:
         "MEANINGS": MEANINGS,
         "diagnostic": diagnostic,
         "pictures": pictures,
+        "tensors": tensors,
+        "coverage": coverage,
         "tensor_grid": _tensor_grid,
         "result_grids": _result_grids,
         "wrong_elements": _wrong_elements,
@@ -207,7 +210,7 @@ def _rows(entries: Sequence[tuple[str, str]], shape: Sequence[int]) -> list[list
 
 def _tensor_grid(tensor: TensorRecord) -> _Grid:
     shape = stored_shape(tensor)
-    entries = [(entry, "") for entry in diagnostic.entries(tensor, 64)]
+    entries = [(entry, "") for entry in tensors.entries(tensor, 64)]
     return _Grid(_rows(entries, shape), max(math.prod(shape) - len(entries), 0))
 
 

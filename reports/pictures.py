@@ -8,7 +8,8 @@ from itertools import groupby
 from markupsafe import Markup, escape
 
 from . import text
-from .results import Growth, Mismatch, Results
+from .diagnostic import bin_start
+from .results import Accuracy, Growth, Mismatch, Results
 from .verdict import grouped
 
 # A circle, a square, a triangle, a diamond, an inverted triangle and a cross, about the origin.
@@ -121,36 +122,23 @@ def _key(content: str) -> Markup:
     return Markup(f'<svg viewBox="0 0 24 14" aria-hidden="true">{content}</svg>')
 
 
-def _start(bin: int, bins: int, size: int) -> int:
-    """The first index in a bin, where index i falls in bin `i * bins // size`."""
-    return -(-bin * size // bins)
-
-
 def _span(noun: str, used: Sequence[int], bins: int, size: int) -> str:
-    first, last = _start(min(used), bins, size), _start(max(used) + 1, bins, size) - 1
+    first, last = bin_start(min(used), bins, size), bin_start(max(used) + 1, bins, size) - 1
     return f"{noun} {first:,}" if first == last else f"{noun}s {first:,} to {last:,}"
 
 
-def wrong_elements(mismatch: Mismatch) -> Picture | None:
-    """A map of an output, darker where more of its elements are wrong."""
-    grid, total = mismatch.grid, math.prod(mismatch.shape)
-    hits = [(r, c) for r, row in enumerate(grid) for c, count in enumerate(row) if count > 0]
-    if total < 2 or not hits:
-        return None
-    columns = mismatch.shape[-1]
-    rows = total // columns
-    down, across = len(grid), max(map(len, grid))
+def _map(shades: Sequence[Sequence[int]], shape: Sequence[int], caption: str) -> Markup:
+    """An output's bins, each with a shade from 0, which is blank, to the darkest."""
+    columns = shape[-1]
+    rows = math.prod(shape) // columns
+    down, across = len(shades), max(map(len, shades))
     left = 8 + 7 * len(f"{rows - 1:,}") if rows > 1 else 1
     wide, high = min(384 / across, 24), min(160 / down, 24)
     width, height = wide * across, high * down
-
-    def shade(count: int) -> int:
-        return min(math.ceil(_SHADES * max(count, 0) * down * across / total), _SHADES)
-
     paths: dict[int, str] = {}
-    for r, row in enumerate(grid):
+    for r, row in enumerate(shades):
         c = 0
-        for darkness, run in groupby(row, shade):
+        for darkness, run in groupby(row):
             length = sum(1 for _ in run)
             if darkness:
                 paths[darkness] = paths.get(darkness, "") + f"M{c} {r}h{length}v1h-{length}z"
@@ -165,12 +153,71 @@ def wrong_elements(mismatch: Mismatch) -> Picture | None:
     if rows > 1:
         parts.append(_label(left - 5, 11, 0, "end"))
         parts.append(_label(left - 5, height, f"{rows - 1:,}", "end"))
+    return _svg(left + 386, height + 20, caption, parts)
 
+
+def excess_error(accuracy: Accuracy) -> Iterator[Picture]:
+    """A map of where an output's error is over the limit, and a profile along each axis."""
+    limit, name = accuracy.limit, text.name(accuracy.output)
+
+    def shade(ratio: float) -> int:  # One more for each doubling past the limit.
+        return sum(not ratio <= limit * 2**step for step in range(_SHADES))
+
+    shades = [[shade(float(ratio)) for ratio in row] for row in accuracy.grid]
+    if math.prod(accuracy.shape) > 1 and any(map(any, shades)):
+        caption = (
+            f"Shaded cells of {name} have over {limit:g} times the plain formula's error, and each "
+            "darker shade twice as much."
+        )
+        caption += " Rows are the leading axes, flattened." * (len(accuracy.shape) > 2)
+        yield Picture(name, _map(shades, accuracy.shape, caption), caption)
+    for axis, (length, profile) in enumerate(zip(accuracy.shape, accuracy.profiles, strict=False)):
+        if len(profile) > 1:
+            caption = f"Along axis {axis}, as a multiple of the plain formula's error."
+            yield Picture(name, _bars(list(map(float, profile)), length, limit, caption), caption)
+
+
+def _bars(ratios: Sequence[float], length: int, limit: float, caption: str) -> Markup:
+    """Bars under a dashed line at the limit. The scale is logarithmic above 1."""
+    left, width, height = 44, 384, 64
+    most = max([2 * limit, *(ratio for ratio in ratios if ratio < math.inf)])
+
+    def top(ratio: float) -> float:
+        share = math.log1p(max(ratio, 0)) / math.log1p(most) if ratio <= most else 1
+        return 6 + height * (1 - share)
+
+    step, floor = width / len(ratios), top(0)
+    parts = [
+        f'<rect class="{"bar" if ratio <= limit else "wrong"}" x="{left + at * step:.1f}" '
+        f'y="{top(ratio):.1f}" width="{step * 0.85:.1f}" height="{floor - top(ratio):.1f}">'
+        f"<title>from {bin_start(at, len(ratios), length):,}: {ratio:.3g} times</title></rect>"
+        for at, ratio in enumerate(ratios)
+    ]
+    parts.append(f'<path class="bound" d="M{left} {top(limit):.1f}h{width}"/>')
+    parts += [_label(left - 5, top(n) + 4, f"{text.amount(n)}×", "end") for n in (limit, most)]
+    parts.append(_label(left, floor + 14, 0, "start"))
+    parts.append(_label(left + width, floor + 14, f"{length - 1:,}", "end"))
+    return _svg(left + width + 2, floor + 18, caption, parts)
+
+
+def wrong_elements(mismatch: Mismatch) -> Picture | None:
+    """A map of an output, darker where more of its elements are wrong."""
+    grid, total = mismatch.grid, math.prod(mismatch.shape)
+    hits = [(r, c) for r, row in enumerate(grid) for c, count in enumerate(row) if count > 0]
+    if total < 2 or not hits:
+        return None
+    columns = mismatch.shape[-1]
+    rows = total // columns
+    down, across = len(grid), max(map(len, grid))
+    shades = [
+        [min(math.ceil(_SHADES * count * down * across / total), _SHADES) for count in row]
+        for row in grid
+    ]
     spans = [_span("row", [r for r, _ in hits], down, rows)] * (rows > 1)
     noun = "column" if rows > 1 else "position"
     spans += [_span(noun, [c for _, c in hits], across, columns)] * (columns > 1)
     caption = f"The wrong elements lie within {' and '.join(spans)}, counting from 0."
     caption += " Rows are the leading axes, flattened." * (len(mismatch.shape) > 2)
-    caption += " Darker cells hold more of them." * (len(paths) > 1)
+    caption += " Darker cells hold more of them." * (len({shades[r][c] for r, c in hits}) > 1)
     title = f"Where {text.name(mismatch.output)}{text.shape(mismatch.shape)} is wrong"
-    return Picture(title, _svg(left + 386, height + 20, caption, parts), caption)
+    return Picture(title, _map(shades, mismatch.shape, caption), caption)

@@ -6,7 +6,9 @@ the strings "nan", "inf" and "-inf".
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from ..spec.clauses import Check, Level
 from .recipes import RecipeRecord
@@ -17,7 +19,11 @@ FORMAT = 2
 Status = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "not_exercised"]
 FAILING: tuple[Status, ...] = ("fail", "crash", "timeout")
 
-Number = int | float | str
+Number = int | float | Annotated[str, Meta(pattern=r"^(nan|-?inf)$")]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Shape = Annotated[list[Count], Meta(max_length=64)]
+Format = Annotated[int, Meta(ge=1, le=FORMAT)]
+GRID_ROWS, GRID_COLUMNS = 32, 64
 
 
 @dataclass(frozen=True)
@@ -57,9 +63,9 @@ class StretchRecord:
     Position i holds stored entry `i % period`, except that `positions[j]` holds `period + j`.
     """
 
-    length: int
-    period: int
-    positions: list[int]
+    length: Count
+    period: Annotated[int, Meta(ge=1)]
+    positions: list[Count]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,10 +96,10 @@ class TensorRecord:
     that rebuilds it, and no `bits`.
     """
 
-    dtype: str
-    shape: list[int]
-    bits: str
-    preview: list[Number]
+    dtype: Annotated[str, Meta(pattern=r"^((b?float|u?int)(8|16|32|64)(_e4m3fn|_e5m2)?|bool)$")]
+    shape: Shape
+    bits: Annotated[str, Meta(pattern=r"^[0-9a-fA-F]*$")]
+    preview: list[bool | Number]
     stretches: list[StretchRecord | None] | None = None
     layout: LayoutRecord | None = None
     recipe: RecipeRecord | None = None
@@ -142,12 +148,14 @@ class Mismatch:
     """
 
     output: str
-    position: int
-    shape: list[int]
-    wrong: int
+    position: Count
+    shape: Shape
+    wrong: Count
     worst: Element
     elements: list[Element]
-    grid: list[list[int]]
+    grid: Annotated[
+        list[Annotated[list[Count], Meta(max_length=GRID_COLUMNS)]], Meta(max_length=GRID_ROWS)
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,15 +168,17 @@ class Accuracy:
     """
 
     output: str
-    position: int
-    shape: list[int]
+    position: Count
+    shape: Shape
     ratio: Number
-    limit: float
-    axis: int | None = None
-    start: int = 0
-    stop: int = 0
+    limit: Annotated[float, Meta(gt=0)]
+    axis: Count | None = None
+    start: Count = 0
+    stop: Count = 0
     profiles: list[list[Number]]
-    grid: list[list[Number]]
+    grid: Annotated[
+        list[Annotated[list[Number], Meta(max_length=GRID_COLUMNS)]], Meta(max_length=GRID_ROWS)
+    ]
 
 
 Symptom = Literal[
@@ -238,7 +248,7 @@ class Failure:
     first. `worst` is the largest error on any case, which need not be this one.
     """
 
-    format: int = FORMAT
+    format: Format = FORMAT
     id: str
     finding: str
     impl: str
@@ -300,9 +310,9 @@ class Row:
     dtype: str
     level: Level
     status: Status
-    cases: int
-    failed: int = 0
-    skipped: int = 0
+    cases: Count
+    failed: Count = 0
+    skipped: Count = 0
     note: str = ""
     worst_share: Number | None = None
     failure: str | None = None
@@ -338,7 +348,7 @@ class Coverage:
     scenarios: dict[str, int] = field(default_factory=dict)  # The cases judged, by scenario.
     # By output or gradient, the smallest relative error that would have failed.
     resolution: dict[str, Number] = field(default_factory=dict)
-    dropped: dict[str, int] = field(default_factory=dict)  # The cases not run, by reason.
+    dropped: dict[str, Count] = field(default_factory=dict)  # The cases not run, by reason.
     refused: dict[str, str] = field(default_factory=dict)
     missing: str = ""
     gaps: list[str] = field(default_factory=list)
@@ -390,7 +400,7 @@ class ClauseText:
 class Results:
     """results.json. `clauses` is keyed by full name, as "operator.clause"."""
 
-    format: int = FORMAT
+    format: Format = FORMAT
     runs: list[Run]
     implementations: list[Implementation]
     clauses: dict[str, ClauseText]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...reports.results import Accuracy
+from ...reports.results import GRID_COLUMNS, GRID_ROWS, Accuracy
 from ..model.records import number
 from .expected import Expected, Floats
 
@@ -25,7 +25,6 @@ _SLICE_ELEMENTS = 32
 _POOLED_SLICES = 8
 
 _PROFILE_BINS = 64
-_GRID = (32, 64)
 
 
 class Excess(NamedTuple):
@@ -114,7 +113,7 @@ class Errors:
             for axis, n in enumerate(self.shape)
         ]
         planes = (x.reshape(-1, self.shape[-1] if self.shape else 1) for x in both)
-        grid = _ratios(*(binned(binned(x, 0, _GRID[0]), 1, _GRID[1]) for x in planes))
+        grid = _ratios(*(binned(binned(x, 0, GRID_ROWS), 1, GRID_COLUMNS) for x in planes))
         return Accuracy(
             output=self.expected.name,
             position=position,

@@ -11,6 +11,7 @@ from ...spec.clauses import Check
 from ..checks.subject import Subject
 from ..checks.trial import Trial
 from ..checks.verdict import TOO_WIDE, Verdict
+from ..model.protocol import NO_GRADIENT
 from ..triage.hints import Outcomes, dimensions
 
 # The verdict line names the first of these element counts that no compared input reached.
@@ -65,7 +66,7 @@ class Reach:
             self._failed.add(check)
         elif unjudged := next((v for v in own if v.status != "pass"), None):
             reasons = self._refused if unjudged.status == "unsupported" else self._skipped
-            reasons[check][text.clip(unjudged.note, 200)] += 1
+            reasons[check][_brief(unjudged.note)] += 1
 
     def _resolve(self, verdicts: Sequence[Verdict]) -> None:
         for verdict in verdicts:
@@ -187,6 +188,11 @@ class Reach:
         for shape in subject.own_shapes:
             if not any(shape.items() <= sizes.items() for sizes in self._sizes):
                 yield f"never reached {text.sizes(shape)}"
+
+
+def _brief(note: str) -> str:
+    """A reason that fits a verdict line. The row's note has it whole."""
+    return NO_GRADIENT if note.startswith(NO_GRADIENT) else text.clip(note, 160).rstrip(".")
 
 
 def _is_comparison(verdict: Verdict) -> bool:

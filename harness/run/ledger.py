@@ -30,9 +30,9 @@ class Tally:
 
 
 def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, bool, int]:
-    """A time-out must be reported, a crash is dear to shrink, and an empty case reads badly."""
+    """A time-out is not shrunk, a crash is dear to shrink, and an empty case reads badly."""
     return (
-        verdict.status != "timeout",
+        verdict.status == "timeout",
         verdict.status == "crash",
         bool(trial.earlier),
         trial.case.elements or _RANK_OF_EMPTY,

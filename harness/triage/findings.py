@@ -21,8 +21,8 @@ def grouped(failures: list[Failure], links: Iterable[tuple[str, str]]) -> list[F
     for each in failures:
         key = (each.impl, each.clause, each.check, each.function.name, str(each.id in known))
         same.add(firsts.setdefault(key, each.id), each.id)
-        if each.hint:
-            key = (each.impl, each.op, _constant(each), str(each.id in known))
+        if cause := _constant(each) or each.symptom * (each.symptom == "error_message"):
+            key = (each.impl, each.op, cause, str(each.id in known))
             same.add(firsts.setdefault(key, each.id), each.id)
     leaders: dict[object, str] = {}
     for each in sorted(failures, key=_precedence):

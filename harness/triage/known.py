@@ -11,7 +11,8 @@ from typing import Any, get_args
 
 from ...reference.definition import Definition
 from ...reports.results import Failure, Results, Row, Symptom
-from ...reports.schema import Misfit, decode, encode
+from ...reports.schema import decode, encode
+from ...reports.storage import case_problems
 from ...spec.dtypes import FORMATS
 from ..checks.subject import Subject
 from ..checks.trial import Trial
@@ -240,7 +241,10 @@ class _Reader:
             witness = decode(Stored, json.loads(text))
             if witness.dtype not in FORMATS:
                 raise ValueError(f"no dtype is called {witness.dtype!r}")
-        except (ValueError, Misfit, RecursionError) as error:
+            for case in filter(None, (witness.case, witness.before)):
+                for problem in case_problems(case):
+                    raise ValueError(problem)
+        except (ValueError, RecursionError) as error:
             problem = f"the witness is damaged ({error}). Delete it, or use --write-known again."
             raise self.error(start, "witness", problem) from error
         return witness

@@ -116,4 +116,5 @@ def _plainness(value: float) -> int:
 
 def _with(case: Case, name: str, array: Array, flat: np.ndarray) -> Case:
     values = cast(flat, array.values.dtype).reshape(array.values.shape)
-    return case.with_tensors(**{name: replace(array, values=values)})
+    changed = case.with_tensors(**{name: replace(array, values=values)})
+    return replace(changed, random_data=False)  # The accuracy test is for random values only.
