@@ -22,7 +22,6 @@ from ..model.errors import UsageError
 from ..model.protocol import COMPILING, HEADER, Load, Reply, Request, Timing, encode
 from . import compilers, plugin
 from .calls import Caller
-from .outputs import Allocations
 from .timing import measure
 
 _PR_SET_PDEATHSIG = 1
@@ -84,8 +83,7 @@ def main(descriptor: int) -> None:
             try:
                 definitions = catalog.load([Path(file) for file in message.specs])
                 operators = {name: each.operator for name, each in definitions.items()}
-                allocations = Allocations()
-                caller = Caller(plugin.load(message, operators, allocations), allocations)
+                caller = Caller(plugin.load(message, operators))
                 answer = caller.plugin.description
                 gc.freeze()  # Spare the collector all that a framework has imported.
             except UsageError as error:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...reports.results import Function
@@ -33,6 +34,10 @@ class Binding:
         """The outputs that a forward function takes, in order to write them."""
         return [output.name for output in op.outputs if self.names(output.name)]
 
+    def gradient_buffers(self, op: Operator) -> list[str]:
+        """The inputs for whose gradients a gradient function takes a buffer."""
+        return [name for name in op.differentiable if self.names(f"{name}_grad")]
+
     def allocating(self, op: Operator) -> "Binding | None":
         """A forward function as called without its output buffers. None if it needs them."""
         declared, buffers = inspect.signature(self.callable).parameters, self.buffers(op)
@@ -42,13 +47,14 @@ class Binding:
         rest = {name: meant for name, meant in own.items() if meant not in buffers}
         return replace(self, function=replace(self.function, parameters=rest))
 
-    def arguments(self, offered: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def applied(self, offered: Mapping[str, Any]) -> Callable[[], Any]:
+        """The function with those of the offered arguments that it names, ready to be called."""
         pairs = [(own, offered[meant]) for own, meant in self.function.parameters.items()]
-        return [value for _, value in pairs[: self.positional]], dict(pairs[self.positional :])
+        positional = [value for _, value in pairs[: self.positional]]
+        return partial(self.callable, *positional, **dict(pairs[self.positional :]))
 
     def __call__(self, offered: Mapping[str, Any]) -> Any:
-        positional, named = self.arguments(offered)
-        return self.callable(*positional, **named)
+        return self.applied(offered)()
 
 
 def stems(op: Operator) -> list[str]:
@@ -70,7 +76,7 @@ def bind(value: Any, name: str, op: Operator, role: Role) -> Binding:
         raise UsageError(f"{name} is not a function with a signature. Wrap it in a def.") from error
     common = [*(input.name for input in op.inputs), *op.defaults]
     particular = {
-        "gradient": [*gradient_arguments(op), "wrt"],
+        "gradient": [*gradient_arguments(op), "wrt", *(f"{x}_grad" for x in op.differentiable)],
         "shape": ["equal"],
         "forward": [output.name for output in op.outputs if not (output.aliases or output.updates)],
     }.get(role, [])

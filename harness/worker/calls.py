@@ -3,7 +3,7 @@
 import math
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,18 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...reference.axes import Axes, lengths
+from ...reference.axes import lengths
 from ...spec import Operator
-from ...spec.dtypes import STORAGE
-from ..model.case import Array, dtype_name, numpy_dtype
+from ..model.case import Array, numpy_dtype
 from ..model.protocol import NO_GRADIENT, Reply, Request, Result
-from . import buffers, compilers
+from . import buffers, compilers, returns
 from .arrays import Inexpressible
 from .arrays.base import NoGradient, Placed
-from .arrays.numpy_arrays import NumpyArrays
 from .bindings import Binding
 from .buffers import Watched
-from .outputs import Allocations, output_layouts
+from .outputs import Allocations, output_forms
 from .plugin import Plugin
 from .shapes import call_shape_function
 from .texts import TEXT_LIMIT, text_of
@@ -30,18 +28,16 @@ from .texts import TEXT_LIMIT, text_of
 # After a call this large, cached device memory goes back to the workers that share the device.
 _RELEASE_ELEMENTS = 1 << 22
 
-_NUMPY = NumpyArrays()
-
 
 class _ForwardFailed(Exception):
     """The forward call that a gradient starts from gave nothing to go on."""
 
 
 class Caller:
-    def __init__(self, plugin: Plugin, allocations: Allocations) -> None:
+    def __init__(self, plugin: Plugin) -> None:
         self.plugin = plugin
         self.arrays = plugin.arrays
-        self.allocations = allocations
+        self.allocations = Allocations(plugin.arrays)
         self.inputs: dict[str, Watched] = {}
         self.earlier: list[Watched] = []
         self.again: tuple[Callable[[], object], Request] | None = None
@@ -135,8 +131,7 @@ class Caller:
         elif request.role == "forward":
             run = self._forward(op, offered, request)
         else:
-            positional, named = binding.arguments(offered)
-            run = lambda: binding.callable(*positional, **named)  # noqa: E731
+            run = binding.applied(offered)
         width = numpy_dtype(case.dtype).itemsize
         buffers.dirty_the_heap(
             [math.prod(lengths(a)) * width for a in request.axes if a is not None]
@@ -146,14 +141,15 @@ class Caller:
         arrays.wait(returned)
         seconds = time.perf_counter() - started
 
-        slots, items, reply = self.unpacked(request, returned)
+        slots, items, reply = returns.unpacked(arrays, op, request, returned)
         changes = {name: change for name, w in watched.items() if (change := w.change(arrays))}
         for name, array in case.tensors.items():
             if array.layout and array.layout.shares:  # Its host accounts for the whole buffer.
                 changes.pop(name, None)
-        for made in self.allocations.made:
+        for name, made in self.allocations.made.items():
             if (change := made.change(arrays)) and change.outside:
-                changes["a result"] = replace(change, inside=0)
+                inside = changes[name].inside if name in changes else 0
+                changes[name] = replace(change, inside=inside)
         reply = reply._replace(
             changes=changes,
             spans={name: span for name, w in watched.items() if (span := w.span(arrays))},
@@ -178,40 +174,26 @@ class Caller:
             ]
         return reply
 
-    def unpacked(
-        self, request: Request, returned: Any
-    ) -> tuple[Sequence[str], Sequence[Any], Reply]:
-        """The names of a function's results, what it returned for each, and the reply with them."""
-        op = self.plugin.operators[request.op]
-        slots = op.differentiable if request.role == "gradient" else [o.name for o in op.outputs]
-        items, malformed = self._items(returned, len(slots))
-        expected = [*request.axes, *[None] * len(items)]
-        results = tuple(
-            self._result(self._densified(op, name, item, request), axes)
-            for name, item, axes in zip(slots, items, expected, strict=False)
-        )
-        return slots, items, Reply("returned", results=results, malformed=malformed)
-
     def _forward(
         self, op: Operator, offered: dict[str, Any], request: Request
     ) -> Callable[[], Any]:
-        """The forward call. An output that it is given to write is read from there."""
         binding = self.plugin.bindings[op.name]["forward"]
         given = self.allocations.for_outputs(op, request.case, binding.buffers(op))
-        positional, named = binding.arguments({**offered, **given})
-        if self.arrays.mutable:
-            given = {**given, **{o.name: offered[o.updates] for o in op.outputs if o.updates}}
-        if not given:
-            return lambda: binding.callable(*positional, **named)
+        run = binding.applied({**offered, **given})
+        updated = {o.name: offered[o.updates] for o in op.outputs if o.updates}
+        if not (given or (updated and self.arrays.mutable)):
+            return run
 
-        def run() -> tuple[Any, ...]:
-            returned = self._items(binding.callable(*positional, **named), len(op.outputs))[0]
-            return tuple(
-                given.get(output.name, returned[at] if at < len(returned) else None)
-                for at, output in enumerate(op.outputs)
-            )
+        def outputs() -> tuple[Any, ...]:
+            """An output that it was given to write is read from there, unless it is declined."""
+            items = returns.split(self.arrays, run(), len(op.outputs))[0]
+            found = dict(zip((output.name for output in op.outputs), items, strict=False))
+            for name, buffer in given.items():
+                if name == op.outputs[0].name or found.get(name, buffer) is not None:
+                    found[name] = buffer
+            return tuple((found | updated).get(output.name) for output in op.outputs)
 
-        return run
+        return outputs
 
     def _gradient(
         self,
@@ -230,21 +212,30 @@ class Caller:
             raise NotImplementedError("second derivatives are taken only through autograd")
         for output, name in op.cotangents.items():
             if name not in offered and binding.names(name):  # An absent cotangent is zero.
-                layout = output_layouts(op, request.case)[0][output]
-                offered[name] = layout and self._placed(Array.dense(np.zeros(*layout)))
+                form = output_forms(op, request.case)[0][output]
+                offered[name] = form and self._placed(Array.dense(np.zeros(*form)))
         outputs = [output.name for output in op.outputs]
         if any(map(binding.names, outputs)):
             try:
                 returned = self._forward(op, offered, request)()
+            except Inexpressible:
+                raise
             except Exception as error:
                 raise _ForwardFailed(f"the forward call raised {type(error).__name__}") from error
-            items = self._items(returned, len(outputs))[0]
+            items = returns.split(self.arrays, returned, len(outputs))[0]
             for name, item in zip(outputs, [*items, *[None] * len(outputs)], strict=False):
                 offered[name] = item
                 if self.arrays.is_tensor(item) and binding.names(name):
                     watched[name] = Watched(Placed(item, None)).remember(self.arrays)
-        positional, named = binding.arguments(offered)
-        return lambda: binding.callable(*positional, **named)
+        given = self.allocations.for_gradients(op, request.case, binding.gradient_buffers(op))
+        run = binding.applied({**offered, **{f"{k}_grad": each for k, each in given.items()}})
+
+        def gradients() -> tuple[Any, ...]:
+            items = returns.split(self.arrays, run(), len(op.differentiable))[0]
+            found = dict(zip(op.differentiable, items, strict=False)) | given
+            return tuple(map(found.get, op.differentiable))
+
+        return gradients if given else run
 
     def _autograd(
         self, op: Operator, binding: Binding, offered: dict[str, Any], request: Request
@@ -274,65 +265,6 @@ class Caller:
 
     def _placed(self, array: Array) -> Any:
         return self.arrays.place(*buffers.filled(array)).tensor
-
-    def _items(self, returned: Any, count: int) -> tuple[Sequence[Any], str]:
-        several = isinstance(returned, tuple) or (
-            isinstance(returned, list) and any(map(self.arrays.is_tensor, returned))
-        )
-        items = list(returned) if several else [returned]
-        if not 1 <= len(items) <= count:
-            return (
-                [],
-                f"{len(items)} results, where {count} {'is' if count == 1 else 'are'} specified",
-            )
-        return items, ""
-
-    def _read(self, item: Any) -> NDArray[Any] | None:
-        for arrays in (self.arrays, _NUMPY):
-            if arrays.is_tensor(item):
-                return arrays.read(item)
-        return None
-
-    def _result(self, item: Any, axes: Axes | None) -> Result | str | None:
-        if item is None:
-            return None
-        if type(item) is float or (type(item) is int and abs(item) < 1 << 62):
-            return buffers.packed(np.array(item, np.float64), axes, python_number=True)
-        try:
-            values = self._read(item)
-        except Exception as error:
-            return f"a tensor that cannot be read ({text_of(error)[:80]})"
-        if values is None:
-            return f"{type(item).__name__} {text_of(item, repr)[:80]}"
-        is_number = values.dtype.kind in "fiub" and values.itemsize <= 8
-        if not is_number and dtype_name(values.dtype) not in STORAGE:
-            return Result(values.shape, values.dtype.name, None)
-        span = self.arrays.extent(item) if self.arrays.is_tensor(item) else None
-        dense = span is not None and span[1] - span[0] <= values.nbytes
-        return buffers.packed(values, axes, span=span, dense=dense)
-
-    def _densified(self, op: Operator, name: str, item: Any, request: Request) -> Any:
-        """A gradient given as (rows, values), as the dense one that it stands for."""
-        flag = next((input.sparse_when for input in op.inputs if input.name == name), None)
-        if not (flag and request.case.attributes[flag] and isinstance(item, tuple | list)):
-            return item
-        if len(item) != 2 or name not in request.case.tensors:
-            return item
-        rows, values = (
-            np.asarray(item[0]) if type(item[0]) is list else self._read(item[0]),
-            self._read(item[1]),
-        )
-        shape = request.case.tensors[name].shape
-        if rows is None or values is None or values.shape != (*rows.shape, *shape[1:]):
-            return item
-        if rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= shape[0]):
-            return item
-        distinct, inverse = np.unique(rows.astype(np.int64), return_inverse=True)
-        sums = np.zeros((len(distinct), *shape[1:]))
-        np.add.at(sums, inverse, values.astype(np.float64))
-        dense = np.zeros(shape, values.dtype)
-        dense[distinct] = sums
-        return dense
 
     def _written(self, op: Operator, request: Request) -> Result:
         """What an in-place call left in its first input, or as much of it as the output fills."""

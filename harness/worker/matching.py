@@ -139,10 +139,14 @@ class Matcher:
                 f"Define {op.name} too."
             )
         wanted = op.differentiable and not declarations.is_forward_only(self.module, op)
-        if forward and forward.buffers(op) and not self.arrays.mutable:
+        written = [
+            *(forward.buffers(op) if forward else ()),
+            *(f"{name}_grad" for name in (gradient.gradient_buffers(op) if gradient else ())),
+        ]
+        if written and not self.arrays.mutable:
             raise UsageError(
-                f"{forward.function.name} takes {forward.buffers(op)[0]!r}, but these arrays "
-                "cannot be written. Leave that parameter out, and return the result."
+                f"{op.name} takes a buffer for {written[0]}, but these arrays cannot be written. "
+                "Leave that parameter out, and return the result."
             )
         derived = forward.allocating(op) if forward and self.arrays.differentiates else None
         if wanted and derived and not gradient:

@@ -22,7 +22,6 @@ from .arrays import Arrays
 from .bindings import SUFFIXES as SUFFIXES
 from .bindings import Binding
 from .matching import Matcher
-from .outputs import Allocations
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,10 @@ class Plugin:
     description: Description
 
 
-def load(order: Load, operators: Mapping[str, Operator], allocate: Allocations) -> Plugin:
+def load(order: Load, operators: Mapping[str, Operator]) -> Plugin:
     source = order.source
     try:
-        module = _import(source, operators, allocate)
+        module = _import(order, operators)
         if callable(prepare := getattr(module, "_prepare", None)) and source.module:
             prepare()
         if any(op.traced for op in operators.values()):
@@ -44,20 +43,20 @@ def load(order: Load, operators: Mapping[str, Operator], allocate: Allocations) 
             module = tracing.adapted(module, operators, order)
     except BaseException as error:
         if compilers.recovered(error):
-            return load(order, operators, allocate)
+            return load(order, operators)
         raise UsageError(f"Cannot load {source.argument}{_where(error, source)}") from error
     try:
-        loaded = _inspect(module, order, operators)
+        return _inspect(module, order, operators)
     except UsageError as error:
         raise UsageError(f"Cannot load {source.argument}: {error}") from error
-    allocate.arrays = loaded.arrays
-    return loaded
 
 
-def _import(source: Source, operators: Mapping[str, Operator], allocate: Any) -> Any:
+def _import(order: Load, operators: Mapping[str, Operator]) -> Any:
+    source = order.source
     if source.native:
         native = importlib.import_module("opconform.impls.c_abi")
-        return native.load(Path(source.argument), list(operators.values()), allocate)
+        known = list(operators.values())
+        return native.load(Path(source.argument), known, lambda each: _arrays(each, order)[1])
     if source.module:
         if not source.module.startswith("opconform."):
             sys.path.append(os.getcwd())
@@ -116,7 +115,7 @@ def _inspect(module: Any, order: Load, operators: Mapping[str, Operator]) -> Plu
         kind="native" if order.source.native else "python",
         arrays=kind,
         device=arrays.device,
-        simulated=getattr(module, "SIMULATED", False) is True,
+        simulated=getattr(module, "SIMULATED", arrays.simulated) is True,
         dtypes=list(every_dtype),
         versions=arrays.versions() | declarations.texts(module, "VERSIONS"),
         calls=declarations.texts(module, "CALLS"),

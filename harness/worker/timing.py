@@ -10,6 +10,7 @@ from ..model.protocol import Reply, Timing
 from .arrays import Arrays
 from .arrays.base import Geometry
 from .calls import Caller
+from .returns import unpacked
 
 
 def measure(caller: Caller, timing: Timing) -> Reply:
@@ -25,8 +26,8 @@ def measure(caller: Caller, timing: Timing) -> Reply:
         if not timing.axes:
             return Reply("returned", seconds=caller.arrays.seconds(run, timing.repeats))
         caller.arrays.wait(returned := run())
-        caller.again, caller.inputs = None, {}
-        return caller.unpacked(replace(request, axes=timing.axes), returned)[2]
+        caller.again, caller.inputs, op = None, {}, caller.plugin.operators[request.op]
+        return unpacked(caller.arrays, op, replace(request, axes=timing.axes), returned)[2]
     except Exception as error:
         return Reply("raised", str(error), (type(error).__name__,))
 

@@ -1,15 +1,28 @@
-"""DLPack's DLTensor, over NumPy arrays."""
+"""DLPack's DLTensor, over tensors in host or device memory."""
 
 import ctypes
-from typing import Any
+from typing import Any, Protocol
 
-from numpy.lib.array_utils import byte_bounds
-from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+_CPU, _CUDA = 1, 2
+# DLPack's type codes, by NumPy's kind of dtype or else by the name that ml_dtypes gives it.
+_TYPE_CODES = {
+    "i": 0, "u": 1, "f": 2, "c": 5, "b": 6, "bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12,
+}  # fmt: skip
 
-_CPU = 1
-_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_BFLOAT = 4
+
+class Memory(Protocol):
+    """Where a library's tensors live. Each has NumPy's `shape`, `strides` and `dtype`."""
+
+    device: str
+
+    @property
+    def stream(self) -> int: ...
+
+    def address(self, tensor: Any) -> int: ...
+
+    def extent(self, tensor: Any) -> tuple[int, int] | None: ...
+
+    def restrided(self, tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any: ...
 
 
 class Descriptor(ctypes.Structure):
@@ -29,31 +42,56 @@ class Descriptor(ctypes.Structure):
     )
 
 
-def describe(array: NDArray[Any]) -> Descriptor:
-    """A descriptor of the array's own memory, which the caller keeps alive."""
-    size = array.itemsize
-    code = _BFLOAT if array.dtype.name == "bfloat16" else _TYPE_CODES.get(array.dtype.kind)
-    if code is None or not array.dtype.isnative or any(step % size for step in array.strides):
-        raise NotImplementedError(
-            f"DLPack cannot describe an array of {array.dtype} with byte strides {array.strides}"
+class Described:
+    """A tensor with the descriptor that a kernel is given, and is able to change."""
+
+    def __init__(self, tensor: Any, memory: Memory) -> None:
+        self.tensor, self._memory = tensor, memory
+        dtype, size, rank = tensor.dtype, tensor.dtype.itemsize, len(tensor.shape)
+        code = _TYPE_CODES.get(dtype.name, _TYPE_CODES.get(dtype.kind))
+        if code is None or not dtype.isnative or any(step % size for step in tensor.strides):
+            raise NotImplementedError(
+                f"DLPack cannot describe an array of {dtype} with byte strides {tensor.strides}"
+            )
+        numbers = ctypes.c_int64 * max(rank, 1)
+        self._shape = numbers(*tensor.shape)
+        self._strides = numbers(*(step // size for step in tensor.strides))
+        kind, _, index = memory.device.partition(":")
+        device = (_CUDA, int(index or 0)) if kind == "cuda" else (_CPU, 0)
+        self.descriptor = Descriptor(
+            memory.address(tensor), *device, rank, code, 8 * size, 1, self._shape, self._strides, 0
         )
-    numbers = ctypes.c_int64 * max(array.ndim, 1)
-    shape, strides = numbers(*array.shape), numbers(*(step // size for step in array.strides))
-    return Descriptor(array.ctypes.data, _CPU, 0, array.ndim, code, 8 * size, 1, shape, strides, 0)
+        self._given = self._fields()
 
+    def _fields(self) -> dict[str, object]:
+        """The descriptor's fields by their C names. No pointer that a kernel set is followed."""
+        held = self.descriptor
+        shape, strides = (ctypes.cast(p, ctypes.c_void_p).value for p in (held.shape, held.strides))
+        return {
+            "data": held.data,
+            "device": (held.device_type, held.device_id),
+            "ndim": held.ndim,
+            "dtype": (held.code, held.bits, held.lanes),
+            "shape": (shape, bytes(self._shape)),
+            "strides": (strides, bytes(self._strides)),
+            "byte_offset": held.byte_offset,
+        }
 
-def described_view(descriptor: Descriptor, array: NDArray[Any]) -> NDArray[Any]:
-    """The view of `array` that its descriptor describes, now that a kernel may have edited it."""
-    if 0 <= descriptor.ndim <= array.ndim:
-        shape = tuple(descriptor.shape[: descriptor.ndim])
-        strides = tuple(step * array.itemsize for step in descriptor.strides[: descriptor.ndim])
-        if (shape, strides) == (array.shape, array.strides):
-            return array
-        if min(shape, default=0) >= 0:
-            # as_strided cannot carry a dtype that NumPy does not define itself, such as bfloat16.
-            bits = array.view(f"u{array.itemsize}")
-            view = as_strided(bits, shape, strides).view(array.dtype)
-            (low, high), (start, stop) = byte_bounds(array), byte_bounds(view)
-            if not view.size or (array.size and low <= start and stop <= high):
-                return view
-    raise RuntimeError("the in-place function left a descriptor that reaches outside its tensor")
+    def changed(self) -> list[str]:
+        """The fields that are no longer as they were given."""
+        return [name for name, value in self._fields().items() if value != self._given[name]]
+
+    def view(self) -> Any:
+        """The view that the descriptor's rank, shape and strides now describe."""
+        held, tensor, memory = self.descriptor, self.tensor, self._memory
+        if not self.changed():
+            return tensor
+        if 0 <= held.ndim <= len(tensor.shape) and (not held.ndim or (held.shape and held.strides)):
+            shape = tuple(held.shape[axis] for axis in range(held.ndim))
+            steps = tuple(held.strides[axis] * tensor.dtype.itemsize for axis in range(held.ndim))
+            if min(shape, default=0) >= 0:
+                view = memory.restrided(tensor, shape, steps)
+                whole, part = memory.extent(tensor), memory.extent(view)
+                if not part or (whole and whole[0] <= part[0] and part[1] <= whole[1]):
+                    return view
+        raise RuntimeError("it left a descriptor that reaches outside its tensor")

@@ -1,13 +1,15 @@
 """Opens a shared library, and checks that it was built for this interface."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from ...spec import Operator
-from .calls import Allocate, NativeCall
-from .interface import ABI_VERSION, EXPORTS, PREFIX, functions
+from .calls import NativeCall
+from .descriptors import Memory
+from .interface import ABI_VERSION, CONSTANTS, DECLARES, EXPORTS, PREFIX, Function, functions
 
 _REBUILD = "Write the header again with `opconform header > opconform.h`, and rebuild."
 
@@ -20,8 +22,8 @@ class _Exports(ctypes.Structure):
     )
 
 
-def load(path: Path, operators: Sequence[Operator], allocate: Allocate) -> object:
-    """A stand-in for a plug-in module, whose functions take every output from `allocate`.
+def load(path: Path, operators: Sequence[Operator], memory_of: Callable[[Any], Memory]) -> Any:
+    """A stand-in for a plug-in module. `memory_of` is asked for the memory that suits it.
 
     Raises OSError, with the cause and the mend, for a library that cannot be used.
     """
@@ -33,28 +35,28 @@ def load(path: Path, operators: Sequence[Operator], allocate: Allocate) -> objec
             f"with every library that it uses: cc -shared -fPIC FILE.c -o {path.name} -lm"
         ) from error
     exports = _exports(library, path)
-    declared = [function for op in operators for function in functions(op)]
-    found = [function for function in declared if hasattr(library, function.symbol)]
-    if not found:
-        raise OSError(
-            f"{path} exports no operator. Define one of "
-            f"{', '.join(PREFIX + op.name for op in operators)} as opconform.h declares it. "
-            "An operator of your own also needs its file, with --spec."
-        )
-    built = {line.partition("(")[0]: line for line in _text(exports.signatures).splitlines()}
-    for function in found:
-        if built.get(function.name, function.fingerprint) != function.fingerprint:
+    found = _functions(library, exports, operators, path)
+    gradients = [f"{op.name}_grad" for op in operators]
+    declared = _declarations(library, [*CONSTANTS, *gradients])
+    for name in gradients:
+        if name in declared and (declared[name] is not None or hasattr(library, PREFIX + name)):
             raise OSError(
-                f"{path} was built for {built[function.name]}, but the operator is now declared "
-                f"as {function.fingerprint}. {_REBUILD}"
+                f"{name} can only be declared None, in a library that has no {PREFIX}{name}."
             )
-    return SimpleNamespace(
+    kind = str(declared.get("DEVICE", "cpu")).partition(":")[0]
+    if kind not in ("cpu", "cuda"):
+        raise OSError(f'DEVICE is {declared["DEVICE"]!r}. Write "cpu", "cuda" or "cuda:N".')
+    plugin = SimpleNamespace(
         __name__=path.stem,
         __file__=str(path),
+        ARRAYS="numba" if kind == "cuda" else "numpy",
         DTYPES=tuple(_text(exports.dtypes).replace(",", " ").split()) or ("float32", "float64"),
         CALLS={function.op.name: PREFIX + function.op.name for function in found},
-        **{f.name: NativeCall(f, library[f.symbol], allocate) for f in found},
     )
+    vars(plugin).update(declared)
+    memory = memory_of(plugin)
+    vars(plugin).update({f.name: NativeCall(f, library[f.symbol], memory) for f in found})
+    return plugin
 
 
 def _exports(library: ctypes.CDLL, path: Path) -> _Exports:
@@ -66,12 +68,48 @@ def _exports(library: ctypes.CDLL, path: Path) -> _Exports:
             'header from `opconform header`, and write OPCONFORM_LIBRARY("float32 float64"); '
             "in one source file."
         ) from error
-    if exports.abi_version != ABI_VERSION:
+    if not 1 <= exports.abi_version <= ABI_VERSION:
         raise OSError(
             f"{path} has ABI version {exports.abi_version}, but this opconform has version "
             f"{ABI_VERSION}. {_REBUILD}"
         )
     return exports
+
+
+def _functions(
+    library: ctypes.CDLL, exports: _Exports, operators: Sequence[Operator], path: Path
+) -> list[Function]:
+    built = {line.partition("(")[0]: line for line in _text(exports.signatures).splitlines()}
+    # Version 1 had no library operators: a function with the name of one is for the user's spec.
+    known = [op for op in operators if exports.abi_version > 1 or not op.library]
+    found = [each for op in known for each in functions(op) if hasattr(library, each.symbol)]
+    if not found:
+        raise OSError(
+            f"{path} exports no operator. Define a function as opconform.h declares it, such as "
+            f"{PREFIX}{operators[0].name}. One of your own also needs its file, with --spec."
+        )
+    for function in found:
+        if built.get(function.name, function.fingerprint) != function.fingerprint:
+            raise OSError(
+                f"{path} was built for {built[function.name]}, but the operator is now declared "
+                f"as {function.fingerprint}. {_REBUILD}"
+            )
+    return found
+
+
+def _declarations(library: ctypes.CDLL, names: Iterable[str]) -> dict[str, Any]:
+    """The values of the library's OPCONFORM_DECLARE lines, which are Python expressions."""
+    found = {}
+    for name in (name for name in names if hasattr(library, DECLARES + name)):
+        text = _text(ctypes.c_char_p.in_dll(library, DECLARES + name).value)
+        try:
+            found[name] = eval(text, {"__builtins__": {}, "range": range})
+        except Exception as error:
+            raise OSError(
+                f"OPCONFORM_DECLARE({name}, {text}) cannot be read: {error}. Write the value as "
+                'in Python, such as False, "contiguous" or {"N": range(4, 4096, 4)}.'
+            ) from error
+    return found
 
 
 def _text(value: bytes | None) -> str:

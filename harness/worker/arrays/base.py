@@ -64,6 +64,7 @@ class Arrays(ABC):
     device: str = "cpu"
     differentiates: bool = False
     mutable: bool = True
+    simulated: bool = False
     overwritten: Sequence[str] = ()  # The arguments that the next forward call may write over.
     timed: bool = False  # Set while calls are prepared for the benchmark.
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from numba import config, cuda
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from ...model.errors import UsageError
 from .base import SCRIBBLE, Arrays, Geometry, Placed
-from .numpy_arrays import view
+from .numpy_arrays import restrided, view
 from .strides import span
 
 
@@ -121,6 +120,7 @@ class NumbaArrays(Arrays):
 class SimulatedArrays(Arrays):
     """The simulator's device arrays, which wrap NumPy's."""
 
+    simulated = True
     stream = 0
 
     def place(self, buffer: NDArray[Any], geometry: Geometry) -> Placed:
@@ -147,8 +147,7 @@ class SimulatedArrays(Arrays):
         return int(tensor.__array_interface__["data"][0])
 
     def restrided(self, tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
-        bits = tensor._ary.view(f"u{tensor.dtype.itemsize}")
-        return type(tensor)(as_strided(bits, shape, strides).view(tensor.dtype))
+        return type(tensor)(restrided(tensor._ary, shape, strides))
 
     def copy(self, target: Any, source: Any) -> None:
         target.copy_to_device(source)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .base import SCRIBBLE, Arrays, Geometry, Placed
@@ -26,7 +27,15 @@ def view(buffer: NDArray[Any], geometry: Geometry, writable: bool = False) -> ND
     return array
 
 
+def restrided(array: NDArray[Any], shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    """Another view from the same first element, with strides in bytes."""
+    # as_strided cannot carry a dtype that NumPy does not define itself, such as bfloat16.
+    return as_strided(array.view(f"u{array.itemsize}"), shape, strides).view(array.dtype)
+
+
 class NumpyArrays(Arrays):
+    stream = 0  # For native kernels, as are `address` and `restrided`.
+
     def place(self, buffer: NDArray[Any], geometry: Geometry) -> Placed:
         return Placed(view(buffer, geometry), buffer)
 
@@ -38,6 +47,12 @@ class NumpyArrays(Arrays):
 
     def read(self, tensor: Any) -> NDArray[Any]:
         return np.asarray(tensor)
+
+    def address(self, tensor: Any) -> int:
+        return int(tensor.ctypes.data)
+
+    def restrided(self, tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+        return restrided(tensor, shape, strides)
 
     def scribble(self, tensor: Any) -> None:
         if tensor.flags.writeable:

@@ -1,46 +1,4 @@
-/* Each operator in plain C. A new plug-in gets the paragraphs that its operators reach, so a
- * definition holds no empty line. */
-
-#include <math.h>
-
-#include "opconform.h"
-
-OPCONFORM_LIBRARY("float32 float64");
-
-typedef OpconformTensor Tensor;
-
-#define REQUIRE(condition, ...) \
-    do { \
-        if (!(condition)) return OPCONFORM_ERROR(error, OPCONFORM_INVALID_ARGUMENT, __VA_ARGS__); \
-    } while (0)
-
-static int64_t count(const Tensor *t) {
-    int64_t elements = 1;
-    for (int axis = 0; axis < t->ndim; axis++) elements *= t->shape[axis];
-    return elements;
-}
-
-/* Where a tensor keeps its i-th element, counting in row-major order. */
-static int64_t offset(const Tensor *t, int64_t i) {
-    int64_t at = 0;
-    for (int axis = t->ndim - 1; axis > 0; axis--) {
-        at += i % t->shape[axis] * t->strides[axis];
-        i /= t->shape[axis];
-    }
-    return t->ndim ? at + i * t->strides[0] : 0;
-}
-
-static double get(const Tensor *t, int64_t i) {
-    int64_t at = offset(t, i);
-    return t->dtype.bits == 32 ? ((const float *)t->data)[at] : ((const double *)t->data)[at];
-}
-
-/* A NULL result is one that the caller does not want. */
-static void put(Tensor *t, int64_t i, double value) {
-    if (!t) return;
-    if (t->dtype.bits == 32) ((float *)t->data)[offset(t, i)] = (float)value;
-    else ((double *)t->data)[offset(t, i)] = value;
-}
+/* The seven operators that come from PaddlePaddle. These refuse invalid calls. */
 
 static void add(Tensor *t, int64_t i, double value) {
     if (t) put(t, i, get(t, i) + value);
@@ -63,13 +21,7 @@ static bool same_shape(const Tensor *a, const Tensor *b) {
 
 static double sign(double value) { return (value > 0) - (value < 0); }
 
-/* Unlike fmin and fmax, this keeps a NaN. */
-static double clip(double value, double low, double high) {
-    if (value < low) value = low;
-    return value > high ? high : value;
-}
-
-int opconform_l1_norm(const Tensor *x, Tensor *out, OpconformError *error) {
+int opconform_l1_norm(const Tensor *x, Tensor *out, OpconformCall *call) {
     REQUIRE(is_real(x), "x must be float32 or float64");
     double total = 0;
     for (int64_t i = 0, n = count(x); i < n; i++) total += fabs(get(x, i));
@@ -78,36 +30,16 @@ int opconform_l1_norm(const Tensor *x, Tensor *out, OpconformError *error) {
 }
 
 int opconform_l1_norm_grad(const Tensor *x, const Tensor *out, const Tensor *out_grad,
-                           Tensor *x_grad, OpconformError *error) {
+                           Tensor *x_grad, OpconformCall *call) {
     REQUIRE(count(out_grad) == 1, "out_grad must have one element");
     for (int64_t i = 0, n = count(x); i < n; i++)
         put(x_grad, i, sign(get(x, i)) * get(out_grad, 0));
     return OPCONFORM_OK;
 }
 
-/* A tensor seen as `count` lines of `length` elements, which lie `step` apart. */
-typedef struct {
-    int64_t count, length, step;
-} Lines;
-
 static bool has_axis(const Tensor *t, int64_t axis) {
     int rank = t->ndim ? t->ndim : 1;
     return -rank <= axis && axis < rank;
-}
-
-static Lines lines_along(const Tensor *t, int64_t axis) {
-    Lines lines = {1, 1, 1};
-    if (axis < 0) axis += t->ndim;
-    for (int other = 0; other < t->ndim; other++) {
-        if (other == axis) lines.length = t->shape[other];
-        else lines.count *= t->shape[other];
-        if (other > axis) lines.step *= t->shape[other];
-    }
-    return lines;
-}
-
-static int64_t on_line(Lines lines, int64_t line, int64_t k) {
-    return (line / lines.step * lines.length + k) * lines.step + line % lines.step;
 }
 
 static double norm_start(double p) { return p == -INFINITY ? INFINITY : 0; }
@@ -138,7 +70,7 @@ static double line_norm(const Tensor *x, Lines lines, int64_t line, double p) {
 }
 
 int opconform_p_norm(const Tensor *x, double porder, int64_t axis, double epsilon, bool keepdim,
-                     bool asvector, Tensor *out, OpconformError *error) {
+                     bool asvector, Tensor *out, OpconformCall *call) {
     REQUIRE(is_real(x), "x must be float32 or float64");
     REQUIRE(has_axis(x, axis), "axis is %lld, but x has rank %d", (long long)axis, x->ndim);
     Lines lines = asvector ? (Lines){1, count(x), 1} : lines_along(x, axis);
@@ -149,7 +81,7 @@ int opconform_p_norm(const Tensor *x, double porder, int64_t axis, double epsilo
 
 int opconform_p_norm_grad(const Tensor *x, double porder, int64_t axis, double epsilon,
                           bool keepdim, bool asvector, const Tensor *out, const Tensor *out_grad,
-                          Tensor *x_grad, OpconformError *error) {
+                          Tensor *x_grad, OpconformCall *call) {
     REQUIRE(same_shape(out, out_grad), "out_grad must have the shape of out");
     Lines lines = asvector ? (Lines){1, count(x), 1} : lines_along(x, axis);
     for (int64_t line = 0; line < lines.count; line++) {
@@ -165,15 +97,8 @@ int opconform_p_norm_grad(const Tensor *x, double porder, int64_t axis, double e
     return OPCONFORM_OK;
 }
 
-static double line_dot(const Tensor *a, const Tensor *b, Lines lines, int64_t line) {
-    double total = 0;
-    for (int64_t k = 0; k < lines.length; k++)
-        total += get(a, on_line(lines, line, k)) * get(b, on_line(lines, line, k));
-    return total;
-}
-
 int opconform_norm(const Tensor *x, int64_t axis, double epsilon, bool is_test, Tensor *out,
-                   Tensor *norm, OpconformError *error) {
+                   Tensor *norm, OpconformCall *call) {
     REQUIRE(is_real(x), "x must be float32 or float64");
     REQUIRE(has_axis(x, axis), "axis is %lld, but x has rank %d", (long long)axis, x->ndim);
     Lines lines = lines_along(x, axis);
@@ -188,7 +113,7 @@ int opconform_norm(const Tensor *x, int64_t axis, double epsilon, bool is_test, 
 
 int opconform_norm_grad(const Tensor *x, int64_t axis, double epsilon, bool is_test,
                         const Tensor *out, const Tensor *norm, const Tensor *out_grad,
-                        Tensor *x_grad, OpconformError *error) {
+                        Tensor *x_grad, OpconformCall *call) {
     REQUIRE(same_shape(x, out_grad), "out_grad must have the shape of x");
     Lines lines = lines_along(x, axis);
     for (int64_t line = 0; line < lines.count; line++) {
@@ -200,11 +125,6 @@ int opconform_norm_grad(const Tensor *x, int64_t axis, double epsilon, bool is_t
         }
     }
     return OPCONFORM_OK;
-}
-
-/* The size of a tensor's axis, counting back from the last. Missing axes have size 1. */
-static int64_t size_back(const Tensor *t, int back) {
-    return back <= t->ndim ? t->shape[t->ndim - back] : 1;
 }
 
 /* The number of elements that two tensors broadcast to, or -1 if they cannot. */
@@ -242,7 +162,7 @@ static double distance(const Tensor *x, const Tensor *y, double p) {
 }
 
 int opconform_dist(const Tensor *x, const Tensor *y, double p, Tensor *out,
-                   OpconformError *error) {
+                   OpconformCall *call) {
     REQUIRE(is_real(x) && is_real(y), "x and y must be float32 or float64");
     REQUIRE(broadcast_count(x, y) >= 0, "the shapes of x and y cannot broadcast");
     put(out, 0, distance(x, y, p));
@@ -251,7 +171,7 @@ int opconform_dist(const Tensor *x, const Tensor *y, double p, Tensor *out,
 
 int opconform_dist_grad(const Tensor *x, const Tensor *y, double p, const Tensor *out,
                         const Tensor *out_grad, Tensor *x_grad, Tensor *y_grad,
-                        OpconformError *error) {
+                        OpconformCall *call) {
     REQUIRE(count(out_grad) == 1, "out_grad must have one element");
     double norm = distance(x, y, p);
     int64_t n = broadcast_count(x, y), ties = 0;
@@ -267,7 +187,7 @@ int opconform_dist_grad(const Tensor *x, const Tensor *y, double p, const Tensor
 }
 
 int opconform_huber_loss(const Tensor *input, const Tensor *label, double delta, Tensor *out,
-                         Tensor *residual, OpconformError *error) {
+                         Tensor *residual, OpconformCall *call) {
     REQUIRE(is_real(input) && is_real(label), "input and label must be float32 or float64");
     REQUIRE(same_shape(input, label), "input and label must have the same shape");
     for (int64_t i = 0, n = count(input); i < n; i++) {
@@ -280,7 +200,7 @@ int opconform_huber_loss(const Tensor *input, const Tensor *label, double delta,
 
 int opconform_huber_loss_grad(const Tensor *input, const Tensor *label, double delta,
                               const Tensor *out, const Tensor *residual, const Tensor *out_grad,
-                              Tensor *input_grad, Tensor *label_grad, OpconformError *error) {
+                              Tensor *input_grad, Tensor *label_grad, OpconformCall *call) {
     REQUIRE(same_shape(input, out_grad), "out_grad must have the shape of input");
     for (int64_t i = 0, n = count(input); i < n; i++) {
         double gradient = clip(get(label, i) - get(input, i), -delta, delta) * get(out_grad, i);
@@ -291,14 +211,14 @@ int opconform_huber_loss_grad(const Tensor *input, const Tensor *label, double d
 }
 
 int opconform_hardtanh(const Tensor *x, double t_min, double t_max, Tensor *out,
-                       OpconformError *error) {
+                       OpconformCall *call) {
     REQUIRE(is_real(x), "x must be float32 or float64");
     for (int64_t i = 0, n = count(x); i < n; i++) put(out, i, clip(get(x, i), t_min, t_max));
     return OPCONFORM_OK;
 }
 
 int opconform_hardtanh_grad(const Tensor *x, double t_min, double t_max, const Tensor *out,
-                            const Tensor *out_grad, Tensor *x_grad, OpconformError *error) {
+                            const Tensor *out_grad, Tensor *x_grad, OpconformCall *call) {
     REQUIRE(same_shape(x, out_grad), "out_grad must have the shape of x");
     for (int64_t i = 0, n = count(x); i < n; i++)
         put(x_grad, i, t_min < get(x, i) && get(x, i) < t_max ? get(out_grad, i) : 0);
@@ -307,10 +227,6 @@ int opconform_hardtanh_grad(const Tensor *x, double t_min, double t_max, const T
 
 static bool is_index(const Tensor *t) {
     return t->dtype.code == OPCONFORM_INT && t->dtype.bits == 64;
-}
-
-static int64_t get_index(const Tensor *t, int64_t i) {
-    return ((const int64_t *)t->data)[offset(t, i)];
 }
 
 typedef struct {
@@ -337,7 +253,7 @@ static bool tree_bit(Tree tree, int64_t i, int64_t j) {
 }
 
 static int check_tree(const Tensor *x, const Tensor *w, const Tensor *bias, Tree tree,
-                      OpconformError *error) {
+                      OpconformCall *call) {
     REQUIRE(is_real(x) && is_real(w) && (!bias || is_real(bias)),
             "x, w and bias must be float32 or float64");
     REQUIRE(x->ndim == 2 && w->ndim == 2 && x->shape[1] == w->shape[1],
@@ -373,9 +289,9 @@ static double logit(const Tensor *x, const Tensor *w, const Tensor *bias, int64_
 int opconform_hsigmoid_loss(const Tensor *x, const Tensor *label, const Tensor *w,
                             const Tensor *bias, const Tensor *path, const Tensor *code,
                             int64_t num_classes, bool is_sparse, Tensor *out, Tensor *pre_out,
-                            OpconformError *error) {
+                            OpconformCall *call) {
     Tree tree = {label, path, code, num_classes};
-    int status = check_tree(x, w, bias, tree, error);
+    int status = check_tree(x, w, bias, tree, call);
     if (status != OPCONFORM_OK) return status;
     for (int64_t i = 0, width = tree_width(tree); i < x->shape[0]; i++) {
         double loss = 0;
@@ -396,9 +312,9 @@ int opconform_hsigmoid_loss_grad(const Tensor *x, const Tensor *label, const Ten
                                  const Tensor *bias, const Tensor *path, const Tensor *code,
                                  int64_t num_classes, bool is_sparse, const Tensor *out,
                                  const Tensor *pre_out, const Tensor *out_grad, Tensor *x_grad,
-                                 Tensor *w_grad, Tensor *bias_grad, OpconformError *error) {
+                                 Tensor *w_grad, Tensor *bias_grad, OpconformCall *call) {
     Tree tree = {label, path, code, num_classes};
-    int status = check_tree(x, w, bias, tree, error);
+    int status = check_tree(x, w, bias, tree, call);
     if (status != OPCONFORM_OK) return status;
     REQUIRE(same_shape(out, out_grad), "out_grad must have the shape of out");
     clear(x_grad);
