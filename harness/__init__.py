@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .model.errors import UsageError
 
 if TYPE_CHECKING:
+    from .cli.script import reproduce
     from .generate.strategies import valid_calls
     from .run.api import check, passed
     from .testing.assertion import assert_conforms
@@ -19,12 +20,14 @@ __all__ = [
     "conformance_tests",
     "passed",
     "problem_tests",
+    "reproduce",
     "valid_calls",
 ]
 
 # Imported on first use, since workers and `--help` import this package too.
 _HOMES = {
     "check": "run.api",
+    "reproduce": "cli.script",
     "passed": "run.api",
     "conformance_tests": "testing.pytest_cases",
     "assert_conforms": "testing.assertion",

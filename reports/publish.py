@@ -29,18 +29,17 @@ def publish(results: Results, directory: Path) -> Results:
     A failure with no replay command gets one for this folder. Raises OSError if it cannot write.
     """
     folder = directory / "failures"
-    python = {each.name for each in results.implementations if each.kind == "python"}
     results = replace(
         results,
         results=[
             replace(row, note=text.clip(row.note, 1000)) if len(row.note) > 1000 else row
             for row in results.results
         ],
-        failures=[_as_stored(each, folder, each.impl in python) for each in results.failures],
+        failures=[_as_stored(each, folder) for each in results.failures],
     )
     folder.mkdir(parents=True, exist_ok=True)
     names = {f"{failure.id}.json" for failure in results.failures}
-    names |= {f"{failure.id}.py" for failure in results.failures if failure.script}
+    names |= {f"{failure.id}.py" for failure in results.failures}
     stale = _stale(directory, {folder / name for name in names})
     # The results go first: all else can be made again from them, but they cost a whole run.
     write_atomically(directory / "results.json", dumps(results))
@@ -48,15 +47,14 @@ def publish(results: Results, directory: Path) -> Results:
         path.unlink(missing_ok=True)
     for failure in results.failures:
         write_atomically(folder / f"{failure.id}.json", dumps(failure))
-        if failure.script:
-            write_atomically(folder / f"{failure.id}.py", script.render(failure))
+        write_atomically(folder / f"{failure.id}.py", script.render(failure))
     overview = Overview.of(results)
     for name, report in _REPORTS.items():
         write_atomically(directory / name, report.render(results, overview))
     return results
 
 
-def _as_stored(failure: Failure, folder: Path, is_python: bool) -> Failure:
+def _as_stored(failure: Failure, folder: Path) -> Failure:
     if not is_safe_id(failure.id):
         raise FormatError(f'The failure id "{text.name(failure.id)}" is not a plain file name.')
     path = str(folder / f"{failure.id}.json")
@@ -68,7 +66,7 @@ def _as_stored(failure: Failure, folder: Path, is_python: bool) -> Failure:
         log=text.clip(failure.log, _TEXT_LIMIT),
         replay=failure.replay or f"opconform replay {shlex.quote(path)}",
         folder=failure.folder or str(folder.resolve()),
-        script=f"failures/{failure.id}.py" if is_python and script.can_render(failure) else None,
+        script=f"failures/{failure.id}.py",
     )
 
 

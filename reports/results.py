@@ -292,7 +292,7 @@ class Failure:
     log: str = ""  # The end of what the plug-in printed, and its traceback.
     replay: str = ""
     folder: str = ""  # Where this was written. If it has moved, so may `source` and `specs` have.
-    script: str | None = None  # The standalone script, relative to the results file.
+    script: str | None = None  # Its script, relative to the results file.
 
 
 @dataclass(frozen=True, kw_only=True)

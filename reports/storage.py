@@ -28,8 +28,9 @@ def load_results(path: Path) -> Results:
     return _load(path, Results, _results_problems)
 
 
-def load_failure(path: Path) -> Failure:
-    return _load(path, Failure, _failure_problems)
+def load_failure(path: Path, data: bytes | None = None) -> Failure:
+    """`data` is the failure's JSON, if that is only a part of the file."""
+    return _load(path, Failure, _failure_problems, data)
 
 
 def dumps(record: Results | Failure) -> str:
@@ -66,11 +67,16 @@ def is_safe_id(id: str) -> bool:
     return _ID.fullmatch(id) is not None and len(id.encode()) <= _ID_BYTES
 
 
-def _load(path: Path, kind: type[Record], problems: Callable[[Record], Iterator[str]]) -> Record:
+def _load(
+    path: Path,
+    kind: type[Record],
+    problems: Callable[[Record], Iterator[str]],
+    data: bytes | None = None,
+) -> Record:
     shown = text.line(str(path))
     wanted = "the results.json of a run" if kind is Results else "a .json file in a run's failures/"
     try:
-        value = _parse(path, kind)
+        value = _parse(path, kind, data)
     except OSError as error:
         raise FormatError(f"Cannot read {shown}: {error.strerror}. Name {wanted}.") from None
     except ValueError as error:
@@ -92,10 +98,11 @@ def _load(path: Path, kind: type[Record], problems: Callable[[Record], Iterator[
     return record
 
 
-def _parse(path: Path, kind: type) -> Any:
+def _parse(path: Path, kind: type, data: bytes | None) -> Any:
     """A file's JSON. Raises ValueError, with a phrase that says what the file is instead."""
-    with path.open("rb") as file:
-        data = file.read(SIZE_LIMIT + 1)
+    if data is None:
+        with path.open("rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
     if len(data) > SIZE_LIMIT:
         raise ValueError(f"is larger than the limit of {SIZE_LIMIT >> 20} MiB")
     try:

@@ -54,13 +54,13 @@ def _options(
     pass
 
 
-def main() -> None:
+def main(command: typer.Typer = app) -> None:
     """Exit 1 is left to the commands, where it means a wrong kernel."""
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
-        _run()
+        _run(command)
     except (UsageError, SpecError) as error:
         _leave(2, str(error))
     except BrokenPipeError:
@@ -76,9 +76,9 @@ def main() -> None:
         _leave(2, "That is a fault in opconform, and no verdict on the kernel.")
 
 
-def _run() -> None:
+def _run(command: typer.Typer) -> None:
     try:
-        app()
+        command()
     except SystemExit as ending:
         cause = ending.__context__
         while cause and not isinstance(cause, BrokenPipeError | KeyboardInterrupt):

@@ -1,12 +1,15 @@
 """opconform replay"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..model.errors import UsageError
 from . import console
+
+if TYPE_CHECKING:
+    from ...reports.results import Failure
 
 
 def replay(
@@ -19,19 +22,35 @@ def replay(
     device: console.Device = None,
 ) -> None:
     """Run a stored failure again. Exits 1 if it remains, and 0 if it is gone."""
-    from dataclasses import replace
-
-    from ...reports import storage, terminal
-    from ..model import sources
-    from ..run import api, runner
-    from ..run.ledger import Witness
-    from ..triage import replay as replaying
-    from ..triage import witnesses
+    from ...reports import storage
 
     try:
         stored = storage.load_failure(failure)
     except storage.FormatError as error:
         raise UsageError(str(error)) from error
+    judge_again(stored, failure, implementation, spec, timeout, device)
+
+
+def judge_again(
+    stored: "Failure",
+    failure: Path,
+    implementation: str | None,
+    spec: list[Path] | None = None,
+    timeout: float = 30.0,
+    device: str | None = None,
+    here: bool = False,
+) -> None:
+    """Replay what the file `failure` holds. With `here`, the kernel runs in this process."""
+    from dataclasses import replace
+
+    from ...reports import terminal
+    from ..model import sources
+    from ..run import api, runner
+    from ..run.ledger import Witness
+    from ..triage import replay as replaying
+    from ..triage import witnesses
+    from ..worker.local import LocalWorker
+
     specs = spec or [replaying.relocated(each, stored, failure) for each in stored.specs]
     options = api.options([stored.op], specs=specs, timeout=timeout, device=device or stored.device)
     (op,) = options.ops
@@ -39,7 +58,7 @@ def replay(
         stored.source if stored.module else replaying.relocated(stored.source, stored, failure)
     )
     source = sources.resolve(implementation or recorded)
-    judge = runner.Judge(options)
+    judge = runner.Judge(options, LocalWorker(options.load(source), timeout) if here else None)
     try:
         subject = judge.subject(source, op)
         clause = stored.clause.partition(".")[2]

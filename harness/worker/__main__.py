@@ -11,13 +11,11 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from pickle import loads
 from typing import BinaryIO
 
 import psutil
 
-from ..model import catalog
 from ..model.errors import UsageError
 from ..model.protocol import COMPILING, HEADER, Load, Reply, Request, Timing, encode
 from . import compilers, plugin
@@ -81,9 +79,7 @@ def main(descriptor: int) -> None:
         channel.answer_due, watcher.seconds = True, 0.0
         if isinstance(message, Load):
             try:
-                definitions = catalog.load([Path(file) for file in message.specs])
-                operators = {name: each.operator for name, each in definitions.items()}
-                caller = Caller(plugin.load(message, operators))
+                caller = Caller(plugin.load(message))
                 answer = caller.plugin.description
                 gc.freeze()  # Spare the collector all that a framework has imported.
             except UsageError as error:

@@ -13,6 +13,7 @@ from typing import Any
 from ...reports.results import Implementation
 from ...spec import Operator
 from ...spec.dtypes import FORMATS
+from ..model import catalog
 from ..model.errors import UsageError, nearest
 from ..model.protocol import Description, Load, Role
 from ..model.sources import Source
@@ -32,8 +33,9 @@ class Plugin:
     description: Description
 
 
-def load(order: Load, operators: Mapping[str, Operator]) -> Plugin:
-    source = order.source
+def load(order: Load) -> Plugin:
+    source, definitions = order.source, catalog.load([Path(file) for file in order.specs])
+    operators = {name: each.operator for name, each in definitions.items()}
     try:
         module = _import(order, operators)
         if callable(prepare := getattr(module, "_prepare", None)) and source.module:
@@ -43,7 +45,7 @@ def load(order: Load, operators: Mapping[str, Operator]) -> Plugin:
             module = tracing.adapted(module, operators, order)
     except BaseException as error:
         if compilers.recovered(error):
-            return load(order, operators)
+            return load(order)
         raise UsageError(f"Cannot load {source.argument}{_where(error, source)}") from error
     try:
         return _inspect(module, order, operators)

@@ -69,7 +69,7 @@ def test_a_reader_goes_from_the_verdict_through_a_cell_to_the_failure(visit, rea
     expect(body.locator("blockquote").first).to_be_in_viewport()
     expect(body).to_contain_text(failure.sentence)
     expect(body.locator(".command code").first).to_have_text(failure.replay)
-    for name in ("Stored case", "Standalone script"):
+    for name in ("Stored case", "Script"):
         assert (
             tmp_path / body.get_by_role("link", name=name).first.get_attribute("href")
         ).is_file()

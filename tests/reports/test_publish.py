@@ -1,7 +1,6 @@
 import shlex
 import shutil
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -37,12 +36,12 @@ def test_reports_are_a_pure_function_of_the_results_file(make, tmp_path):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
 
 
-def test_a_native_library_gets_no_script(make, tmp_path):
+def test_a_script_goes_beside_its_failure_whatever_path_was_stored(make, tmp_path):
     results = make.results(failures=[make.failure(id="it", script="../elsewhere.py")])
-    native = replace(results.implementations[0], kind="native")
-    published = publish(replace(results, implementations=[native]), tmp_path / "out")
-    assert published.failures[0].script is None
-    assert files(tmp_path) == {f"out/{name}" for name in REPORTS | {"failures/it.json"}}
+    assert publish(results, tmp_path / "out").failures[0].script == "failures/it.py"
+    assert files(tmp_path) == {
+        f"out/{name}" for name in REPORTS | {"failures/it.json", "failures/it.py"}
+    }
 
 
 def test_stale_failures_go_and_whatever_someone_else_wrote_stays(make, tmp_path):

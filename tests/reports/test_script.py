@@ -1,18 +1,14 @@
-"""Standalone scripts, from real runs of small faulty plug-ins."""
+"""Failures' scripts, from real runs of small faulty plug-ins."""
 
-import importlib.util
 import os
+import runpy
 import subprocess
 import sys
-import typing
-from dataclasses import replace
 
 import pytest
 
 from opconform.harness.run import api
-from opconform.harness.worker.arrays import KINDS
 from opconform.reports import script
-from opconform.reports.results import CaseRecord, Function, LayoutRecord, Probe, Symptom
 
 # Each plug-in is right once FAULT is False. A failure is picked by its clause.
 PRELUDE = "import os, sys, time\nimport numpy as np\nMAX_ELEMENTS = 300\n"
@@ -168,11 +164,18 @@ def write(path, name, fault):
     return path
 
 
-def run(path, *arguments):
-    """Run a script where opconform cannot be imported."""
-    (path.parent / "opconform.py").write_text("raise ImportError")
-    command = [sys.executable, str(path), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs a script as `python` would, and gives its exit status and what it printed."""
+
+    def run(path, *arguments):
+        monkeypatch.setattr(sys, "argv", [str(path), *map(str, arguments)])
+        monkeypatch.setattr(sys, "path", [*sys.path])
+        with pytest.raises(SystemExit) as ending:
+            runpy.run_path(str(path), run_name="__main__")
+        return ending.value.code, "".join(capsys.readouterr())
+
+    return run
 
 
 def judged(name, folder):
@@ -188,41 +191,27 @@ def judged(name, folder):
 
 
 @pytest.mark.parametrize("name", PLUGINS)
-def test_a_script_fails_while_the_fault_remains_and_passes_once_it_is_mended(name, tmp_path):
+def test_a_script_fails_while_the_fault_remains_and_passes_once_it_is_mended(name, tmp_path, run):
     failures = judged(name, tmp_path)
     found = {(f.clause.partition(".")[2], f.probe, f.symptom): f for f in failures}
     assert set(wanted(name)) <= set(found)
     mended = write(tmp_path / "mended.py", name, fault=False)
     for key in wanted(name):
         path = tmp_path / found[key].script
-        # The child process doubles the cost, and only a fault that ends a process needs it.
+        path.with_suffix(".json").unlink()
+        # A child process is slow to start, and only a fault that ends a process needs one.
         options = [] if key[2] in ("crash", "timeout") else ["--here"]
-        done = run(path, *options)
-        assert (done.returncode, "The fault remains" in done.stdout) == (1, True), (key, done)
-        raises = key[2] in ("raised", "error_type") or "sys.exit" in found[key].got
-        # A slip in the script itself would raise, and must not be mistaken for the fault.
-        assert ("it raised" in done.stdout.split("\n")[-2]) == raises, done
-        done = run(path, mended, *options)
-        assert (done.returncode, "The fault is gone" in done.stdout) == (0, True), (key, done)
-
-
-def test_the_plug_ins_show_every_probe_and_symptom():
-    keys = [key for name in PLUGINS for key in wanted(name)]
-    assert {probe for _, probe, _ in keys} == set(typing.get_args(Probe))
-    assert {symptom for _, _, symptom in keys} == set(typing.get_args(Symptom))
-
-
-def test_every_kind_of_array_has_a_script(make):
-    for kind in KINDS:
-        compile(script.render(make.failure(arrays=kind)), kind, "exec")
-    assert not script.can_render(make.failure(arrays="unheard of"))
+        status, printed = run(path, *options)
+        assert (status, "The failure remains" in printed) == (1, True), (key, printed)
+        status, printed = run(path, mended, "--here")
+        assert (status, "The failure is gone" in printed) == (0, True), (key, printed)
 
 
 @pytest.fixture
 def stored(make, tmp_path):
-    def stored(source, **fields):
+    def stored(source):
         (tmp_path / "kernels.py").write_text(source)
-        failure = replace(make.failure(source=str(tmp_path / "kernels.py")), **fields)
+        failure = make.failure(source=str(tmp_path / "kernels.py"), log="it's ''' \\")
         (tmp_path / "case.py").write_text(script.render(failure))
         return tmp_path / "case.py"
 
@@ -241,79 +230,24 @@ def stored(make, tmp_path):
         ("def l1_norm(x:", 2),
     ],
 )
-def test_only_a_right_answer_exits_0(stored, source, status):
-    assert run(stored(source)).returncode == status
+def test_only_a_right_answer_exits_0(stored, run, source, status):
+    assert run(stored(source), "--here")[0] == status
 
 
-def test_a_module_is_imported_with_its_environment(stored):
-    source = "import os\nSIGN = int(os.environ['SIGN'])\ndef l1_norm(x): return SIGN * x.sum()"
-    assert "SIGN" not in os.environ
-    path = stored(source, module="kernels", environment={"SIGN": "-1"})
-    assert run(path).returncode == run(path, "--here").returncode == 0
+def test_here_makes_the_call_in_the_scripts_own_process(stored, run):
+    source = "import os\ndef l1_norm(x):\n    print('in', os.getpid())\n    return abs(x).sum()"
+    assert f"in {os.getpid()}" in run(stored(source), "--here")[1]
 
 
-@pytest.mark.parametrize("arrays", ["torch", "jax", "paddle"])
-def test_a_framework_s_autograd_is_followed(stored, make, arrays):
-    if importlib.util.find_spec(arrays) is None:
-        pytest.skip(f"{arrays} is not installed")
-    layout = LayoutRecord(
-        strides=[2], offset=1, readonly=False, order=[0], steps=[2], gap=0, shift=1
-    )
-    tensors = {"x": make.tensor([-1, 2], layout=layout), "out_grad": make.tensor(3)}
-    path = stored(
-        f"import {arrays}\n"
-        "calls = []\n"
-        "def l1_norm(x):\n"
-        "    print('call', len(calls), calls.append(None))\n"
-        "    return abs(x).sum() if len(calls) == 1 else x.sum()",
-        arrays=arrays,
-        probe="gradient",
-        function=Function(name="l1_norm", parameters={"x": "x"}, autograd=True),
-        case=CaseRecord(tensors=tensors, attributes={}),
-        mismatch=make.mismatch([-3, 3], [3, 3], output="x"),
-        intermittent="It is right the first time.",
-    )
-    lines = run(path, "--here").stdout.splitlines()
-    assert lines[-2:] == [
-        "call 1 None",
-        "The fault remains: x_grad[0] is 3.0, not within 1e-06 of -3.0.",
-    ]
+def test_a_script_without_opconform_does_not_blame_the_kernel(stored):
+    done = subprocess.run([sys.executable, "-S", stored("")], capture_output=True, text=True)
+    assert (done.returncode, "needs opconform" in done.stdout) == (2, True)
 
 
-def test_numba_s_simulated_arrays_are_rebuilt(stored):
-    source = "def l1_norm(x): return abs(x.copy_to_host()).sum()"
-    path = stored(source, arrays="numba", environment={"NUMBA_ENABLE_CUDASIM": "1"})
-    assert run(path, "--here").returncode == 0
-
-
-def test_two_views_of_one_buffer_share_it_again(stored, make):
-    layout = LayoutRecord(
-        strides=[-1], offset=1, readonly=False, order=[0], steps=[-1], gap=0, shift=0, shares="x"
-    )
-    tensors = {"x": make.tensor([1, 2]), "y": make.tensor([2, 1], layout=layout)}
-    path = stored(
-        "import numpy as np\ndef f(x, y): return (y[0] - x[0]) * np.shares_memory(x, y)",
-        function=Function(name="f", parameters={"x": "x", "y": "y"}),
-        case=CaseRecord(tensors=tensors, attributes={}),
-    )
-    assert run(path, "--here").returncode == 0
-
-
-def test_the_call_before_is_made_first_even_if_it_is_refused(stored, make):
-    source = (
-        "seen = []\ndef l1_norm(x):\n    seen.append(x)\n    assert x.size\n    return len(seen)"
-    )
-    refused = CaseRecord(tensors={"x": make.tensor([])}, attributes={})
-    assert run(stored(source), "--here").returncode == 0
-    assert "out is 2.0" in run(stored(source, before=refused), "--here").stdout
-
-
-def test_a_result_is_held_until_a_ring_of_buffers_comes_round(stored, make):
-    source = (
-        "import itertools, numpy as np\n"
-        "ring = itertools.cycle([np.empty((), np.float32) for _ in range(32)])\n"
-        "def l1_norm(x): return np.sum(abs(x), out=next(ring))"
-    )
-    other = CaseRecord(tensors={"x": make.tensor([5])}, attributes={})
-    path = stored(source, probe="memory", symptom="result_changed", mismatch=None, before=other)
-    assert "a later call reused the memory" in run(path, "--here").stdout
+def test_a_script_of_format_1_still_runs_and_is_known_to_be_untouched(request, tmp_path):
+    path = request.config.rootpath / "tests/fixtures/format-1/script.py.txt"
+    assert script.is_untouched(path.read_bytes(), "sample-l1_norm.nan-values-float32")
+    for function, status in (("nansum", 1), ("sum", 0)):
+        plugin = tmp_path / f"{function}.py"
+        plugin.write_text(f"import numpy as np\ndef l1_norm(x): return np.{function}(abs(x))")
+        assert subprocess.run([sys.executable, path, plugin]).returncode == status
