@@ -12,6 +12,7 @@ from .dtypes import FORMATS
 
 # A bool, an int, a float, a string, a tuple of integers, or None.
 Scalar = Any
+Known = Mapping[str, Any]
 Kind = Literal["real", "integer", "flag", "choice", "integers"]
 
 # The orders of magnitude, in powers of two, that a real attribute with no span may lie from 1.
@@ -28,7 +29,7 @@ class Context:
     an axis attribute should choose among. With `inexact`, reals need not be exact in float32.
     """
 
-    known: Mapping[str, Any] = field(default_factory=dict)
+    known: Known = field(default_factory=dict)
     first: str = ""
     preferred: Callable[[str], Sequence[int]] | None = None
     inexact: bool = False
@@ -72,6 +73,10 @@ class Attribute:
     def simpler(self, value: Scalar) -> list[Scalar]:
         """Values for the shrinker to try in place of this one, the simplest first."""
         return [self.default]
+
+    def following(self, value: Scalar, before: Known, after: Known) -> Scalar:
+        """What a value becomes when the shrinker changes the call's sizes."""
+        return value
 
     def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
         """Values one step from this valid one that the call may have to refuse, by label."""
@@ -175,7 +180,18 @@ class Integer(Attribute):
         return self.at_most is not None
 
     def simpler(self, value: Scalar) -> list[Scalar]:
-        return [self.default, *([] if value is None else [self.low, value // 2, value - 1])]
+        nearer = [] if value is None else [0, 1, int(value / 2), value - (1 if value > 0 else -1)]
+        return [self.default, *(n for n in nearer if abs(n) < abs(value) and self.admits(n))]
+
+    def following(self, value: Scalar, before: Known, after: Known) -> Scalar:
+        """One that was past its limit stays as far past it."""
+        try:
+            old, new = evaluate(self.at_most, before), evaluate(self.at_most, after)
+        except IndexError:  # The limit is the length of an axis that the call lacks.
+            return value
+        if not all(isinstance(each, int) for each in (value, old, new)):
+            return value
+        return min(value, new + max(value - old, 0))
 
     def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
         limit = evaluate(self.at_most, context.known)
@@ -225,7 +241,8 @@ class Integers(Attribute):
 
     def simpler(self, value: Scalar) -> list[Scalar]:
         entries = list(enumerate(value or ()))
-        return [self.default, *((*value[:at], n - 1, *value[at + 1 :]) for at, n in entries)]
+        less = ((*value[:at], n - 1, *value[at + 1 :]) for at, n in entries if n > self.low)
+        return [self.default, *less]
 
     def _domain(self) -> str:
         return f"a tuple of {self.length} integers from {self.low} to {self.high}"
@@ -257,6 +274,11 @@ class Size(Attribute):
     @property
     def follows_shapes(self) -> bool:
         return True
+
+    def following(self, value: Scalar, before: Known, after: Known) -> Scalar:
+        old, new = before.get(self.of), after.get(self.of)
+        is_tied = isinstance(old, int) and isinstance(new, int) and value == old + self.plus
+        return after[self.of] + self.plus if is_tied else value
 
     def invalid(self, value: Scalar, context: Context) -> dict[str, Scalar]:
         return _neighbours(value)

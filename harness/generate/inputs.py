@@ -1,7 +1,7 @@
 """Values that keep to what an input declares: indices, masks, quantised data and limited reals."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from ...reference.axes import Axes, stored
 from ...reports.recipes import EditRecord, RecipeRecord
 from ...spec import Input, SpecError
+from ...spec.attributes import Known
 from ...spec.calling import call_by_name
 from ...spec.dtypes import INTEGERS, STORAGE
 from ...spec.signature import draw_index
 from ..model.case import Array, Case, cast, dtype_name, numpy_dtype
-from ..model.structure import Scope, slot_names
-
-Known = Mapping[str, Any]
+from ..model.structure import Scope, arguments, slot_names
 
 _DRAWN_SINGLY = 4096  # A larger tensor comes from a recipe.
 _MASK_STYLES = ("random", "random", "left_padded", "right_padded", "first_block", "row_hidden")
@@ -60,11 +59,15 @@ def recipe_within(input: Input, recipe: RecipeRecord) -> RecipeRecord:
 
 
 def conformed(scope: Scope, case: Case) -> Case:
-    """The case with its real inputs moved back into their domains, after a change of values."""
-    changed = {}
+    """The case with its inputs moved back into their domains, after a change of values or sizes."""
+    changed, known = {}, arguments(scope.op, case)
     for input in scope.op.inputs:
-        if input.floating and input.values and (array := case.tensors.get(input.name)):
-            values = cast(within(input, array.values.astype(np.float64)), array.values.dtype)
+        if input.values and (array := case.tensors.get(input.name)):
+            wide = array.values.astype(np.float64)
+            moved = (
+                within(input, wide) if input.floating else wide.clip(*input.values.limits(known))
+            )
+            values = cast(moved, array.values.dtype)
             if not np.array_equal(values, array.values):
                 changed[input.name] = replace(array, values=values)
     return case.with_tensors(**changed)

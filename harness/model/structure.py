@@ -1,11 +1,10 @@
 """What the declaration says about a case: whether it is valid, and which axes go together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Extent, Stretch, stored
 from ...spec import Between, InvalidCallError, Operator, SpecError
@@ -142,6 +141,15 @@ def slots(op: Operator, case: Case) -> dict[Slot, list[Member]]:
     return found
 
 
+def arguments(op: Operator, case: Case) -> dict[str, Any]:
+    """What the declaration's functions may name: shapes, attributes and dimensions."""
+    found: dict[str, Any] = dict.fromkeys(input.name for input in op.inputs)
+    for name, shape in case.shapes.items():
+        sizes = zip(slot_names(op, name, len(shape)), shape, strict=True)
+        found |= {label: size for label, size in sizes if label in op.dimensions} | {name: shape}
+    return found | dict(case.attributes)
+
+
 def traced_output(
     op: Operator, case: Case, traced: Mapping[str, list[Member]], position: int = 0
 ) -> Shape:
@@ -178,14 +186,21 @@ def refitted(scope: Scope, case: Case) -> Case:
             axes = output_axes(scope.op, case, position)
         except InvalidCallError:
             break
-        if axes != (old := case.tensors[name]).axes:
-            values = old.values if old.values.size else np.ones(1, old.values.dtype)
-            case = case.with_tensors(**{name: Array(_cropped(values, stored(axes)), axes)})
+        if axes == (old := case.tensors[name]).axes:
+            continue
+        case = case.with_tensors(**{name: _cropped(old, axes)})
+        if case.tensors[name].values.size > old.values.size:
+            case = replace(case, random_data=False)
     return case
 
 
-def _cropped(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+def _cropped(array: Array, axes: Axes) -> Array:
     """The leading corner of an array, or its elements over again if that is too small."""
-    if values.ndim == len(shape) and all(map(int.__le__, shape, values.shape)):
-        return np.array(values[tuple(map(slice, shape))])
-    return np.resize(values, shape)
+    shape, values = stored(axes), array.values
+    while len(array.axes) > len(shape) and 1 in array.axes:
+        array = array.take(0, array.axes.index(1))
+    if len(array.axes) != len(shape) or any(map(int.__gt__, shape, array.values.shape)):
+        return Array(np.resize(values if values.size else np.ones(1, values.dtype), shape), axes)
+    for at, size in enumerate(shape):
+        array = array.take(range(size), at)
+    return replace(array, axes=axes, layout=None)
