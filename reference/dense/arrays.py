@@ -14,6 +14,7 @@ from ..marks import LARGE, SMALL
 from ..precision import Precision
 
 Array = NDArray[Any]
+Index = tuple[slice, ...]
 Made = TypeVar("Made")
 
 # Elementwise work is done on this many elements at a time, so that temporaries stay in cache.
@@ -53,6 +54,13 @@ class Bounded(NamedTuple):
     def errors(self) -> Any:
         """The errors, or the number 0 for none, which spares the work of an array of zeros."""
         return 0.0 if self.error is None else self.error
+
+
+def all_finite(a: Array, b: Array) -> bool:
+    """One quick pass over two arrays. It may say no if their products overflow."""
+    if a.shape != b.shape:
+        a, b = np.broadcast_arrays(a, b)
+    return math.isfinite(np.vdot(a, b))
 
 
 def union(*marks: Array | None) -> Array | None:
@@ -113,7 +121,7 @@ def walked(targets: Sequence[Node], make: Callable[..., Made]) -> list[Made]:
     return [made[target] for target in targets]
 
 
-def blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
+def blocks(shape: tuple[int, ...]) -> Iterator[Index]:
     """Indices that cut a shape into runs of about BLOCK elements."""
     axis = next(at for at in range(len(shape)) if math.prod(shape[at + 1 :]) <= BLOCK)
     step = BLOCK // math.prod(shape[axis + 1 :])
@@ -122,10 +130,24 @@ def blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
             yield (*(slice(at, at + 1) for at in outer), slice(start, start + step))
 
 
-def part(x: Array, index: tuple[slice, ...], rank: int) -> Array:
-    """The part of an operand that broadcasts to one block of a result of this rank."""
-    own = zip(index[rank - x.ndim :], x.shape, strict=False)
-    return x[tuple(each if size > 1 else slice(None) for each, size in own)] if x.ndim else x
+def part(x: Any, index: Index, shape: tuple[int, ...]) -> Any:
+    """The part of an operand that broadcasts to one block of a result of this shape."""
+    if not isinstance(x, np.ndarray) or not x.ndim:
+        return x
+    if x.shape == shape:
+        return x[index]
+    own = zip(index[len(shape) - x.ndim :], x.shape, strict=False)
+    return x[tuple([each if size > 1 else slice(None) for each, size in own])]
+
+
+def in_blocks(shape: tuple[int, ...], rule: Callable[..., Array], *operands: Any) -> Array:
+    """An elementwise function of arrays and numbers, applied to one block at a time."""
+    if math.prod(shape) <= 2 * BLOCK:
+        return np.asarray(rule(*operands))
+    whole = np.empty(shape)
+    for index in blocks(shape):
+        whole[index] = rule(*[part(x, index, shape) for x in operands])
+    return whole
 
 
 def blockwise(node: Node, rule: Callable[..., Bounded], *operands: Bounded) -> Bounded:
@@ -135,7 +157,7 @@ def blockwise(node: Node, rule: Callable[..., Bounded], *operands: Bounded) -> B
         return rule(*operands).mapped(lambda x: _fitted(x, shape))
     whole: list[Any] = [None] * len(Bounded._fields)
     for index in blocks(shape):
-        made = rule(*(x.mapped(lambda a, at=index: part(a, at, len(shape))) for x in operands))  # type: ignore[misc]
+        made = rule(*[Bounded(*[part(each, index, shape) for each in x]) for x in operands])
         for at, block in enumerate(made):
             if block is not None:
                 if whole[at] is None:

@@ -11,7 +11,7 @@ from ...spec.dtypes import INTEGERS, STORAGE, Format
 from .. import marks as bits
 from ..graph import Node
 from ..precision import SLACK
-from .arrays import MARKS, Array, Bounded, Notes, union
+from .arrays import MARKS, Array, Bounded, Notes, all_finite, union
 from .functions import FUNCTIONS
 
 INF = math.inf
@@ -27,7 +27,7 @@ def _may_vanish(x: Bounded) -> Any:
 
 def settled(node: Node, value: Array, error: Array, *operands: Bounded) -> Array:
     """The errors, with 0 where IEEE arithmetic gives one special result and infinity where not."""
-    if error.max(initial=0.0) < INF and not np.isnan(value).any():
+    if all_finite(value, error):
         return error
     name, inherited = node.primitive.name, _any(np.isnan(x.value) for x in operands)
     special = _any(np.isinf(x.value) | ((x.value == 0) & (x.errors == 0)) for x in operands)
@@ -57,9 +57,9 @@ def add(notes: Notes, node: Node, a: Bounded, b: Bounded) -> Bounded:
     for total, start in ((a, b), (b, a)):
         if total.growth is not None and total.size is not None and result.error is not None:
             extra = np.minimum(total.growth * (np.abs(start.value) + start.errors), total.size)
-            result = result._replace(
-                error=result.error + np.where(np.isfinite(result.value), extra, 0)
-            )
+            if not (finite := np.isfinite(result.value)).all():
+                extra = np.where(finite, extra, 0)
+            result = result._replace(error=result.error + extra)
     return (
         result
         if a.absent is None or b.absent is None

@@ -39,7 +39,9 @@ def _times(factor: Callable[[], Array], error: Any) -> Any:
 def _rounded(value: Array, carried: Any, rate: float) -> Array:
     error: Array = np.abs(value)
     error *= rate
-    return error if isinstance(carried, float) and not carried else error + carried * (1 + rate)
+    if not isinstance(carried, float) or carried:
+        error += carried * (1 + rate)
+    return error
 
 
 def _unless(known: Any, error: Array) -> Array:
@@ -50,8 +52,8 @@ def _add(value: Array, a: Pair, b: Pair, rate: float) -> Array:
     carried = a[1] + b[1]
     error = _rounded(value, carried, rate)
     for x, ex in (a, b):
-        if not x.all():  # Adding an exact zero rounds nothing.
-            error = np.where((x == 0) & (ex == 0), carried, error)
+        if (zero := x == 0).any():  # Adding an exact zero rounds nothing.
+            error = np.where(zero & (ex == 0), carried, error)
     return error
 
 
@@ -190,7 +192,10 @@ def softplus(z: Array) -> Array:
 
 def _amplified(value: Array, logarithm: Array) -> Array:
     """An exponential also takes on the rounding of its scaled argument."""
-    return np.asarray(value * (1 + np.fmin(np.abs(logarithm), 700.0) / 2))
+    factor = np.fmin(np.abs(logarithm), 700.0)
+    factor *= 0.5
+    factor += 1
+    return np.asarray(factor * value)
 
 
 def _of_angle(value: Array, x: Array) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from ..graph import Node, ancestry
 from ..precision import ROUNDING_RMS, SPLIT_TERMS, Precision
 from . import sums
-from .arrays import BLOCK, Array, blocks, part, shape_of, walked
+from .arrays import Array, all_finite, in_blocks, shape_of, walked
 from .functions import FUNCTIONS
 from .rules import plain
 
@@ -30,6 +30,8 @@ _TERMS_PER_UNIT_OF_DRIFT = 20
 # Cutting both operands to TF32 shortens a product by about this share of its worst case.
 _TF32_MEAN_LOSS = 0.35
 
+_SIGNS = 1 << 16  # Two blocks' worth, and as many places to start from.
+
 _SUMS = ("sum", "cumsum", "fold", "scatter", "contract")
 _REARRANGING = ("reshape", "transpose", "negate")
 
@@ -37,7 +39,7 @@ _REARRANGING = ("reshape", "transpose", "negate")
 @cache
 def _signs() -> Array:
     """Random signs, of which each step takes a run from a random place."""
-    return np.random.RandomState(0).randint(0, 2, 64 * BLOCK) * 2.0 - 1
+    return np.random.RandomState(0).randint(0, 2, _SIGNS) * 2.0 - 1
 
 
 def variances(
@@ -97,16 +99,15 @@ class _Noisy:
         return value
 
     def _moved(self, value: Array, deviation: Any) -> Array:
-        signs, count = _signs(), value.size
-        start = self._random.randrange(len(signs) - min(count, len(signs) // 2))
-        run = signs[start : start + count]
-        run = run if len(run) == count else np.resize(run, count)
-        moved = value + run.reshape(value.shape) * (
-            deviation * self.gain if self.gain > 1 else deviation
-        )
-        return np.asarray(
-            moved if np.isfinite(moved).all() else np.where(np.isfinite(moved), moved, value)
-        )
+        return in_blocks(value.shape, self._moved_block, value, deviation)
+
+    def _moved_block(self, value: Array, deviation: Any) -> Array:
+        start = self._random.randrange(_SIGNS - value.size)
+        moved = _signs()[start : start + value.size].reshape(value.shape) * deviation
+        if self.gain > 1:
+            moved *= self.gain
+        moved += value
+        return moved if all_finite(moved, moved) else np.where(np.isfinite(moved), moved, value)
 
     def _floored(self, scale: Array, share: float, precision: Precision) -> Array:
         """A share of each scale, but in float16 no less than what a subnormal is off by."""
@@ -131,16 +132,10 @@ class _Noisy:
             for terms, start in zip(started, reversed(given), strict=False):
                 if terms > 1:  # An accumulator that starts here rounds it at every addition.
                     each = ROUNDING_RMS * precision.accumulator.roundoff * math.sqrt(terms)
-                    deviation = np.hypot(deviation, each * start)
-            return self._moved(value, deviation)
+                    value = self._moved_block(value, each * start)
+            return self._moved_block(value, deviation)
 
-        shape = shape_of(node)
-        if math.prod(shape) <= 2 * BLOCK:
-            return block(*operands)
-        whole = np.empty(shape)
-        for index in blocks(shape):
-            whole[index] = block(*(part(x, index, len(shape)) for x in operands))
-        return whole
+        return in_blocks(shape_of(node), block, *operands)
 
     def _sum(self, node: Node, operands: Sequence[Array], exact: bool) -> Array:
         """The deviation is the same in each sample, and so is the sum itself if its terms are."""
@@ -189,7 +184,11 @@ def _deviation_of_sum(
         rounding * terms / 3 + storing + either,
         rounding * (terms / 2 + 1) + either,
     )
-    deviation = np.sqrt(of_total * np.square(value) + of_squares * squares)
-    if precision.storage.name == "float16":
-        deviation = np.maximum(deviation, np.minimum(np.abs(value), precision.underflow / 3))
-    return np.asarray(deviation)
+
+    def deviation(value: Array, squares: Array, of_total: Any, of_squares: Any) -> Any:
+        found = np.sqrt(of_total * np.square(value) + of_squares * squares)
+        if precision.storage.name != "float16":
+            return found
+        return np.maximum(found, np.minimum(np.abs(value), precision.underflow / 3))
+
+    return in_blocks(value.shape, deviation, value, squares, of_total, of_squares)

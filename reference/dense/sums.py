@@ -14,7 +14,7 @@ import numpy as np
 from ..graph import Node
 from ..marks import KINK, LARGE, UNJUDGED
 from ..precision import ROBUST_TERMS, SPLIT_TERMS
-from .arrays import MARKS, Array, Bounded, Notes, shape_of, union
+from .arrays import MARKS, Array, Bounded, Notes, all_finite, in_blocks, shape_of, union
 from .structure import positions, windowed
 
 INF = math.inf
@@ -99,19 +99,29 @@ def _finished(
     if np.any(splits | (charged > ROBUST_TERMS)):
         notes.tighter.add("long_sum")
     own = _OWN_ROUNDOFF * np.maximum(charged, 2) * several
-    error = total.errors + size * (growth + own + precision.split * splits)
-    if precision.stored:
-        stored = precision.stored * (several | (node.primitive.name == "contract"))
-        error = error + stored * (np.abs(total.value) + error)
-    error = np.where(np.isfinite(total.value), np.where(error < INF, error, INF), total.errors)
+    of_size = growth + own + precision.split * splits
+    stored = precision.stored * (several | (node.primitive.name == "contract"))
+
+    def rounded(value: Array, carried: Any, size: Array, of_size: Any, stored: Any) -> Array:
+        error = carried + size * of_size
+        if precision.stored:
+            error += stored * (np.abs(value) + error)
+        if all_finite(value, error):
+            return np.asarray(error)
+        return np.where(np.isfinite(value), np.where(error < INF, error, INF), carried)
+
+    error = in_blocks(size.shape, rounded, total.value, total.errors, size, of_size, stored)
+    if not (np.all(several) and all_finite(size, size)):
+        size = np.nan_to_num(size * several)
     growth = np.broadcast_to(growth, size.shape)
-    result = Bounded(total.value, error, total.marks, None, growth, np.nan_to_num(size * several))
-    return notes.observed(node, result)
+    return notes.observed(node, Bounded(total.value, error, total.marks, None, growth, size))
 
 
 def _finite(x: Bounded) -> tuple[Array, Any, bool]:
     """Magnitudes plus errors, and errors, with 0 for what is not finite; and whether all are."""
-    size = np.abs(x.value) if x.error is None else np.abs(x.value) + x.error
+    size = np.abs(x.value)
+    if x.error is not None:
+        size += x.error
     if size.max(initial=0.0) < INF:
         return size, x.error, True
     finite = size < INF
@@ -140,7 +150,7 @@ def summation(notes: Notes, node: Node, x: Bounded, index: Bounded | None = None
             unknown, INF, np.where(np.isfinite(value), 0.0 if error is None else error, 0.0)
         )
     terms = charged = term_counts(node, summed)
-    if not node.params.get("zeros") and not sizes.all():
+    if not node.params.get("zeros") and not sizes.min(initial=INF):
         charged = summed(sizes > 0)
     total = Bounded(value, error, None if x.marks is None else _each_mark(x.marks, summed))
     if index is not None:
@@ -172,13 +182,11 @@ def contract(notes: Notes, node: Node, a: Bounded, b: Bounded) -> Bounded:
     value, size = product(labels, a.value, b.value), product(labels, left, right)
     error = size * precision.rates["product"]
     if left_errors is not None:
-        error = error + product(labels, left_errors, right)
+        error += product(labels, left_errors, right)
     if right_errors is not None:
-        error = error + product(
-            labels, left if left_errors is None else left - left_errors, right_errors
-        )
+        error += product(labels, left if left_errors is None else left - left_errors, right_errors)
     terms = charged = term_counts(node)
-    sparse = [not x.all() for x in (left, right)]
+    sparse = [not x.min(initial=INF) for x in (left, right)]
     if all(sparse):
         charged = product(labels, (left > 0).astype(np.float32), (right > 0).astype(np.float32))
         charged = charged.astype(float) if terms <= 1 << 24 else terms  # Float32 counts that far.
@@ -215,7 +223,8 @@ def contract(notes: Notes, node: Node, a: Bounded, b: Bounded) -> Bounded:
         notes.tighter.add("range")
         total = total.marked(LARGE, reach > precision.ordinary[1])
         total = total.marked(UNJUDGED, reach > precision.accumulator.largest)
-    return _finished(notes, node, total, size * (1 + precision.rates["product"]), charged, terms)
+    size *= 1 + precision.rates["product"]
+    return _finished(notes, node, total, size, charged, terms)
 
 
 def largest(node: Node, x: Array) -> Array:
@@ -225,7 +234,8 @@ def largest(node: Node, x: Array) -> Array:
 def max_(notes: Notes, node: Node, x: Bounded) -> Bounded:
     top, over, error, marks = largest(node, x.value), node.params["over"], None, None
     if x.error is not None:
-        error = np.where(np.isfinite(top), largest(node, x.error - (top - x.value)), 0.0)
+        reach = in_blocks(x.value.shape, lambda v, e, top: e - (top - v), x.value, x.error, top)
+        error = np.where(np.isfinite(top), largest(node, reach), 0.0)
         error = np.where(largest(node, x.error) == INF, INF, error)
     if x.marks is not None:
         marks = np.asarray(np.bitwise_or.reduce(x.marks, over, keepdims=True, initial=MARKS(0)))

@@ -30,7 +30,8 @@ def verdicts(problem, got):
 def test_a_sequential_sum_is_about_as_accurate_as_the_plain_formula(dtype):
     problem, (a, b) = problem_of("matmul", dtype, a=(24, 700), b=(700, 40))
     wide = np.float64 if dtype == "float64" else np.float32
-    found = verdicts(problem, np.cumsum(a.astype(wide)[:, :, None] * b.astype(wide), 1)[:, -1])
+    terms = a.astype(wide)[:, :, None] * b.astype(wide)
+    found = verdicts(problem, np.cumsum(terms[:, ::-1], 1)[:, -1])  # Not in the order of BLAS.
     assert found["accuracy"].status == "pass"
     assert 0.02 < found["accuracy"].share < 0.4
 
