@@ -10,6 +10,7 @@ import numpy as np
 from .catalogue import FULL, HALF, Variant, assemble, exported
 from .kernels import (
     KERNELS,
+    PLAIN,
     Arguments,
     Array,
     Function,
@@ -270,7 +271,7 @@ def _variant(
 
 
 # A plug-in defines the operators that its swaps change.
-_ALL = " ".join(KERNELS)
+_ALL = " ".join(kernel.op.name for kernel in PLAIN)
 _ROOTS = "p_norm dist norm"
 _SUMS = f"l1_norm {_ROOTS} hsigmoid_loss"
 

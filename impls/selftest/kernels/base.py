@@ -17,18 +17,24 @@ Equal: TypeAlias = Callable[[Dim, Dim], object] | None
 Wrt: TypeAlias = Collection[str] | None
 
 
-class Kernel:
+class Steps:
     """One operator. Its plug-in functions are `forward`, `gradient`, `shape` and `in_place`.
 
     With `reuses_outputs`, `gradient_from_outputs` stands in for `gradient` where there is one.
+    `constants` are the plug-in's, such as VALIDATES.
     """
 
     op: ClassVar[Operator]
     reuses_outputs: ClassVar[bool] = False
+    constants: ClassVar[Mapping[str, object]] = {}
 
     def call(self, function: Function, given: Arguments) -> Any:
         """Every call passes through here, with all its arguments by name."""
         return function(**given)
+
+
+class Kernel(Steps):
+    """A kernel that checks its arguments, and computes in more precision than its data has."""
 
     def check(self, tensors: Mapping[str, Array], **attributes: Any) -> tuple[Any, ...]:
         """Refuse an invalid call, or give the shapes of its outputs."""
