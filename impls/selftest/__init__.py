@@ -10,8 +10,8 @@ from .variants import CORRECT
 __all__ = ["CORRECT", "FAULTS", "Fault", "Variant", "build"]
 
 for _package in (faults, blind):
-    for _module in pkgutil.iter_modules(_package.__path__):
-        importlib.import_module(f"{_package.__name__}.{_module.name}")
+    for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_module.name)
 
 
 def build(name: str) -> object:

@@ -10,7 +10,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from ...spec.clauses import Level
-from .kernels import KERNELS, Kernel
+from ...spec.ops import OPERATORS
+from .kernels import KERNELS, Steps, Tiled
 
 Kind = Literal[
     "value",
@@ -27,16 +28,19 @@ Kind = Literal[
     "memory",
     "intermittent",
 ]
-Swap = TypeVar("Swap", bound=type[Kernel])
+Family = Literal["first seven", "tiled", "library"]
+Swap = TypeVar("Swap", bound=type[Steps])
 
 FULL = ("float32", "float64")
 HALF = ("float16", "bfloat16")
 SINGLE = ("float32",)
 DOUBLE = ("float64",)
+FP16 = ("float16",)
+BF16 = ("bfloat16",)
 
 # A plug-in function's suffix, and the prefix that it gives to a fault's name.
 _PARTS = {"": "", "_grad": "grad-", "_shape": "shape-", "_": "in-place-"}
-_FUNCTIONS = {op + suffix: (op, suffix) for op in KERNELS for suffix in _PARTS}
+_FUNCTIONS = {op + suffix: (op, suffix) for op in OPERATORS for suffix in _PARTS}
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,8 @@ class Fault:
     """A kernel with one fault, which breaks a clause of `level`.
 
     A fault that is `size_dependent` cannot show on a handful of elements. A `blind` one was
-    written without sight of the case generators.
+    written without sight of the case generators. With a `clause`, no other failure is a catch, as
+    the kernel that the fault is put into may not meet every clause of that level.
     """
 
     name: str
@@ -55,16 +60,20 @@ class Fault:
     build: Callable[[], object]
     size_dependent: bool
     blind: bool = False
+    clause: str | None = None
+    family: Family = "first seven"
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A plug-in that breaks no core clause."""
+    """A plug-in that breaks no core clause. It may need an optional package."""
 
     name: str
     summary: str
     ops: Sequence[str]
     build: Callable[[], object]
+    family: Family = "first seven"
+    needs: str | None = None
 
 
 FAULTS: dict[str, Fault] = {}
@@ -78,6 +87,7 @@ def fault(
     *,
     dtypes: Sequence[str] = FULL,
     sized: bool = False,
+    clause: str | None = None,
 ) -> Callable[[Swap], Swap]:
     """Declare a class that swaps one step of a kernel. Its docstring is the summary.
 
@@ -87,29 +97,51 @@ def fault(
 
     def declare(swap: Swap) -> Swap:
         for function in functions.split():
-            op, suffix = _FUNCTIONS[function]
-            key = f"{op}/{_PARTS[suffix]}{name}"
-            if key in FAULTS:
-                raise ValueError(f"the fault {key!r} is declared twice; rename one")
+            op, suffix, key = placed(name, function)
             build = functools.partial(_faulty, swap, op, suffix, tuple(dtypes))
             blind = swap.__module__.startswith(f"{__package__}.blind.")
-            FAULTS[key] = Fault(key, op, kind, level, summary_of(swap), build, sized, blind)
+            family: Family = "tiled" if issubclass(swap, Tiled) else "first seven"
+            summary = summary_of(swap)
+            FAULTS[key] = Fault(key, op, kind, level, summary, build, sized, blind, clause, family)
         return swap
 
     return declare
 
 
-def summary_of(swap: type[Kernel]) -> str:
+def placed(name: str, function: str) -> tuple[str, str, str]:
+    """A plug-in function's operator and suffix, and the full name of a new fault in it."""
+    op, suffix = _FUNCTIONS[function]
+    key = f"{op}/{_PARTS[suffix]}{name}"
+    if key in FAULTS:
+        raise ValueError(f"the fault {key!r} is declared twice; rename one")
+    return op, suffix, key
+
+
+def summary_of(swap: type[Steps]) -> str:
     return " ".join((swap.__doc__ or "").split())
 
 
-def assemble(op: str, swaps: Sequence[type[Kernel]]) -> Kernel:
+def assemble(op: str, swaps: Sequence[type[Steps]]) -> Steps:
     """A new kernel for `op`, with these swaps in place of its own steps."""
-    kernel: Kernel = type(op, (*swaps, KERNELS[op]), {})()
+    kernel: Steps = type(op, (*swaps, KERNELS[op]), {})()
     return kernel
 
 
-def exported(kernel: Kernel) -> dict[str, Callable[..., Any]]:
+def combined(ops: Sequence[str], swaps: Sequence[type[Steps]]) -> dict[str, Callable[..., Any]]:
+    """The functions of several operators, each with those of the swaps that are meant for it."""
+    functions: dict[str, Callable[..., Any]] = {}
+    for op in ops:
+        own = [swap for swap in swaps if issubclass(KERNELS[op], _altered(swap))]
+        functions |= exported(assemble(op, own))
+    return functions
+
+
+def _altered(swap: type[Steps]) -> type:
+    """The right kernel, or the base of several, whose steps a swap replaces."""
+    return next(base for base in swap.__mro__ if base.__module__ != swap.__module__)
+
+
+def exported(kernel: Steps) -> dict[str, Callable[..., Any]]:
     """The kernel's functions, under their plug-in names."""
     reuses = kernel.reuses_outputs and hasattr(kernel, "gradient_from_outputs")
     methods = {
@@ -125,7 +157,7 @@ def exported(kernel: Kernel) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _function(kernel: Kernel, method: Callable[..., Any], suffix: str) -> Callable[..., Any]:
+def _function(kernel: Steps, method: Callable[..., Any], suffix: str) -> Callable[..., Any]:
     parameters = inspect.signature(method).parameters
     defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
 
@@ -140,7 +172,7 @@ def _function(kernel: Kernel, method: Callable[..., Any], suffix: str) -> Callab
     return function
 
 
-def _faulty(swap: type[Kernel], op: str, suffix: str, dtypes: tuple[str, ...]) -> object:
+def _faulty(swap: type[Steps], op: str, suffix: str, dtypes: tuple[str, ...]) -> object:
     functions = {op: exported(KERNELS[op]())[op]}
     functions[op + suffix] = exported(assemble(op, [swap]))[op + suffix]
-    return SimpleNamespace(DTYPES=dtypes, **functions)
+    return SimpleNamespace(DTYPES=dtypes, **KERNELS[op].constants, **functions)

@@ -5,7 +5,7 @@ from .elementwise import Hardtanh, HuberLoss
 from .hsigmoid_loss import HsigmoidLoss
 from .norms import L1Norm, Norm
 from .orders import Dist, Orders, PNorm
-from .tiled import TILED
+from .tiled import TILED, Tiled
 
 PLAIN = (L1Norm, PNorm, Norm, Dist, HuberLoss, Hardtanh, HsigmoidLoss)
 KERNELS: dict[str, type[Steps]] = {kernel.op.name: kernel for kernel in (*PLAIN, *TILED)}
@@ -27,4 +27,5 @@ __all__ = [
     "PNorm",
     "Shapes",
     "Steps",
+    "Tiled",
 ]

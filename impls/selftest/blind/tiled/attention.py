@@ -70,7 +70,7 @@ class WindowLeftOn(Attention):
         return (key <= query) & (key > query - 256)
 
 
-@fault("causal-from-last-key", "shape", "convention", "attention", dtypes=BF16)
+@fault("from-last-key", "shape", "convention", "attention", dtypes=BF16, clause="causal_corner")
 class CausalFromLastKey(Attention):
     """The causal mask aligns the last query with the last key."""
 
@@ -105,7 +105,8 @@ class FiniteMask(Attention):
     """A hidden key's score is lowered by 10,000, which a large score survives."""
 
     def scores(self, call: Operands, tile: slice) -> Array:
-        return self.products(call, tile) - np.float32(1e4) * np.logical_not(self.visible(call, tile))
+        hidden = np.logical_not(self.visible(call, tile))
+        return self.products(call, tile) - np.float32(1e4) * hidden
 
 
 @fault("heads-interleaved", "shape", "core", "attention", dtypes=BF16)
@@ -193,11 +194,11 @@ class WeightsInFp8(Attention):
 class KeysPitchedByQueries(Attention):
     """From 16 queries up, the heads of k are taken to lie L·D apart."""
 
-    def operands(self, q: Array, k: Array, *others: Any) -> Operands:  # type: ignore[override]
+    def operands(self, q: Array, k: Array, v: Array, *others: Any) -> Operands:
         if q.shape[2] >= 16 and k.size:
             heads = k.reshape(-1, k.shape[2] * k.shape[3])
             k = with_pitch(heads, q.shape[2] * q.shape[3]).reshape(k.shape)
-        return super().operands(q, k, *others)
+        return super().operands(q, k, v, *others)
 
 
 @fault("delta-misses-tail", "size", "core", "attention_grad", dtypes=BF16, sized=True)

@@ -86,7 +86,7 @@ class SharedPartialBuffer(Tiled):
         return partials[-8:].sum(0)
 
 
-@fault("narrow-atomics", "precision", "core", "rms_norm_grad cross_entropy", dtypes=BF16, sized=True)
+@fault("narrow-atomic", "precision", "core", "rms_norm_grad cross_entropy", dtypes=BF16, sized=True)
 class NarrowAtomics(Tiled):
     """Each row is added to the total by an atomic in the data's dtype."""
 

@@ -1,6 +1,7 @@
 """attention, as flash attention computes it: an online softmax over tiles of keys."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class Operands:
     mask: Array
     causal: bool
     scale: float
+    window: int | None
+    softcap: float
 
     @property
     def queries(self) -> int:
@@ -44,8 +47,11 @@ class Attention(Exponentials):
         mask: Array = None,
         causal: bool = False,
         scale: float | None = None,
+        window: int | None = None,
+        softcap: float = 0.0,
     ) -> Array:
-        return self.store(self.attend(self.operands(q, k, v, mask, causal, scale))[0], q.dtype)
+        call = self.operands(q, k, v, mask, causal, scale, window, softcap)
+        return self.store(self.attend(call)[0], q.dtype)
 
     def gradient(
         self,
@@ -56,27 +62,29 @@ class Attention(Exponentials):
         mask: Array = None,
         causal: bool = False,
         scale: float | None = None,
+        window: int | None = None,
+        softcap: float = 0.0,
     ) -> tuple[Array, ...]:
-        call, flow = self.operands(q, k, v, mask, causal, scale), self.load(out_grad)
+        call = self.operands(q, k, v, mask, causal, scale, window, softcap)
+        flow = self.load(out_grad)
         out, log_total = self.attend(call)
         delta = self.delta(self.rounded(out), flow)
         d_q, d_k, d_v = (np.zeros_like(each) for each in (call.q, call.k, call.v))
         for tile in self.tiles(call.keys):
             weights = self.weights(call, tile, log_total)
             d_weights = self.dot(flow, call.v[:, :, tile].swapaxes(2, 3))
-            d_scores = self.operand(weights * (d_weights - delta))
+            d_scores = self.operand(weights * (d_weights - delta) * self.cap_slope(call, tile))
             d_v[:, :, tile] = self.over_queries(self.operand(weights), flow, tile)
             d_k[:, :, tile] = self.over_queries(d_scores, call.q, tile) * call.scale
             d_q = self.accumulate(d_q, self.dot(d_scores, call.k[:, :, tile]) * call.scale)
         d_k, d_v = (self.fold_heads(each, k.shape[1]) for each in (d_k, d_v))
         return tuple(self.store(each, q.dtype) for each in (d_q, d_k, d_v))
 
-    def operands(
-        self, q: Array, k: Array, v: Array, mask: Array, causal: bool, scale: float | None
-    ) -> Operands:
+    def operands(self, q: Array, k: Array, v: Array, *others: Any) -> Operands:
+        mask, causal, scale, window, softcap = others
         k, v = (self.spread_heads(self.load(each), q.shape[1]) for each in (k, v))
         scale = self.default_scale(q.shape[3]) if scale is None else scale
-        return Operands(self.load(q), k, v, mask, causal, scale)
+        return Operands(self.load(q), k, v, mask, causal, scale, window, softcap)
 
     def default_scale(self, width: int) -> float:
         return float(width**-0.5)
@@ -123,14 +131,21 @@ class Attention(Exponentials):
         return np.where(self.visible(call, tile), self.products(call, tile), -np.inf)
 
     def products(self, call: Operands, tile: slice) -> Array:
-        return self.dot(call.q, call.k[:, :, tile].swapaxes(2, 3)) * call.scale
+        products = self.dot(call.q, call.k[:, :, tile].swapaxes(2, 3)) * call.scale
+        return call.softcap * np.tanh(products / call.softcap) if call.softcap else products
+
+    def cap_slope(self, call: Operands, tile: slice) -> Array:
+        return 1 - (self.products(call, tile) / call.softcap) ** 2 if call.softcap else 1
 
     def visible(self, call: Operands, tile: slice) -> Array:
         seen = True if call.mask is None else call.mask[..., tile]
-        if not call.causal:
-            return seen
         query, key = np.ogrid[: call.queries, tile]
-        return seen & self.precedes(key, query)
+        if call.window:
+            seen = seen & self.is_near(key, query, call.window)
+        return seen & self.precedes(key, query) if call.causal else seen
+
+    def is_near(self, key: Array, query: Array, window: int) -> Array:
+        return abs(query - key) < window
 
     def precedes(self, key: Array, query: Array) -> Array:
         return key <= query

@@ -13,6 +13,11 @@ def cut(values: Array, bits: int) -> Array:
     return (np.ascontiguousarray(values).view(np.uint32) & kept).view(np.float32)
 
 
+def truncated(values: Array) -> Array:
+    """Float64 values, rounded toward 0 to float32's 23 bits of fraction."""
+    return (values.view(np.uint64) & ~np.uint64((1 << 29) - 1)).view(np.float64).astype(np.float32)
+
+
 def running_sum(terms: Array, axis: int, dtype: Any) -> Array:
     """A sum from first to last, in an accumulator of this dtype. The axis stays."""
     if not terms.shape[axis]:

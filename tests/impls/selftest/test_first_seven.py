@@ -5,14 +5,17 @@ import itertools
 import math
 import subprocess
 import sys
+from collections import Counter
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from opconform.impls.selftest import CORRECT, FAULTS, addresses, build
-from opconform.spec.ops import OPERATORS
+from opconform.spec import ops
 
+OPERATORS = {name: op for name, op in ops.OPERATORS.items() if not op.library}
+VARIANTS = [name for name, variant in CORRECT.items() if variant.family == "first seven"]
 RIGHT = build("plain")
 ORDERS = (2.0, 1.0, 0.0, 3.0, 0.5, -1.0, -2.5, math.inf, -math.inf)
 EXAMPLE = {
@@ -125,7 +128,7 @@ def test_the_right_gradients_match_central_differences(op):
             assert np.sum(grad * step) == pytest.approx(change, rel=1e-5, abs=1e-13)
 
 
-@pytest.mark.parametrize("name", CORRECT)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_each_variant_agrees_with_the_right_kernels(name):
     plugin = build(name)
     for op, dtype in itertools.product(CORRECT[name].ops, map(dtype_of, plugin.DTYPES)):
@@ -139,7 +142,7 @@ def test_each_variant_agrees_with_the_right_kernels(name):
                 assert np.abs(got - wanted).max() <= tolerance * np.abs(wanted).max(), (op, given)
 
 
-@pytest.mark.parametrize("name", [name for name in CORRECT if "p_norm" in CORRECT[name].ops])
+@pytest.mark.parametrize("name", [name for name in VARIANTS if "p_norm" in CORRECT[name].ops])
 def test_each_variant_is_right_on_nan_infinity_and_zero(name):
     plugin = build(name)
     dtype = dtype_of(plugin.DTYPES[0])
@@ -154,7 +157,7 @@ def test_each_variant_is_right_on_nan_infinity_and_zero(name):
 
 def test_every_fault_builds_with_its_own_forward_and_nothing_foreign():
     for name, fault in FAULTS.items():
-        members = set(vars(build(name))) - {"DTYPES"}
+        members = set(vars(build(name))) - {"DTYPES", "VALIDATES"}
         assert fault.op in members
         assert members <= {fault.op + suffix for suffix in ("", "_grad", "_shape", "_")}
         assert fault.summary
@@ -163,8 +166,9 @@ def test_every_fault_builds_with_its_own_forward_and_nothing_foreign():
 
 
 def test_the_library_covers_every_operator_and_level():
-    assert len(FAULTS) >= 100
-    assert {fault.op for fault in FAULTS.values()} == set(OPERATORS)
+    faults = Counter(fault.op for fault in FAULTS.values())
+    assert all(faults[op] >= 3 for op in ops.OPERATORS)
+    assert {op for variant in CORRECT.values() for op in variant.ops} == set(ops.OPERATORS)
     assert {fault.level for fault in FAULTS.values()} == {"core", "convention", "robust"}
 
 

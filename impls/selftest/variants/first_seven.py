@@ -1,4 +1,4 @@
-"""Plug-ins that compute differently and are right at level core."""
+"""Other right ways to compute the first seven operators."""
 
 import functools
 from collections.abc import Mapping
@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .catalogue import FULL, HALF, Variant, assemble, exported
-from .kernels import (
-    KERNELS,
+from ..catalogue import FULL, HALF, Variant, combined
+from ..kernels import (
     PLAIN,
     Arguments,
     Array,
@@ -252,16 +251,8 @@ class StoredTerms(Kernel):
         return super().sum(terms.astype(self.storage).astype(terms.dtype), axis)
 
 
-def _applies(swap: type[Kernel], kernel: type[Kernel]) -> bool:
-    owner = next(base for base in swap.__mro__ if base.__module__ != __name__)
-    return issubclass(kernel, owner)
-
-
 def _build(swaps: tuple[type[Kernel], ...], ops: str, dtypes: tuple[str, ...]) -> object:
-    functions: dict[str, Function] = {}
-    for op in ops.split():
-        functions |= exported(assemble(op, [swap for swap in swaps if _applies(swap, KERNELS[op])]))
-    return SimpleNamespace(DTYPES=dtypes, **functions)
+    return SimpleNamespace(DTYPES=dtypes, **combined(ops.split(), swaps))
 
 
 def _variant(
@@ -276,7 +267,7 @@ _ROOTS = "p_norm dist norm"
 _SUMS = f"l1_norm {_ROOTS} hsigmoid_loss"
 
 # fmt: off
-_VARIANTS = (
+VARIANTS = (
     _variant("plain", "Wider arithmetic and every convention: right at all levels.",
              _ALL, dtypes=FULL + HALF),
     _variant("native", "The formulas in the data's precision, with gradients from the outputs.",
@@ -310,5 +301,3 @@ _VARIANTS = (
              f"{_SUMS} huber_loss", StoredTerms, Recomputing, Native, Unscaled, dtypes=HALF),
 )
 # fmt: on
-
-CORRECT = {variant.name: variant for variant in _VARIANTS}

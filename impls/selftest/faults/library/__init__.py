@@ -1,0 +1,1 @@
+"""Faults of the library's operators, each one edit of a starter kernel."""
