@@ -43,7 +43,11 @@ def selftest(
     faults, correct = (pkgutil.resolve_name(f"{LIBRARY}:{name}") for name in ("FAULTS", "CORRECT"))
     built_in = {fault.op: catalog.load()[fault.op] for fault in faults.values()}
     ops = catalog.select(built_in, op or ()) or list(built_in)
-    wrong = [Kernel(name, each.op, each.level) for name, each in faults.items() if each.op in ops]
+    wrong = [
+        Kernel(name, each.op, each.level, each.clause, shrink=not each.size_dependent)
+        for name, each in faults.items()
+        if each.op in ops
+    ]
     right = [Kernel(name, each) for name in correct for each in correct[name].ops if each in ops]
     if only:
         labels = {name: f"{name} {f.kind} {'blind' * f.blind}" for name, f in faults.items()}

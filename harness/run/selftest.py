@@ -39,11 +39,15 @@ _TIMEOUT_SECONDS = 120.0
 
 @dataclass(frozen=True)
 class Kernel:
-    """One operator of a library entry. A fault has the `level` that it should be caught at."""
+    """One operator of a library entry.
+
+    A fault has the `level` that it should be caught at, and may name the `clause`.
+    """
 
     name: str
     op: str
     level: Level | None = None
+    clause: str | None = None
     shrink: bool = True
 
 
@@ -81,7 +85,7 @@ class _Candidate:
         self.kernel, self.outcome, self.failed = kernel, Outcome(kernel), False
         worker.switch(_load(kernel))
         self.subject = Subject(DEFINITIONS[kernel.op], worker)
-        self.dtypes = worker.description.implementation.dtypes
+        self.dtypes = worker.description.dtypes_of(kernel.op)
 
     def take_turn(self) -> None:
         self.subject.worker.switch(_load(self.kernel))
@@ -101,14 +105,18 @@ class _Candidate:
     def _level(self, verdict: Verdict) -> int:
         return LEVELS.index(self.subject.op.all_clauses[verdict.claim.clause].level)
 
+    def _counts(self, verdict: Verdict) -> bool:
+        if self.kernel.clause and self._level(verdict):
+            return verdict.claim.clause == self.kernel.clause
+        return self._level(verdict) <= LEVELS.index(self.kernel.level or "core")
+
     def _enter(self, trial: Trial, verdicts: list[Verdict]) -> float:
         bounds, accuracy = [self.outcome.worst_share], [self.outcome.worst_accuracy]
         for verdict in verdicts:
             if verdict.share and not self._level(verdict):
                 (accuracy if verdict.claim.clause == "accuracy" else bounds).append(verdict.share)
         self.outcome = replace(self.outcome, worst_share=max(bounds), worst_accuracy=max(accuracy))
-        limit = LEVELS.index(self.kernel.level or "core")
-        if failures := [v for v in verdicts if v.failed and self._level(v) <= limit]:
+        if failures := [v for v in verdicts if v.failed and self._counts(v)]:
             self.failed = True
             if not self.outcome.clause:
                 self._describe(Witness(trial, min(failures, key=self._level)))
