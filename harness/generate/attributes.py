@@ -12,6 +12,9 @@ from .extents import Extents, Form
 
 Setting = dict[str, Scalar]
 
+# Each scenario is crossed with at most this many settings of the attributes.
+MAIN_SETTINGS = 12
+
 _FLAGS_CROSSED = 3
 
 

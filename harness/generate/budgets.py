@@ -41,13 +41,13 @@ class Allowance:
 
 _BUDGETS: dict[Effort, Budget] = {
     #                  corners further dense search large memory in_place shapes invalid
-    "quick":    Budget(36,     8,      32,   4,     2,    1,     4,       3,     24),
+    "quick":    Budget(36,     10,     40,   4,     2,    1,     4,       3,     24),
     "standard": Budget(900,    100,    120,  60,    40,   10,    48,      24,    144),
     "deep":     Budget(2000,   100,    480,  1500,  40,   60,    150,     80,    600),
 }  # fmt: skip
 
 _ALLOWANCES: dict[Effort, Allowance] = {
-    "quick": Allowance(small=1.0, dense=2.5, large=0.5, search=0.3, dense_case=0.12),
+    "quick": Allowance(small=1.0, dense=2.0, large=0.5, search=0.3, dense_case=0.12),
     "standard": Allowance(small=5.0, dense=7.0, large=3.0, search=1.5, dense_case=0.3),
     "deep": Allowance(small=60.0, dense=240.0, large=120.0, search=60.0, dense_case=2.0),
 }
@@ -66,5 +66,7 @@ def budget_for(effort: Effort, dtype: str, max_cases: int | None) -> Budget:
 
 def allowance_for(effort: Effort, op: Operator) -> Allowance:
     own = dimensions(op)
-    factor = 3 if effort != "quick" and len(own.tiled + own.batch) >= _MANY_DIMENSIONS else 1
+    factor = (
+        3 if effort != "quick" and len(own.tiled + own.batch + own.short) >= _MANY_DIMENSIONS else 1
+    )
     return Allowance(*(each * factor for each in astuple(_ALLOWANCES[effort])))

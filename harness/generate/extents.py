@@ -9,6 +9,7 @@ from ...spec import Input, Size
 from ...spec.attributes import Context, Scalar
 from ...spec.shapes import ANY_AXES, BROADCAST_AXES, Pattern
 from ..model.structure import Scope
+from .dimensions import half
 from .inputs import is_opaque
 from .sizes import allowed, equal_to, fitted, interdependent
 
@@ -198,8 +199,8 @@ def _adjusted(
     wanted = dict(wanted)
     if not any(shape and shape.items() <= form.sizes.items() for shape in scope.shapes):
         for rules in scope.op.sizes:
-            if rules.longest and wanted.get(rules.name, 0) > rules.longest:
-                wanted[rules.name] = 1 + (wanted[rules.name] - 1) % rules.longest
+            while rules.longest and wanted.get(rules.name, 0) > rules.longest:
+                wanted[rules.name] = half(wanted[rules.name])
     tiled = {
         name: sizes
         for name in wanted

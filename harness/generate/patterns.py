@@ -29,6 +29,19 @@ class Operand:
         along = (start, stop, step)
         return [along if at == self.axis else (0, size, 1) for at, size in enumerate(self.shape)]
 
+    @property
+    def across(self) -> int | None:
+        """The longest of the other axes, along which the rows follow each other."""
+        others = (at for at in range(len(self.shape)) if at != self.axis)
+        return max(others, key=self.shape.__getitem__, default=None)
+
+    def rows(self, first: int, step: int, part: tuple[int, int] | None = None) -> list[Span]:
+        """One row in every `step`, or the same `part` of each."""
+        region = self.part(*part or (0, self.length))
+        if self.across is not None:
+            region[self.across] = (first, self.shape[self.across], step)
+        return region
+
 
 Edits = Iterator[EditRecord]
 
@@ -68,6 +81,27 @@ def _large_mean(operand: Operand) -> Edits:
         yield EditRecord(action="add", value=float(1 << (operand.format.bits + 1) // 3))
 
 
+def _far_below_zero(operand: Operand) -> Edits:
+    """The exponential of each value underflows in float32."""
+    if operand.leads:
+        yield EditRecord(action="add", value=-128.0)
+
+
+def _unequal_rows(operand: Operand) -> Edits:
+    """Rows have other scales and means than their neighbours, in cycles that divide no tile."""
+    if operand.leads and operand.across is not None:
+        yield EditRecord(action="add", value=1.0, region=operand.rows(2, 7))
+        yield EditRecord(action="multiply", value=4.0, region=operand.rows(1, 3))
+        yield EditRecord(action="multiply", value=2.0**-5, region=operand.rows(0, 5))
+
+
+def _nearly_tied(operand: Operand) -> Edits:
+    """Values near 1 that differ only in their last few bits."""
+    if operand.leads:
+        yield EditRecord(action="multiply", value=8 * operand.format.spacing(1.0))
+        yield EditRecord(action="add", value=1.5)
+
+
 def _growing(operand: Operand) -> Edits:
     """Each third of a row is twice as large as the one before, so its extremes come late."""
     if operand.axis is not None:
@@ -100,13 +134,8 @@ def _masked_runs(operand: Operand) -> Edits:
         (quarter, 3 * quarter),
         (quarter + 1, length),
     ]
-    others = [at for at in range(len(operand.shape)) if at != operand.axis]
-    rows = max(others, key=operand.shape.__getitem__, default=None)
-    for turn, run in enumerate(runs if others else runs[1:2]):
-        region = operand.part(*run)
-        if rows is not None:
-            region[rows] = (turn, operand.shape[rows], len(runs) + 1)
-        yield EditRecord(action="set", value="-inf", region=region)
+    for turn, run in enumerate(runs[1:2] if operand.across is None else runs):
+        yield EditRecord(action="set", value="-inf", region=operand.rows(turn, len(runs) + 1, run))
 
 
 def _halves(operand: Operand) -> Edits:
@@ -123,6 +152,10 @@ PATTERNS = {
     "peaked": Pattern(_times(32.0), is_random=True),  # Some pass 88, where float32's exp overflows.
     "hundreds": Pattern(_times(128.0), is_random=True),
     "growing": Pattern(_growing, is_random=True),
+    "unequal_rows": Pattern(_unequal_rows, is_random=True),
+    "thousandths": Pattern(_times(2.0**-9), is_random=True),
+    "far_below_zero": Pattern(_far_below_zero, distribution="uniform", low=0.5, high=1.5),
+    "nearly_tied": Pattern(_nearly_tied),
     "cancelling": Pattern(_cancelling),
     "masked_runs": Pattern(_masked_runs),
     # A matrix unit truncates, so on terms of one sign its errors are a bias and not noise.

@@ -125,7 +125,7 @@ def sizes(draw: st.DrawFn, scope: Scope, tiled: st.SearchStrategy[int], most: in
     """A size for each dimension. Those that kernels cut into tiles come from `tiled`."""
     own = dimensions(scope.op, draw(st.sampled_from((0, -1, 1, 2, 3))))
     drawn = {name: draw(tiled) for name in own.tiled}
-    drawn |= {name: draw(st.integers(1, 4)) for name in own.batch}
+    drawn |= {name: draw(st.integers(1, 4)) for name in own.batch + own.short}
     while math.prod(drawn.values()) > most:
         drawn[max(drawn, key=drawn.__getitem__)] //= 2
     return drawn

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 
 from ...reference.definition import Definition
@@ -18,6 +19,12 @@ from ..model.structure import Scope
 NO_VALID_CALL = "no valid call has the shapes that a scenario asks for"
 OVER_TIME = "the reference's time for this effort was used up"
 OVER_MEMORY = "a case is too large for the reference's memory"
+
+ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
+
+# Most dense cases need less than an even share of the time that is left, so one may take two.
+# None is cut below a quarter of the usual limit, so together they may overrun by a half.
+_MOST_SHARES, _LEAST_SHARE, _OVERRUN = 2, 4, 1.5
 
 # A long sum of values near 1 may leave the ordinary range. These powers of its length are tried as
 # divisors: about 1/4, 1/2 and others between, which suit sums of fourth powers, squares and so on.
@@ -90,27 +97,33 @@ class Problems:
         return best
 
     def dense(
-        self, outlines: Iterable[Outline], group: str, meter: Meter, seconds_each: float
+        self, outlines: Sequence[Outline], group: str, seconds: float, seconds_each: float
     ) -> Iterator[Problem]:
-        """Dense cases, each cut down to `seconds_each` before any of its tensors is allocated."""
-
-        def excess(frame: Frame) -> float:
-            seconds, size = self._cost(frame)
-            elements = max(map(math.prod, frame.shapes.values())) / (self.max_elements or math.inf)
-            return max(seconds / seconds_each, size / MOST_BYTES, elements)
-
+        """Dense cases, each cut down to its share of the time before any tensor is allocated."""
+        meter = Meter(seconds * _OVERRUN, ASSURED)
         for at, outline in enumerate(outlines):
+            share = _MOST_SHARES * max(seconds, 0.0) / (len(outlines) - at)
+            limit = min(max(share, seconds_each / _LEAST_SHARE), seconds_each)
             seed = f"{self.seed(group)}/{at}"
-            frame = frame_within(self.scope, self.dtype, outline, seed, excess)
-            seconds, size = self._cost(frame) if frame else (0.0, 0)
+            frame = frame_within(
+                self.scope, self.dtype, outline, seed, partial(self._excess, limit)
+            )
+            cost, size = self._cost(frame) if frame else (0.0, 0)
             if size > MOST_BYTES:
                 self.dropped[OVER_MEMORY] += 1
-            elif not meter.admits(seconds):
+            elif not meter.admits(cost):
                 self.dropped[OVER_TIME] += 1
             elif not (case := frame and filled(frame, Random(seed))):
                 self.dropped[NO_VALID_CALL] += 1
             elif problem := self.admitted(Problem(self.definition, case), Meter(math.inf)):
+                seconds -= cost
                 yield problem
+
+    def _excess(self, seconds: float, frame: Frame) -> float:
+        """How many times too large a frame is: for this time, for memory, or for MAX_ELEMENTS."""
+        cost, size = self._cost(frame)
+        elements = max(map(math.prod, frame.shapes.values())) / (self.max_elements or math.inf)
+        return max(cost / seconds, size / MOST_BYTES, elements)
 
     def _cost(self, frame: Frame) -> tuple[float, int]:
         return estimate(self.definition, self.dtype, frame.shapes, frame.attributes, frame.dtypes)

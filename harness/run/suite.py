@@ -18,7 +18,7 @@ from ..generate.outline import Outline
 from ..generate.scenarios import calls, long_axes, sweeps, tiles
 from ..model.case import OUT_GRAD, Case
 from ..model.structure import Scope, refusal_of
-from .problems import Meter, Problems
+from .problems import ASSURED, Meter, Problems
 
 # Some probes need not be made on every case, so each is made on one in so many.
 _UNSPECIFIED_GRADIENT_ONE_IN = 3
@@ -29,7 +29,6 @@ _AFTER_VALID_CALL_ONE_IN = 3
 _SECOND_DERIVATIVE_ELEMENTS = 64  # Its graph is several times the size of the gradient's.
 _BOTH_CALLS: tuple[Probe, ...] = ("forward", "gradient")
 _DEEP_ROUNDS = 4
-_ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
 _CASES_FOR_A_CHART = 50  # A plug-in whose MAX_CASES is lower gets no chart of error by length.
 _GIVEN_SHAPE_PATTERNS: dict[Effort, tuple[str, ...]] = {
     "quick": ("normal",),
@@ -117,12 +116,12 @@ class Suite:
         unlimited = Meter(math.inf)
         given = (make.admitted(Problem(self.definition, case), unlimited) for case in examples)
         yield from self._calls(filter(None, given))
-        meter = Meter(self.allowance.small, _ASSURED)
+        meter = Meter(self.allowance.small, ASSURED)
         further = filter(None, chain(*zip_longest(*sweeps.further_cases(scope, self.dtype))))
         corners = chain(*(sweeps.small_cases(scope, make.seed(each)) for each in self._rounds()))
         made = (make.one(outline, random, meter) for outline, random in corners)
         yield from self._calls(islice(filter(None, made), budget.corners))
-        meter = Meter(self.allowance.small / 4, _ASSURED)  # The corners must not starve these.
+        meter = Meter(self.allowance.small / 4, ASSURED)  # The corners must not starve these.
         yield from self._calls(make.each(islice(further, budget.further), "further", meter))
         yield from self._repeated(meter)
         if scope.op.in_place:
@@ -149,12 +148,10 @@ class Suite:
         make, scope = self._problems, self.scope
         seeds = map(make.seed, self._rounds())
         outlines = chain(*(tiles.dense_cases(scope, self.dtype, seed) for seed in seeds))
-        meter, each = Meter(self.allowance.dense, _ASSURED), self.allowance.dense_case
-        yield from self._calls(
-            make.dense(islice(outlines, self.budget.dense), "dense", meter, each)
-        )
-        given = tiles.given_shape(scope, self.dtype, _GIVEN_SHAPE_PATTERNS[self.effort])
-        yield from self._calls(make.dense(given, "given", Meter(math.inf), math.inf))
+        chosen, allowance = list(islice(outlines, self.budget.dense)), self.allowance
+        yield from self._calls(make.dense(chosen, "dense", allowance.dense, allowance.dense_case))
+        given = list(tiles.given_shape(scope, self.dtype, _GIVEN_SHAPE_PATTERNS[self.effort]))
+        yield from self._calls(make.dense(given, "given", math.inf, math.inf))
 
     def _long(self) -> Iterator[Trial]:
         make, scope, meter = self._problems, self.scope, Meter(self.allowance.large)

@@ -7,10 +7,11 @@ from math import nan
 
 from ...model.structure import Scope
 from .. import attributes, layouts
+from ..attributes import MAIN_SETTINGS
 from ..extents import Form
 from ..large import LARGE
 from ..outline import Outline, plain
-from .registry import MAIN_SETTINGS, named, scenario
+from .registry import named, scenario
 
 _IN_PLACE = named("in_place", "An in-place variant reads what it has written, or ignores strides.")
 _IN_PLACE_THRESHOLDS = named(

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from ...model.structure import Scope
 from .. import attributes
+from ..attributes import MAIN_SETTINGS
 from ..extents import Form
 from ..large import LARGE, OVER_2_24, OVER_2_31
 from ..outline import Outline, plain
-from .registry import MAIN_SETTINGS, main_settings, named, scenario
+from .registry import main_settings, named, scenario
 
 GROWTH_LENGTHS = tuple(4**power + 1 for power in range(1, 11))
 

@@ -7,14 +7,12 @@ from typing import ParamSpec
 
 from ...model.structure import Scope
 from .. import attributes
+from ..attributes import MAIN_SETTINGS
 from ..outline import Outline
 
 Arguments = ParamSpec("Arguments")
 
 SENTENCES: dict[str, str] = {}
-
-# Each scenario is crossed with at most this many settings of the attributes.
-MAIN_SETTINGS = 12
 
 
 def named(name: str, sentence: str) -> str:

@@ -9,10 +9,11 @@ from ....spec import Axis, Flag
 from ....spec.dtypes import FORMATS
 from ...model.structure import Scope
 from .. import attributes, layouts
+from ..attributes import MAIN_SETTINGS
 from ..extents import LONG_LENGTHS, VECTOR_LENGTHS, Form
 from ..outline import Outline, plain
 from .corners import CORNERS, Corner
-from .registry import MAIN_SETTINGS, main_settings, scenario
+from .registry import main_settings, scenario
 
 MAX_RANK = 6
 

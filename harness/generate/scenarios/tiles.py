@@ -1,17 +1,19 @@
 """Dense cases of real size, which cross a kernel's tiles in every dimension at once."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, cycle, islice, product, zip_longest
 from random import Random
-from typing import Any
 
+from ....spec import Axis
 from ...model.structure import Scope
 from .. import attributes
-from ..dimensions import Dimensions, dimensions
-from ..extents import Form
+from ..attributes import MAIN_SETTINGS
+from ..dimensions import dimensions
 from ..outline import Outline
-from .registry import MAIN_SETTINGS, scenario
+from ..tiling import BATCHES, Tiling
+from .registry import scenario
 from .sweeps import alternative_dtypes
 
 # The tiled dimensions take these sizes in turn. Each tile size from 16 to 256 is met from both
@@ -21,63 +23,16 @@ _SHORT = ((63, 189, 123), (255, 253, 507), (47, 13, 27), (95, 61, 27), (383, 61,
 _WHOLE = ((192, 64, 128), (128, 384, 256), (16, 48, 32), (64, 32, 96), (256, 256, 512))
 _MODEST = (67, 131, 69)
 
-# Sizes for batch dimensions, of which the last repeats. The longer ones divide into groups.
-_BATCHES = ((2, 3), (1, 2), (3, 2), (2, 4, 2), (1, 6, 2))
+# So many cases draw all their attributes at once.
+_COMBINATIONS = 6
 
 # A tuple of accepted sizes is no longer than this if a kernel has code for each.
 _FEW_SIZES = 12
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """Makes dense outlines for one operator. Unless told, it draws their settings."""
-
-    scope: Scope
-    dtype: str
-    random: Random
-
-    @property
-    def dimensions(self) -> Dimensions:
-        return dimensions(self.scope.op)
-
-    def outline(
-        self, tiled: Sequence[int], batch: Sequence[int] = (), pattern: str = "normal", **more: Any
-    ) -> Outline:
-        """With no sizes for a `batch`, an operator that allows it gets plain matrices."""
-        own = dimensions(self.scope.op, min(len(batch), 2))
-        batch = batch or _BATCHES[1]
-        sizes = dict(zip(own.batch, chain(batch, cycle(batch[-1:])), strict=False))
-        for name, size in zip(own.tiled, cycle(tiled), strict=False):
-            sizes[name] = self._accepted(name, size, sorted(set(tiled)).index(size))
-        settings = attributes.settings(self.scope)[:MAIN_SETTINGS]
-        pinned = self.random.choice([settings[0], self.random.choice(settings)])
-        pinned = pinned | self.random.choice(attributes.flags(self.scope))
-        form = Form(sizes=sizes, broadcast=False)
-        return replace(Outline(form, pinned, pattern=pattern, along=own.row), **more)
-
-    def _accepted(self, name: str, size: int, place: int) -> int:
-        """A kernel that accepts only large tiles still gets one, two and three of them."""
-        accepted = self.scope.domain.accepts.get(name, "")
-        if isinstance(accepted, str):
-            return size
-        return max(size, accepted[min(place, len(accepted) - 1)])
-
-    def long(self, name: str | None, length: int, others: Sequence[int], **more: Any) -> Outline:
-        """One dimension is long, and stays so however the case is cut down to fit its cost."""
-        outline = self.outline(others, **more)
-        if name is None:
-            return outline
-        form = replace(outline.form, sizes={**outline.form.sizes, name: length})
-        return replace(outline, form=form, along=name, kept=(name,))
-
-    def each_dimension(self) -> list[str]:
-        """The tiled dimensions, that of the rows first."""
-        return sorted(self.dimensions.tiled, key=lambda name: name != self.dimensions.row)
-
-
 def _with_batches(tiling: Tiling, table: Sequence[Sequence[int]]) -> Iterator[Outline]:
     """The largest are plain matrices where the operator allows, and the rest have batches."""
-    batches = cycle(_BATCHES[::2])
+    batches = cycle(BATCHES[:2])
     for sizes in table:
         yield tiling.outline(sizes, next(batches) if max(sizes) < 128 else ())
 
@@ -105,20 +60,20 @@ def one_ragged_dimension(tiling: Tiling) -> Iterator[Outline]:
 @scenario("The path for square inputs, such as self-attention's, is wrong about its diagonal.")
 def equal_sizes(tiling: Tiling) -> Iterator[Outline]:
     flags = attributes.flags(tiling.scope)
-    for size, each in product((133, 192), (flags[-1], flags[0])[: len(flags)]):
+    for size, each in product((133, 192, 261), (flags[-1], flags[0])[: len(flags)]):
         yield tiling.outline([size]).pinning(each)
 
 
 @scenario("A batch or a head reads another's data, or heads are put in the wrong groups.")
 def batches_and_heads(tiling: Tiling) -> Iterator[Outline]:
     if tiling.dimensions.batch or dimensions(tiling.scope.op, 1).batch:
-        yield from (tiling.outline((35, 69, 33), batch) for batch in _BATCHES[::-1])
+        yield from (tiling.outline((35, 69, 33), batch) for batch in BATCHES[:1:-1])
 
 
 @scenario("An input that is broadcast over the batch is read with a stride, or summed back wrong.")
 def broadcast_batches(tiling: Tiling) -> Iterator[Outline]:
     runs = [input.patterns[0].run for input in tiling.scope.op.inputs]
-    for batch in _BATCHES[:3] if runs.count("#...") > 1 else ():
+    for batch in BATCHES[:3] if runs.count("#...") > 1 else ():
         outline = tiling.outline((35, 69, 33), batch)
         yield replace(outline, form=replace(outline.form, broadcast=True))
 
@@ -130,7 +85,55 @@ def each_setting_across_tiles(tiling: Tiling) -> Iterator[Outline]:
     has_options = any(input.optional and input.name in scope.free for input in scope.op.inputs)
     for flags, optional in product(attributes.flags(scope), (False, True)[: 1 + has_options]):
         yield tiling.outline(_MODEST, pinned=usual | flags, optional=optional)
-    yield from (tiling.outline(_MODEST, pinned=setting) for setting in others if setting != usual)
+    for setting, flags in zip(others, cycle(attributes.flags(scope)[::-1]), strict=False):
+        if setting != usual:
+            yield tiling.outline(_MODEST, pinned=flags | setting)
+
+
+@scenario("Two attributes are each handled rightly alone, but not together.")
+def combined_settings(tiling: Tiling) -> Iterator[Outline]:
+    scope = tiling.scope
+    varied = [each for each in scope.op.attributes if each.name in scope.free and each.boundary]
+    for _ in range(_COMBINATIONS * (len(varied) > 1)):
+        setting = {each.name: tiling.random.choice(each.boundary) for each in varied}
+        yield tiling.outline((69, 35, 131)).pinning(setting)
+
+
+@scenario("A convention for unequal sizes, such as where a diagonal lies, holds in one tile only.")
+def conventions_across_tiles(tiling: Tiling) -> Iterator[Outline]:
+    for sizes in ((67, 35, 133), (133, 35, 67)):
+        outline = tiling.outline(sizes, pinned=attributes.flags(tiling.scope)[-1])
+        if not tiling.is_core(outline):
+            yield outline
+
+
+@scenario("Tiles are visited in groups or split among programs, and some are missed or misplaced.")
+def many_tiles(tiling: Tiling) -> Iterator[Outline]:
+    """More than nine tiles of 128 in one dimension, and more than one in another."""
+    for name in reversed(tiling.each_dimension()):
+        yield tiling.long(name, 1163, (133, 35, 133))
+
+
+@scenario("The path for a single row, column or query, as in decoding, is wrong.")
+def one_dimension_of_one(tiling: Tiling) -> Iterator[Outline]:
+    for name in tiling.dimensions.tiled:
+        yield replace(tiling.long(name, 1, (259, 67, 389)), along=tiling.dimensions.row)
+
+
+@scenario("A kernel is wrong when a row exactly fills its largest block, or passes it by one.")
+def power_of_two_rows(tiling: Tiling) -> Iterator[Outline]:
+    for length, name in product((4097, 1024, 4096, 2049, 16384), tiling.each_dimension()[:1]):
+        yield tiling.long(name, length, (3, 5))
+
+
+@scenario("The path for an axis with others on both sides of it, or with none, is wrong.")
+def other_ranks(tiling: Tiling) -> Iterator[Outline]:
+    op = tiling.scope.op
+    if any(isinstance(each, Axis) and each.name in tiling.scope.free for each in op.attributes):
+        for along in dimensions(op, 1).tiled[:1]:
+            yield tiling.outline((133, 67), (3,), along=along)
+    if dimensions(op, -1) != tiling.dimensions:
+        yield tiling.outline((1031, 67), extra_axes=-1)
 
 
 @scenario("A kernel has code of its own for each size that it accepts, and one is wrong.")
@@ -158,6 +161,26 @@ def large_mean(tiling: Tiling) -> Iterator[Outline]:
     yield tiling.long(tiling.dimensions.row, 389, (33, 67), pattern="large_mean")
 
 
+@scenario("A row is given the mean, scale or maximum of another row, or of its whole tile.")
+def unequal_rows(tiling: Tiling) -> Iterator[Outline]:
+    yield tiling.outline((133, 69, 131), pattern="unequal_rows")
+
+
+@scenario("An epsilon is missing, misplaced or rounded, which only small activations show.")
+def small_activations(tiling: Tiling) -> Iterator[Outline]:
+    yield tiling.outline((19, 261, 35), pattern="thousandths")
+
+
+@scenario("A running maximum starts from 0, or the padding of a tile is 0 where it should be -inf.")
+def far_below_zero(tiling: Tiling) -> Iterator[Outline]:
+    yield tiling.outline((19, 131, 69), pattern="far_below_zero")
+
+
+@scenario("Values are compared by their leading bits only, so that near ties count as ties.")
+def near_ties(tiling: Tiling) -> Iterator[Outline]:
+    yield tiling.long(tiling.dimensions.row, 2053, (3, 5), pattern="nearly_tied")
+
+
 @scenario("The maximum is not subtracted, or that of one tile stands for the whole row.")
 def peaked_logits(tiling: Tiling) -> Iterator[Outline]:
     yield tiling.outline((67, 261, 133), pattern="peaked")
@@ -183,7 +206,7 @@ def cancelling_blocks(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("A 16-bit accumulator stops growing, in a reduction or in a weight's gradient.")
 def many_positive_terms(tiling: Tiling) -> Iterator[Outline]:
-    for name in reversed(tiling.each_dimension()):
+    for name in tiling.each_dimension():
         yield tiling.long(name, 4133, (5, 9), pattern="positive", optional=True)
 
 
@@ -208,7 +231,7 @@ def activations_in_hundreds(tiling: Tiling) -> Iterator[Outline]:
 def strided_tiles(tiling: Tiling) -> Iterator[Outline]:
     yield tiling.outline(_MODEST, layouts=("padded",))
     yield tiling.outline(_MODEST, layouts=("fortran",), layout_target="one")
-    yield tiling.outline((35, 69, 33), _BATCHES[0], layouts=("permuted",))
+    yield tiling.outline((35, 69, 33), BATCHES[0], layouts=("permuted",))
     yield tiling.outline(_MODEST, layouts=("sliced",), layout_target="out_grad")
 
 
@@ -236,10 +259,19 @@ _SCENARIOS = (
     other_dtypes_across_tiles,
     each_accepted_size,
     late_extremes,
+    unequal_rows,
+    many_tiles,
+    far_below_zero,
+    one_dimension_of_one,
+    other_ranks,
+    combined_settings,
+    power_of_two_rows,
+    small_activations,
     outlier_channels,
     cancelling_blocks,
     one_ragged_dimension,
     broadcast_batches,
+    near_ties,
 )
 
 
@@ -247,10 +279,11 @@ def dense_cases(scope: Scope, dtype: str, seed: str) -> Iterator[Outline]:
     """The scenarios take turns, so that any first few are varied. Each setting comes early."""
     tiling = Tiling(scope, dtype, Random(seed))
     rounds = zip_longest(*(each(tiling) for each in _SCENARIOS))
-    first = chain(*islice(rounds, 1))
-    return filter(
-        None, chain(first, each_setting_across_tiles(tiling), chain.from_iterable(rounds))
-    )
+    first, settings = next(rounds), each_setting_across_tiles(tiling)
+    early = chain.from_iterable(zip_longest(first[::2], first[1::2], islice(settings, len(first))))
+    yield from map(tiling.at_core, filter(None, early))
+    yield from conventions_across_tiles(tiling)
+    yield from map(tiling.at_core, filter(None, chain.from_iterable(rounds)))
 
 
 @scenario("A kernel is wrong at the very sizes that its user asked for.")
@@ -263,4 +296,4 @@ def given_shape(scope: Scope, dtype: str, patterns: Sequence[str]) -> Iterator[O
     for (pattern, pinned, optional), sizes in product(options, scope.shapes):
         outline = tiling.outline(_MODEST, pattern=pattern, pinned=pinned, optional=optional)
         form = replace(outline.form, sizes={**outline.form.sizes, **sizes})
-        yield replace(outline, form=form, kept=tuple(sizes))
+        yield tiling.at_core(replace(outline, form=form, kept=tuple(sizes)), math.inf)
