@@ -5,5 +5,3 @@ LARGE = 1 << 16
 # These lie well past their limits, so that whole blocks are affected, and end in a partial block.
 OVER_2_24 = (1 << 24) + (1 << 17) + 3
 OVER_2_31 = (1 << 31) + (1 << 17) + 3
-
-HUGE, ENORMOUS = OVER_2_24, OVER_2_31

@@ -102,6 +102,8 @@ def test_a_stored_case_comes_back_bit_for_bit_in_the_same_memory():
 
 def test_a_seed_decides_the_random_cases():
     def drawn(seed):
-        return [to_record(trial.case) for trial in suite("norm", seed=seed).drawn_trials()]
+        found = []
+        suite("norm", seed=seed, effort="quick").search(lambda t: found.append(t.case) or 0.0)
+        return [to_record(case) for case in found]
 
     assert drawn(1) == drawn(1) != drawn(2)
