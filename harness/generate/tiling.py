@@ -78,12 +78,14 @@ class Tiling:
 
         That is the rows', and then the later inputs'. One with a limit on its size comes last.
         """
+        tiled = self.dimensions.tiled
 
-        def rank(name: str) -> tuple[bool, bool]:
+        def rank(name: str) -> tuple[bool, bool, int]:
             sizes = allowed(self.scope, name)
-            return bool(sizes and sizes[-1] < _LONGEST_EQUAL), name != self.dimensions.row
+            is_limited = bool(sizes and sizes[-1] < _LONGEST_EQUAL)
+            return is_limited, name != self.dimensions.row, -tiled.index(name)
 
-        return sorted(reversed(self.dimensions.tiled), key=rank)
+        return sorted(tiled, key=rank)
 
     def is_core(self, outline: Outline) -> bool:
         """Whether the call is not wholly governed by a clause below level core."""
