@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from random import Random
 from typing import Any, ClassVar, Literal
 
-from .calling import evaluate
+from .calling import described, evaluate
 from .dtypes import FORMATS
 
 # A bool, an int, a float, a string, a tuple of integers, or None.
@@ -198,7 +198,8 @@ class Integer(Attribute):
         return _neighbours(value) | ({"past": limit + 1} if isinstance(limit, int) else {})
 
     def _domain(self) -> str:
-        return f"an integer from {self.low} to {self.high}"
+        limit = f", and at most {described(self.at_most)}" if self.at_most else ""
+        return f"an integer from {self.low} to {self.high}{limit}"
 
     def _admits(self, value: Scalar) -> bool:
         return isinstance(value, numbers.Integral) and self.low <= int(value) <= self.high

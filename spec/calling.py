@@ -28,6 +28,13 @@ def names_in(quantity: Quantity) -> tuple[str, ...]:
     return parameters(quantity) if callable(quantity) else ()
 
 
+def described(quantity: Quantity) -> str:
+    """A quantity in a few characters. Of a function, only what it depends on can be told."""
+    if callable(quantity):
+        return f"f({', '.join(parameters(quantity))})"
+    return f"{quantity:g}" if isinstance(quantity, float) else str(quantity)
+
+
 def evaluate(quantity: Quantity, known: Mapping[str, Any]) -> Any:
     """A quantity's value in one call, or None if it depends on something that the call lacks."""
     if any(name not in known for name in names_in(quantity)):

@@ -19,10 +19,9 @@ class Operator:
     Every function here takes its arguments by name, with a shape for each tensor.
     `validate` raises the operator's own refusals before the declared shapes are checked, and may
     name `equal`. `validate_indices` follows it, and gets index tensors as flat lists.
-    `sizes` has the rules on named dimensions. `filler` is the value around the planted entries of
-    large cases, for an operator to which zero is not neutral. A `library` operator is a built-in
-    one that is judged only where a plug-in offers it, and a `traced` one was made from a
-    PyTorch function.
+    `sizes` has the rules on named dimensions. `filler` overrides the background value of sparse
+    cases. A `library` operator is a built-in one that is judged only where a plug-in offers it,
+    and a `traced` one was made from a PyTorch function.
     """
 
     name: str
@@ -39,7 +38,7 @@ class Operator:
     validate: Callable[..., None] | None = None
     validate_indices: Callable[..., None] | None = None
     differentiable_when: Callable[..., object] | None = None
-    filler: float | Callable[..., float] = 0.0
+    filler: float | Callable[..., float] | None = None
     in_place: bool = False
     library: bool = False
     traced: bool = False
@@ -111,6 +110,12 @@ class Operator:
                     )
         return found
 
+    @cached_property
+    def unspecified(self) -> list[Refusal]:
+        """The kinds of call that a kernel need only survive."""
+        dropped = self._inapplicable()
+        return [r for name, r in self.refusals.items() if r.level is None and name not in dropped]
+
     def _inapplicable(self) -> set[str]:
         """The standard clauses that no call to this operator can reach."""
         firsts = [input.patterns[0] for input in self.inputs]
@@ -119,6 +124,7 @@ class Operator:
         shared = runs.count(ANY_AXES) > 1 or len(set(dims)) < len(dims)
         constrained = shared or any(isinstance(dim, int) for dim in dims)
         broadcasts = runs.count(BROADCAST_AXES) > 1
+        takes_any_axes = runs in ([ANY_AXES], [BROADCAST_AXES]) and len(dims) == 1
         has_axis = any(isinstance(attribute, Axis) for attribute in self.attributes)
         applies = {
             "gradient": self.differentiable,
@@ -132,7 +138,12 @@ class Operator:
             "constraints": constrained or broadcasts,
             "dimension": constrained,
             "dimension_of_one": constrained,
-            "rank": constrained or dims or None in runs,
+            "rank": (constrained or dims or None in runs) and not takes_any_axes,
+            "attribute_domain": self.attributes,
+            "dimension_range": any(
+                {"at_least", "at_most"} & {*d.rules} or d.among for d in self.sizes
+            ),
+            "value_domain": any(input.values for input in self.inputs),
             "broadcast": broadcasts,
             "axis_range": has_axis,
             "shape_refusal": constrained or broadcasts or has_axis,

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from .attributes import Attribute, Axis, Flag, Integer, Real, Scalar, Size
-from .calling import Quantity, call_by_name, evaluate, names_in, parameters
+from .calling import Quantity, call_by_name, described, evaluate, names_in, parameters
 from .dtypes import FORMATS, INDEX_DTYPE
 from .shapes import Pattern, Shape, parse
 
@@ -17,6 +17,13 @@ __all__ = [
 ]  # fmt: skip
 
 LIKE_FIRST_INPUT = "like_first_input"
+
+RULE_WORDS = {
+    "equals": "equal to",
+    "multiple_of": "a multiple of",
+    "at_least": "at least",
+    "at_most": "at most",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,17 @@ class Between:
     high: Quantity = math.inf
     _: KW_ONLY
     sums_to_one: bool = False
+
+    @property
+    def domain(self) -> str:
+        """The values, in words."""
+        low, high = (
+            "" if end in (None, -math.inf, math.inf) else described(end)
+            for end in (self.low, self.high)
+        )
+        ends = f"from {low} to {high}" if low and high else low and f">= {low}"
+        limits = [ends or (high and f"<= {high}"), "in rows that sum to 1" * self.sums_to_one]
+        return ", ".join(filter(None, limits)) or "no NaN"
 
     def limits(self, known: Mapping[str, Any]) -> tuple[float, float]:
         low, high = evaluate(self.low, known), evaluate(self.high, known)
@@ -86,6 +104,15 @@ class Input:
         """Whether it holds real data, in one of the four dtypes that a call may have."""
         return all(dtype is None or dtype in FORMATS for dtype in self.dtypes)
 
+    @property
+    def domain(self) -> str:
+        """What it may hold, in words. Nothing is said where that is all of its dtype's values."""
+        parts = [self.values.domain] if self.values else []
+        if self.indices is not None:
+            parts.append("indices" if callable(self.indices) else f"indices into {self.indices}")
+        parts += [f"or {self.ignored}"] * bool(self.ignored) + ["-inf masks"] * self.maskable
+        return ", ".join(parts)
+
 
 @dataclass(frozen=True)
 class Output:
@@ -130,8 +157,13 @@ class Dimension:
 
     @property
     def rules(self) -> dict[str, Any]:
-        names = ("equals", "multiple_of", "at_least", "at_most")
-        return {name: rule for name in names if (rule := getattr(self, name)) is not None}
+        return {name: rule for name in RULE_WORDS if (rule := getattr(self, name)) is not None}
+
+    @property
+    def domain(self) -> str:
+        """The sizes that it may have, in words."""
+        parts = [f"{RULE_WORDS[kind]} {described(rule)}" for kind, rule in self.rules.items()]
+        return ", ".join(parts + [f"in {self.among}"] * (self.among is not None))
 
     @property
     def needs(self) -> tuple[str, ...]:

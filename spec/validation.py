@@ -20,21 +20,17 @@ from .shapes import (
     broadcast_conflict,
     parse,
 )
-from .signature import Input
+from .signature import RULE_WORDS, Input
 
 Shapes = Mapping[str, Shape | None]
 Attributes = Mapping[str, Any]
 
-# For each kind of rule on a dimension: its test, its wording, and the refusal for breaking it.
-_SIZE_RULES: dict[str, tuple[Callable[[int, int], bool], str, str]] = {
-    "equals": (lambda size, n: size == n, "", "dimension_rule"),
-    "multiple_of": (
-        lambda size, n: not (size % n if n else size),
-        "a multiple of ",
-        "dimension_rule",
-    ),
-    "at_least": (lambda size, n: size >= n, "at least ", "dimension_range"),
-    "at_most": (lambda size, n: size <= n, "at most ", "dimension_range"),
+# For each kind of rule on a dimension: its test, and the refusal for breaking it.
+_SIZE_RULES: dict[str, tuple[Callable[[int, int], bool], str]] = {
+    "equals": (lambda size, n: size == n, "dimension_rule"),
+    "multiple_of": (lambda size, n: not (size % n if n else size), "dimension_rule"),
+    "at_least": (lambda size, n: size >= n, "dimension_range"),
+    "at_most": (lambda size, n: size <= n, "dimension_range"),
 }
 _HASHABLE = (bool, int, float, str, tuple, type(None))
 
@@ -138,9 +134,9 @@ def broken_rule(op: Operator, known: Mapping[str, Any]) -> InvalidCallError | No
             wanted = f"in {dimension.among}"
             return op.refusals["dimension_range"](dim=dimension.name, size=size, wanted=wanted)
         for kind, rule in dimension.rules.items():
-            holds, wording, refusal = _SIZE_RULES[kind]
+            holds, refusal = _SIZE_RULES[kind]
             if (value := evaluate(rule, known)) is not None and not holds(size, value):
-                wanted = wording + (f"{rule}={value}" if isinstance(rule, str) else str(value))
+                wanted = f"{RULE_WORDS[kind]} {f'{rule}=' * isinstance(rule, str)}{value}"
                 return op.refusals[refusal](dim=dimension.name, size=size, wanted=wanted)
     return None
 

@@ -7,10 +7,8 @@ SOFTMAX = Operator(
     "softmax",
     summary="Exponentials along one axis, scaled to sum to 1.",
     formula="out = exp(x - max x) / Σ exp(x - max x)",
-    inputs=[Input("x", "...")],
+    inputs=[Input("x", "...", maskable=True)],
     attributes=[Axis("axis", default=-1)],
-    # Large cases are mostly filler, which should add next to nothing to the sum.
-    filler=-24.0,
 )
 
 

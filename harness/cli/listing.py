@@ -9,6 +9,7 @@ def list_(spec: console.Specs = None) -> None:
 
     from tabulate import tabulate
 
+    from ...reports.manual import first_sentence
     from ...reports.terminal import plain
     from ..model import catalog, sources
     from ..model.errors import UsageError
@@ -35,11 +36,7 @@ def list_(spec: console.Specs = None) -> None:
         return name, "yes", f"{what}: {has}"
 
     operators = [
-        (
-            name,
-            len(each.operator.all_clauses),
-            plain(each.operator.summary.partition(". ")[0].rstrip(".")),
-        )
+        (name, len(each.operator.all_clauses), plain(first_sentence(each.operator)))
         for name, each in definitions.items()
     ]
     print(

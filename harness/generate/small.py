@@ -26,6 +26,9 @@ _LIFT = 6
 # A third input follows the first two's product only this many binades, as it may be an exponent.
 _THIRD_INPUT_REACH = 9
 
+# The exponentials of 2**24 such values add up to less than a thousandth.
+_LOW_LOGIT = -24.0
+
 # What an outline that leaves its scale open gets, as shares of the ordinary range.
 _SCALES = (0.0, 0.0, 0.0, 0.08, 0.16, 0.3, 0.45, 0.9)
 
@@ -39,8 +42,7 @@ def call(frame: Frame, random: Random, rng: Generator) -> Case:
     with np.errstate(all="ignore"):
         data = _floating(frame, source, random)
     if outline.fill != "tiles":
-        filler = call_by_name(op.filler, frame.arguments) if callable(op.filler) else op.filler
-        _fill(data, frame.floating, min(filler, source.format.largest / 4), outline.spot)
+        _fill(data, frame.floating, min(_filler(frame), source.format.largest / 4), outline.spot)
     data = {i.name: inputs.within(i, data[i.name]) for i in frame.inputs if i.name in data}
     _plant(data, frame, random)
     tensors = {}
@@ -118,6 +120,14 @@ def _counterpart(first: Values, shape: tuple[int, ...]) -> NDArray[Any] | None:
         return None
     corner = (0,) * (common.ndim - len(shape)) + tuple(slice(size) for size in shape)
     return np.asarray(common[corner]) if common.size else None
+
+
+def _filler(frame: Frame) -> float:
+    """A value that changes the result little. Where -inf masks, a low value nearly does."""
+    if (own := frame.scope.op.filler) is not None:
+        return call_by_name(own, frame.arguments) if callable(own) else own
+    stretched = (i for i in frame.inputs if Stretch in map(type, frame.floating.get(i.name, ())))
+    return next((_LOW_LOGIT if input.maskable else 0.0 for input in stretched), 0.0)
 
 
 def _fill(

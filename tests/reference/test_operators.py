@@ -1,4 +1,4 @@
-"""The seven formulas against mpmath, and their gradients against finite differences."""
+"""Paddle's seven against mpmath and finite differences, and every formula on stretched axes."""
 
 import math
 from itertools import islice
@@ -110,7 +110,7 @@ def problems(op, dtype, count, most):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("op", DEFINITIONS)
+@pytest.mark.parametrize("op", TRUTH)
 def test_values_are_those_of_mpmath(op, dtype):
     compared = 0
     for problem in problems(op, dtype, 400, 40):
@@ -128,7 +128,7 @@ def test_values_are_those_of_mpmath(op, dtype):
     assert compared > 150
 
 
-@pytest.mark.parametrize("op", DEFINITIONS)
+@pytest.mark.parametrize("op", TRUTH)
 def test_gradients_are_finite_differences_away_from_kinks(op):
     compared = 0
     for problem in problems(op, "float64", 250, 9):
@@ -159,7 +159,7 @@ def test_gradients_are_finite_differences_away_from_kinks(op):
 @pytest.mark.parametrize("op", DEFINITIONS)
 def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
     definition, compared = DEFINITIONS[op], 0
-    for seed in range(12):
+    for seed in range(12 if op in TRUTH else 3):
         recipe = Outline(Form(2, (67,), most=2), family="band", scale=0.0, fill=fill)
         case = compose(Scope.whole(definition.operator), "float64", recipe, Random(seed))
         whole = case.with_tensors(**{name: a.expanded() for name, a in case.tensors.items()})
@@ -171,7 +171,7 @@ def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
                     value = Array(packed.value.reshape(stored), packed.axes).expanded().values
                     assert not (abs(value.ravel() - full.value) > full.bound).any()
                     compared += 1
-    assert compared >= 20
+    assert compared >= (20 if op in TRUTH else 2)
 
 
 def solved(op, dtype="float32", out_grad=1.0, attributes=(), **inputs):

@@ -6,19 +6,49 @@ from markdown_it import MarkdownIt
 
 from opconform.reports import manual
 from opconform.spec import Clause, Input, Operator, Output, Real
-from opconform.spec.ops import OPERATORS
+from opconform.spec.ops import FAMILIES, OPERATORS
 
 DOCS = Path(__file__).parents[2] / "docs" / "operators"
 
 
-@pytest.mark.parametrize("name", OPERATORS)
-def test_the_operator_s_page_is_current(name):
-    mend = f"opconform spec {name} --format markdown > docs/operators/{name}.md"
-    assert (DOCS / f"{name}.md").read_text("utf-8") == manual.as_markdown([OPERATORS[name]]), mend
+def test_the_pages_in_the_docs_are_current():
+    stored = {path.name: path.read_text("utf-8") for path in DOCS.iterdir()}
+    pages = manual.pages(FAMILIES)
+    stale = [name for name in stored | pages if stored.get(name) != pages.get(name)]
+    assert not stale, "Run: opconform spec --pages docs/operators"
+    assert all(f"({name}.md)" in pages["README.md"] for name in OPERATORS)
 
 
-def test_no_page_outlives_its_operator():
-    assert {path.stem for path in DOCS.iterdir()} == set(OPERATORS)
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("rms_norm", "weight [D]; floating or float32, differentiable"),
+        ("attention", "mask [L, S] | [B, H, L, S]; bool, optional"),
+        ("attention", "H a multiple of G, at least 1; the heads of queries"),
+        ("attention", "neighbouring heads of queries. A kernel may refuse this by raising."),
+        ("cross_entropy", "int64 or int32; indices into C, or ignore_index"),
+        ("cross_entropy", "reduction default 'mean'; one of 'mean', 'sum', 'none'"),
+        ("kl_div", "x [N, C]; floating, differentiable; <= 0"),
+        ("rope", "F equal to f(D); D / 2"),
+        ("adamw", "new_exp_avg [..., N]; written over exp_avg"),
+        (
+            "add_rms_norm",
+            "add_rms_norm_grad(x, residual, weight, out_grad, summed_grad, eps=1e-06)",
+        ),
+        ("topk", "indices int64"),
+    ],
+)
+def test_a_page_gives_the_dtypes_domains_and_rules_that_are_declared(name, said):
+    assert said in " ".join(manual.as_text([OPERATORS[name]]).split())
+
+
+def test_the_command_writes_pages_and_replaces_only_its_own(shell):
+    examples = DOCS.parents[1] / "examples" / "operators"
+    assert shell("spec", "--pages", "ops", "--spec", examples / "matmul.py").returncode == 0
+    index = (shell.folder / "ops" / "README.md").read_text()
+    assert index.count("(matmul.md)") == index.partition("## Your own")[2].count("matmul.md") == 1
+    mine = shell.write("ops/README.md", "Mine.")
+    assert (shell("spec", "--pages", "ops").returncode, mine.read_text()) == (2, "Mine.")
 
 
 @pytest.mark.parametrize("op", OPERATORS.values(), ids=OPERATORS)

@@ -8,8 +8,7 @@ from . import GROUPED, HEADS, SCALE, SOFTCAP, WINDOW
 ATTENTION = Operator(
     "attention",
     summary="Each query's mean of the values, weighted by the softmax of its products with the "
-    "keys "
-    "that it may see.",
+    "keys that it may see.",
     formula="score[l, s] = scale · q[l] · k[s], or -inf where mask, causal or window hides s\n"
     "out[l] = Σ softmax(score[l])[s] · v[s]",
     inputs=[

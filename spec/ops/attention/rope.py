@@ -9,8 +9,8 @@ ROPE = Operator(
     "rope",
     summary="Each pair of features turned by its frequency times the token's position. The angle "
     "must have float32's precision, whatever x's dtype.",
-    formula="(a, b) becomes (a cos t - b sin t, a sin t + b cos t), with t = position · "
-    "frequency[f]\n"
+    formula="(a, b) becomes (a cos t - b sin t, a sin t + b cos t),\n"
+    "with t = position · frequency[f]\n"
     "pair f is (x[f], x[f + D/2]), or (x[2f], x[2f + 1]) if interleaved",
     inputs=[
         Input("x", "B H L D"),

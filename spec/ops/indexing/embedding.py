@@ -16,7 +16,7 @@ EMBEDDING = Operator(
             high=1 << 31,
             span=(0, 3),
             at_most=lambda V: V - 1,
-            doc="a row that gets no gradient",
+            doc="a row of the table that gets no gradient",
         )
     ],
     outputs=[Output("out", "... L D")],

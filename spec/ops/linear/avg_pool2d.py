@@ -1,8 +1,7 @@
 """avg_pool2d: the mean of each window."""
 
-from ... import Dimension, Flag, Input, Operator, Output
-from . import room
-from .pooling import CEIL_MODE, POOLED, WIDE_PADDING, WINDOW, shape, validate
+from ... import Flag, Input, Operator, Output
+from .pooling import CEIL_MODE, POOLED, WIDE_PADDING, WINDOW, image_sizes, shape, validate
 
 AVG_POOL2D = Operator(
     "avg_pool2d",
@@ -23,19 +22,7 @@ AVG_POOL2D = Operator(
             doc=POOLED,
         )
     ],
-    sizes=[
-        Dimension("C", at_least=1),
-        Dimension(
-            "H",
-            at_least=lambda kernel_size, padding: room(kernel_size[0], padding[0], 1),
-            doc="room for the window",
-        ),
-        Dimension(
-            "W",
-            at_least=lambda kernel_size, padding: room(kernel_size[1], padding[1], 1),
-            doc="room for the window",
-        ),
-    ],
+    sizes=image_sizes(dilated=False),
     validate=validate,
     clauses=[WIDE_PADDING],
     without=["long_sum"],

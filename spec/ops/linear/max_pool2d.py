@@ -1,9 +1,9 @@
 """max_pool2d: the largest element of each window."""
 
-from ... import Dimension, Input, Operator, Output
+from ... import Input, Operator, Output
 from ..rulings import NAN_IS_LARGEST
-from . import DILATION, room
-from .pooling import CEIL_MODE, POOLED, WIDE_PADDING, WINDOW, shape, validate
+from . import DILATION
+from .pooling import CEIL_MODE, POOLED, WIDE_PADDING, WINDOW, image_sizes, shape, validate
 
 MAX_POOL2D = Operator(
     "max_pool2d",
@@ -13,23 +13,7 @@ MAX_POOL2D = Operator(
     inputs=[Input("x", "N C H W")],
     attributes=[*WINDOW, DILATION, CEIL_MODE],
     outputs=[Output("out", shape, doc=POOLED)],
-    sizes=[
-        Dimension("C", at_least=1),
-        Dimension(
-            "H",
-            at_least=lambda kernel_size, padding, dilation: room(
-                kernel_size[0], padding[0], dilation[0]
-            ),
-            doc="room for the window",
-        ),
-        Dimension(
-            "W",
-            at_least=lambda kernel_size, padding, dilation: room(
-                kernel_size[1], padding[1], dilation[1]
-            ),
-            doc="room for the window",
-        ),
-    ],
+    sizes=image_sizes(dilated=True),
     validate=validate,
     clauses=[NAN_IS_LARGEST, WIDE_PADDING],
     without=["long_sum", "position"],

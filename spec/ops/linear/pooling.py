@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from ... import Flag, Integers, Refusal
+from ... import Dimension, Flag, Integers, Refusal
 from ...shapes import Shape
-from . import PADDING, Pair, positions
+from . import PADDING, Pair, positions, room
 
 WINDOW = (
     Integers("kernel_size", (2, 2), low=1, high=1 << 16, span=(2, 4)),
@@ -22,6 +22,21 @@ WIDE_PADDING = Refusal(
     "Padding of more than half the window is unspecified.",
     "padding is {padding}, but can be at most half of kernel_size, {kernel_size}.",
 )
+
+
+def image_sizes(dilated: bool) -> list[Dimension]:
+    """An image has a channel, and room for one window."""
+
+    def side(name: str, at: int) -> Dimension:
+        def plain(kernel_size: Pair, padding: Pair) -> int:
+            return room(kernel_size[at], padding[at], 1)
+
+        def spaced(kernel_size: Pair, padding: Pair, dilation: Pair) -> int:
+            return room(kernel_size[at], padding[at], dilation[at])
+
+        return Dimension(name, at_least=spaced if dilated else plain, doc="room for the window")
+
+    return [Dimension("C", at_least=1), side("H", 0), side("W", 1)]
 
 
 def validate(kernel_size: Pair, padding: Pair) -> None:

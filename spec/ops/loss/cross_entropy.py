@@ -1,7 +1,7 @@
 """cross_entropy: the negative log-likelihood of a class under softmax."""
 
 from ... import Clause, Dimension, Input, Integer, Operator, Output, Real
-from ..softmax import FILLER, MASKING
+from ..softmax import MASKING
 from . import REDUCTION
 
 CROSS_ENTROPY = Operator(
@@ -30,7 +30,6 @@ CROSS_ENTROPY = Operator(
     ],
     sizes=[Dimension("C", at_least=1)],
     clauses=[Clause("all_ignored", "convention", "The mean over no rows is NaN."), *MASKING],
-    filler=FILLER,
     library=True,
     legacy_names={"input": "logits", "labels": "target"},
 )

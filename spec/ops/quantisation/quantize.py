@@ -11,7 +11,9 @@ QUANTIZE = Operator(
     formula="out = x / scale, rounded to dtype and limited to its finite range",
     inputs=[Input("x", "M N"), Input("scale", SCALE_SHAPES, dtype=OWN_OR_FLOAT32, values=SCALES)],
     attributes=[Choice("dtype", "int8", QUANTISED), BLOCK_SIZE],
-    outputs=[Output("out", dtype=lambda dtype: dtype, differentiable=False)],
+    outputs=[
+        Output("out", dtype=lambda dtype: dtype, differentiable=False, doc="of the dtype asked for")
+    ],
     sizes=[BLOCKS],
     clauses=[
         *GRANULARITIES,

@@ -14,7 +14,6 @@ AMAX = Operator(
     validate=refuse_empty_axis,
     clauses=[at_kink("Elements that tie share the gradient evenly."), NAN_IS_LARGEST, EMPTY_AXIS],
     without=["long_sum"],
-    filler=-24.0,
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )

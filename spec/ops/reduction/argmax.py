@@ -17,7 +17,6 @@ ARGMAX = Operator(
     validate=refuse_empty_axis,
     clauses=[NAN_IS_LARGEST, EMPTY_AXIS],
     without=["long_sum", "accuracy"],
-    filler=-24.0,
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )

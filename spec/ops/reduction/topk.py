@@ -24,6 +24,7 @@ TOPK = Operator(
             notable=(2, 8),
             span=(1, 70),
             at_most=lambda x, axis: x[axis],
+            doc="no more than the axis is long",
         ),
         Axis("axis", -1),
         Flag("largest", True),
@@ -34,7 +35,6 @@ TOPK = Operator(
     ],
     clauses=[EVERY_OUTPUT, NAN_IS_LARGEST],
     without=["long_sum"],
-    filler=lambda largest: -24.0 if largest else 24.0,
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )

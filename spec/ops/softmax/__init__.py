@@ -16,6 +16,3 @@ MASKING = (
     ),
     CANCELLATION,
 )
-
-# Large cases are mostly this, whose exponential adds next to nothing to a sum.
-FILLER = -24.0

@@ -1,7 +1,7 @@
 """log_softmax: the logarithm of softmax."""
 
 from ... import Axis, Input, Operator
-from . import FILLER, MASKING
+from . import MASKING
 
 LOG_SOFTMAX = Operator(
     "log_softmax",
@@ -10,7 +10,6 @@ LOG_SOFTMAX = Operator(
     inputs=[Input("x", "... N", maskable=True)],
     attributes=[Axis("axis", -1)],
     clauses=MASKING,
-    filler=FILLER,
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )

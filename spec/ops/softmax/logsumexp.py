@@ -1,7 +1,7 @@
 """logsumexp: the logarithm of a sum of exponentials."""
 
 from ... import Axis, Flag, Input, Operator, Output, reduced
-from . import FILLER, MASKING
+from . import MASKING
 
 LOGSUMEXP = Operator(
     "logsumexp",
@@ -17,7 +17,6 @@ LOGSUMEXP = Operator(
         )
     ],
     clauses=MASKING,
-    filler=FILLER,
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )

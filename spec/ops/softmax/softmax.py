@@ -1,7 +1,7 @@
 """softmax: exponentials scaled to sum to 1."""
 
 from ... import Axis, Input, Operator
-from . import FILLER, MASKING
+from . import MASKING
 
 SOFTMAX = Operator(
     "softmax",
@@ -10,7 +10,6 @@ SOFTMAX = Operator(
     inputs=[Input("x", "... N", maskable=True)],
     attributes=[Axis("axis", -1)],
     clauses=MASKING,
-    filler=FILLER,
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )
