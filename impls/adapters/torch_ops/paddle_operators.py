@@ -1,32 +1,13 @@
-"""PyTorch on the CPU, in eager mode. Gradients come from its autograd."""
+"""The seven operators that are PaddlePaddle's."""
 
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from ...spec.ops.hsigmoid_loss import LOGIT_LIMIT
+from ....spec.ops.hsigmoid_loss import LOGIT_LIMIT
 
 Tensor = Any
-
-ARRAYS = "torch"
-DTYPES = ("float32", "float64", "float16", "bfloat16")
-VERSIONS = {"torch": str(torch.__version__)}
-CALLS = {
-    "l1_norm": "torch.linalg.vector_norm(x, 1)",
-    "p_norm": "torch.linalg.vector_norm(x, porder, None if asvector else axis, keepdim)",
-    "norm": "composed: x / (torch.linalg.vector_norm(x, 2, axis, True).square() + epsilon).sqrt()",
-    "dist": "torch.dist(x, y, p)",
-    "huber_loss": "F.huber_loss(input, label, 'none', delta), label - input",
-    "hardtanh": "F.hardtanh(x, t_min, t_max)",
-    "hsigmoid_loss": "composed: F.embedding(nodes, w, sparse=is_sparse), torch.bmm, F.softplus",
-    "softmax": "torch.softmax(x, axis)",
-    "rms_norm": "F.rms_norm(x, x.shape[-1:], weight, eps)",
-    "layer_norm": "F.layer_norm(x, x.shape[-1:], weight, bias, eps)",
-    "swiglu": "composed: F.silu(gate) * up",
-    "cross_entropy": "F.cross_entropy(logits, target, ignore_index=ignore_index, "
-    "reduction=reduction, label_smoothing=label_smoothing)",
-}
 
 
 def l1_norm(x: Tensor) -> Tensor:
@@ -38,6 +19,7 @@ def p_norm(x: Tensor, porder: float, axis: int, keepdim: bool, asvector: bool) -
 
 
 def norm(x: Tensor, axis: int, epsilon: float, is_test: bool) -> tuple[Tensor, Tensor]:
+    """composed: x / (torch.linalg.vector_norm(x, 2, axis, True).square() + epsilon).sqrt()"""
     # F.normalize is another function: it divides by max(length, epsilon).
     length = (torch.linalg.vector_norm(x, 2, axis, True).square() + epsilon).sqrt()
     return x / length, None if is_test else length
@@ -69,6 +51,7 @@ def hsigmoid_loss(
     num_classes: int,
     is_sparse: bool,
 ) -> tuple[Tensor, Tensor, None]:
+    """composed: F.embedding(nodes, w, sparse=is_sparse), torch.bmm, F.softplus"""
     if path is None:
         steps = torch.arange((num_classes - 1).bit_length(), device=label.device)
         leaves = (label.reshape(len(x), 1) + num_classes) >> steps
@@ -81,31 +64,3 @@ def hsigmoid_loss(
     logits = logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT).where(live, 0)
     pre_out = F.softplus(logits, threshold=LOGIT_LIMIT)
     return (pre_out - logits * (code != 0)).sum(1, keepdim=True), pre_out, None
-
-
-def softmax(x: Tensor, axis: int) -> Tensor:
-    return torch.softmax(x, axis)
-
-
-def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    return F.rms_norm(x, x.shape[-1:], weight, eps)
-
-
-def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:], weight, bias, eps)
-
-
-def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    return F.silu(gate) * up
-
-
-def cross_entropy(
-    logits: Tensor, target: Tensor, ignore_index: int, label_smoothing: float, reduction: str
-) -> Tensor:
-    return F.cross_entropy(
-        logits,
-        target,
-        ignore_index=ignore_index,
-        reduction=reduction,
-        label_smoothing=label_smoothing,
-    )

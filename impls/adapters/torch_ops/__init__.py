@@ -1,0 +1,20 @@
+"""PyTorch in eager mode. Gradients come from its autograd."""
+
+import torch
+
+from ..calls import calls_in, composed
+from .activations import *
+from .attentions import *
+from .layers import *
+from .losses import *
+from .normalisations import *
+from .optimisers import *
+from .paddle_operators import *
+from .quantisation import *
+from .reductions import *
+
+ARRAYS = "torch"
+DTYPES = ("float32", "float64", "float16", "bfloat16")
+VERSIONS = {"torch": str(torch.__version__)}
+CALLS = calls_in(__file__)
+VALIDATES = dict.fromkeys(composed(CALLS), False)
