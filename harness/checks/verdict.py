@@ -135,7 +135,8 @@ def value_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
     if not problem.finite and check == "values":
         has_nan = any(np.isnan(odd).any() for odd in problem.non_finite.values())
         masked = problem.only_masked and "masked" in problem.op.all_clauses
-        found.append("nan" if has_nan else "masked" if masked else "infinity")
+        has_infinity = any(np.isinf(odd).any() for odd in problem.non_finite.values())
+        found += ["nan"] * has_nan + ["masked" if masked else "infinity"] * has_infinity
     return (*found, "value" if check == "values" else "gradient")
 
 
