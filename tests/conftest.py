@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -76,3 +77,47 @@ class Shell:
 @pytest.fixture
 def shell(tmp_path):
     return Shell(tmp_path)
+
+
+class _NoPool(contextlib.closing):
+    """Stands in for the pool of judges, and does their jobs in the calling process."""
+
+    interrupted = False
+
+    def __init__(self, handler, size):
+        super().__init__(handler)
+
+    def __enter__(self):
+        return self
+
+    def grow(self, size):
+        pass
+
+    def run(self, jobs, receive):
+        from opconform.harness.run.pool import Interruption
+
+        for job in jobs:
+            for item in self.thing.serve(job, Interruption()):
+                receive(item)
+
+
+@pytest.fixture
+def inline(tmp_path, monkeypatch, capsys):
+    """Like `shell`, but only the worker is another process, which saves two sets of imports."""
+    from opconform.harness.cli.app import main
+    from opconform.harness.run import runner
+
+    class Inline(Shell):
+        def __call__(self, *arguments, **environment):
+            for name, value in environment.items():
+                monkeypatch.setenv(name, value)
+            monkeypatch.setattr(sys, "argv", ["opconform", *map(str, arguments)])
+            with pytest.raises(SystemExit) as ending:
+                main()
+            done = subprocess.CompletedProcess(arguments, ending.value.code, *capsys.readouterr())
+            assert "Traceback" not in done.stderr, done.stderr
+            return done
+
+    monkeypatch.setattr(runner, "Pool", _NoPool)
+    monkeypatch.chdir(tmp_path)
+    return Inline(tmp_path)

@@ -1,6 +1,6 @@
 """The checks on what a valid call returns: values or gradients, and their shapes and dtypes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -86,11 +86,13 @@ def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
         if expected and wanted and expected.name not in wanted:
             continue
         result = reply.results[position] if position < len(reply.results) else None
+        own: Iterable[Verdict] = ()
         if role == "gradient" or not position:
             if expected:
-                verdicts += _main(problem, role, position, result, whole, reply.malformed)
+                own = _main(problem, role, position, result, whole, reply.malformed)
         elif not reply.malformed:
-            verdicts += _secondary(problem, position, result, position < len(reply.results))
+            own = _secondary(problem, position, result, position < len(reply.results))
+        verdicts += (v._replace(result=expected.name) for v in own) if expected else own
     if not any(verdict.failed for verdict in verdicts) or not reply.log:
         return verdicts
     return [

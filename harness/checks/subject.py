@@ -1,11 +1,15 @@
 """One operator of one plug-in, as the checks call it."""
 
+import errno
 import math
+import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import psutil
 
@@ -16,6 +20,7 @@ from ..generate.large import LARGE
 from ..model import machine
 from ..model.case import Case, numpy_dtype
 from ..model.domain import Domain
+from ..model.errors import UsageError
 from ..model.protocol import Reply, Request, Role
 from ..model.structure import Scope
 from ..worker.client import Worker
@@ -34,19 +39,31 @@ _MAY_EXHAUST_MEMORY = 1 << 23
 _NEEDS_ALL_MEMORY = 1 << 27
 
 
+_TIMED_OUT, _CRASHED = "timed out on an earlier case", "failed too badly on earlier cases"
+GIVING_UP = (_TIMED_OUT, _CRASHED)
+_DISK_FULL = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT)))
+
+
+class Likeness(NamedTuple):
+    """The calls that a time-out rules out. An empty field stands for any."""
+
+    role: Role
+    clause: str = ""
+    dtype: str = ""
+    scenario: str = ""
+
+
 @dataclass
 class Subject:
     """It remembers crashes and time-outs, so that cases like those are not tried without end.
 
-    `timeouts` has the role, clause and dtype of each. A function is `hung` if it timed out on a
-    core clause before it had ever returned. `remarks` are what the worker said of its calls.
+    `remarks` are what the worker said of its calls.
     """
 
     definition: Definition
     worker: Worker
     shapes: Sequence[Mapping[str, int]] = ()  # The user's own sizes for named dimensions.
-    hung: set[Role] = field(default_factory=set)
-    timeouts: set[tuple[Role, str, str]] = field(default_factory=set)
+    timeouts: list[Likeness] = field(default_factory=list)
     remarks: set[str] = field(default_factory=set)
     wrong_afresh: set[Role] = field(default_factory=set)
     crashes: defaultdict[tuple[Role, str, str], float] = field(
@@ -54,6 +71,7 @@ class Subject:
     )
     last_forward: tuple[Case, Reply] | None = None
     _returned: set[Role] = field(default_factory=set)
+    _kernel_seconds: float = 0.0
     _ahead: dict[Request, Reply] = field(default_factory=dict)
     _paces: dict[Role, list[tuple[int, float]]] = field(default_factory=dict)
 
@@ -97,6 +115,25 @@ class Subject:
         gradient = self.functions.get("gradient")
         return bool(gradient and (gradient.autograd or self.names("gradient", "wrt")))
 
+    def clock(self) -> float:
+        """Seconds of our own work and of the kernel's, which a busy machine hardly changes."""
+        return time.process_time() + self._kernel_seconds
+
+    @contextmanager
+    def retrying(self) -> Iterator[None]:
+        """Within this, no earlier crash or time-out keeps a call from being made."""
+        self.crashes.clear()
+        self.last_forward = None
+        earlier, self.timeouts = self.timeouts, []
+        try:
+            yield
+        finally:
+            self.timeouts = earlier
+
+    def narrow_last_timeout(self, scenario: str) -> None:
+        """Let it rule out only the cases of one scenario."""
+        self.timeouts[-1] = self.timeouts[-1]._replace(scenario=scenario)
+
     @contextmanager
     def calling_ahead(self, calls: Sequence[tuple[Request, str]]) -> Iterator[None]:
         """Make small calls while the body does other work, and keep their replies for `call`.
@@ -134,16 +171,20 @@ class Subject:
         if tainted and reply.outcome == "crash":
             self.worker.stop()
             reply = self.worker.call(request, timeout)
+        self._kernel_seconds += timeout if reply.outcome == "timeout" else reply.seconds
+        if reply.outcome == "raised" and any(sign in reply.message for sign in _DISK_FULL):
+            raise UsageError(
+                f"{self.functions[role].name} cannot be judged, as a disk is full: {reply.message}"
+            )
         if elements >= _MAY_EXHAUST_MEMORY and _ran_out_of_memory(reply):
             return Reply("not_exercised", f"it ran out of memory on {elements:,} elements")
         if reply.outcome == "crash":
             self.crashes[role, clause, case.dtype] += 1 + self.is_refusal(clause)
         elif reply.outcome == "timeout":
-            self.timeouts.add(self._likeness(request, clause))
             declared = self.op.all_clauses.get(clause)
             is_core = declared and declared.level == "core" and not self.is_refusal(clause)
-            if is_core and role not in self._returned:
-                self.hung.add(role)
+            always_hangs = is_core and role not in self._returned
+            self.timeouts.append(Likeness(role) if always_hangs else self._like(request, clause))
         elif reply.outcome == "returned":
             self._returned.add(role)
             if reply.remark:
@@ -152,21 +193,23 @@ class Subject:
                 self._paces.setdefault(role, []).append((elements, reply.seconds / elements))
         return reply
 
-    def _likeness(self, request: Request, clause: str) -> tuple[Role, str, str]:
+    def _like(self, request: Request, clause: str) -> Likeness:
         """Cases are alike if they share a clause and a dtype. All invalid calls are alike."""
         if self.is_refusal(clause):
-            return request.role, "", ""
-        return request.role, clause, request.case.dtype
+            return Likeness(request.role, "an invalid call")
+        return Likeness(request.role, clause, request.case.dtype)
 
     def is_refusal(self, clause: str) -> bool:
         return clause in self.op.refusals or clause in ("grad_refusal", "shape_refusal")
 
     def _obstacle(self, request: Request, clause: str, elements: int, timeout: float) -> str | None:
         role, case = request.role, request.case
-        if role in self.hung or self._likeness(request, clause) in self.timeouts:
-            return f"{self.functions[role].name} timed out on an earlier case"
+        for hung in self.timeouts:
+            own = self._like(request, clause)._replace(scenario=case.scenario)
+            if all(theirs in ("", ours) for theirs, ours in zip(hung, own, strict=True)):
+                return f"{self.functions[role].name} {_TIMED_OUT}"
         if self.crashes[role, clause, case.dtype] >= _CRASHES_PER_CLAUSE:
-            return f"{self.functions[role].name} failed too badly on earlier cases like it"
+            return f"{self.functions[role].name} {_CRASHED}"
         limit = self.worker.description.max_elements
         if limit and elements > limit:
             return f"it has more than MAX_ELEMENTS = {limit:,} elements"

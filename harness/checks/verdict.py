@@ -53,6 +53,7 @@ class Verdict(NamedTuple):
     """`share` is the largest error over its bound. `note` says why it was not judged.
 
     `resolution` names a result, with the smallest relative error in it that would have failed.
+    `result` names the output, or the input whose gradient, the verdict is on.
     """
 
     claim: Claim
@@ -62,6 +63,7 @@ class Verdict(NamedTuple):
     share: float | None = None
     error: float | None = None
     resolution: tuple[str, float] | None = None
+    result: str = ""
 
     @property
     def failed(self) -> bool:

@@ -47,8 +47,8 @@ def bench(
     from ...spec.workloads import SIZES
     from ..bench import table
     from ..model import sources
+    from ..model.machine import default_jobs
     from ..run import api, output
-    from ..run.pool import default_jobs
 
     options = api.options(op or (), dtype or (), specs=spec or (), timeout=timeout, device=device)
     sizes = api.chosen_names("size", size or (), SIZES)

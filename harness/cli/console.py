@@ -57,6 +57,13 @@ def seed_of(text: str) -> int:
     return int(text)
 
 
+def is_one_stream() -> bool:
+    """Whether standard output and standard error go to one terminal or file."""
+    with contextlib.suppress(OSError):
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False
+
+
 def in_color() -> bool:
     return sys.stdout.isatty() and "NO_COLOR" not in os.environ
 

@@ -46,7 +46,6 @@ def judge_again(
     from ...reports import terminal
     from ..model import sources
     from ..run import api, runner
-    from ..run.ledger import Witness
     from ..triage import replay as replaying
     from ..triage import witnesses
     from ..worker.local import LocalWorker
@@ -78,7 +77,7 @@ def judge_again(
     if verdict and verdict.failed:
         key = (verdict.claim.check, verdict.claim.clause)
         shrunk = witnesses.Shrunk(outcome.trial, verdict, stored.intermittent)
-        now = witnesses.record(subject, key, Witness(outcome.trial, verdict), shrunk)
+        now = witnesses.record(subject, key, witnesses.Witness(outcome.trial, verdict), shrunk)
         print(terminal.failure(replace(now, replay=""), console.in_color()))
         print(terminal.plain(f"The failure remains in {source.argument}."))
         raise typer.Exit(1)

@@ -25,16 +25,11 @@ def report(
     """Merge results from several runs or machines, and write their reports. Runs no plug-in."""
     from ...reports import terminal
     from ...reports.merge import merge
-    from ...reports.publish import publish
+    from ..run import output
 
     merged = merge([(_label(path), read(path)) for path in results])
-    try:
-        published = publish(merged, out)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write to {terminal.plain(str(out))}: {error.strerror}. "
-            "Give --out a folder that you can write to."
-        ) from None
+    with output.held(out):
+        published = output.publish(merged, out)
     typer.echo(terminal.summary(published, in_color(), verbose))
     typer.echo(f"Report: {terminal.plain(str(out / 'report.html'))}")
 

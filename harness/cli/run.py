@@ -84,7 +84,7 @@ def run(
     print(terminal.plain("\n".join(last)), flush=True)
     if not overview.complete:
         raise typer.Exit(console.INTERRUPTED)
-    if overview.outcome == "open":
+    if overview.outcome == "open" and not console.is_one_stream():
         unpassed = next(each for each in overview.standings if each.outcome == "open")
         raise UsageError(f"{unpassed.name} cannot pass: {unpassed.missing[0]}.")
     raise typer.Exit(overview.exit_status)

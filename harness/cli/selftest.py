@@ -34,8 +34,9 @@ def selftest(
     from random import Random
 
     from ..model import catalog
+    from ..model.machine import default_jobs
     from ..run import api
-    from ..run.pool import Pool, default_jobs
+    from ..run.pool import Pool
     from ..run.selftest import LIBRARY, Examiner, Kernel
 
     api.options(jobs=jobs)

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -23,7 +24,8 @@ class _Stuck(BaseException):
 @contextlib.contextmanager
 def ticking(check: Check) -> Iterator[None]:
     """Call `check` twice a second with the running frame. What it raises interrupts that frame."""
-    if threading.current_thread() is not threading.main_thread():  # Only it can handle signals.
+    # Only the main thread can handle signals, and Windows has no such timer.
+    if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
         yield
         return
 

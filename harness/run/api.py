@@ -13,7 +13,7 @@ from ...spec.clauses import CHECKS, Check
 from ...spec.dtypes import FORMATS
 from ..checks.verdict import TOO_WIDE
 from ..generate.budgets import Effort
-from ..model import catalog, sources
+from ..model import catalog, machine, sources
 from ..model.errors import UsageError, nearest
 from ..tracing.specs import with_sizes
 from ..triage import known
@@ -81,6 +81,7 @@ def options(
     shapes: Sequence[Shape] = (),
 ) -> runner.Options:
     """Check every option, before any long work."""
+    machine.require_posix()
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs is {jobs}. Give 1 or more.")
     if not 0 < timeout < 1e7:

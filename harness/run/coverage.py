@@ -8,7 +8,7 @@ from typing import Literal
 from ...reports import text
 from ...reports.results import Coverage, Row
 from ...spec.clauses import Check
-from ..checks.subject import Subject
+from ..checks.subject import GIVING_UP, Subject
 from ..checks.trial import Trial
 from ..checks.verdict import TOO_WIDE, Verdict
 from ..model.protocol import NO_GRADIENT
@@ -38,6 +38,8 @@ class Reach:
         self._settings: defaultdict[str, set[str]] = defaultdict(set)
         self._scenarios: Counter[str] = Counter()
         self._resolution: dict[str, float] = {}
+        self._given_up: dict[str, None] = {}
+        self._uncompared: dict[tuple[Check, str], str] = {}  # By result, why; "" once compared.
 
     def enter(self, trial: Trial, verdicts: Sequence[Verdict]) -> None:
         case, clauses = trial.case, self.subject.op.all_clauses
@@ -45,6 +47,7 @@ class Reach:
             self._scenarios[case.scenario] += 1
         if trial.probe not in ("forward", "gradient"):
             return
+        self._given_up |= dict.fromkeys(v.note for v in verdicts if v.note.endswith(GIVING_UP))
         check: Check = "values" if trial.probe == "forward" else "gradients"
         own = [
             verdict
@@ -60,6 +63,11 @@ class Reach:
         if any(map(_is_comparison, own)):
             self.compared[check] += 1
             self._resolve(own)
+            for verdict in (v for v in verdicts if v.result and v.claim.check == check):
+                if verdict.failed or _is_comparison(verdict):
+                    self._uncompared[check, verdict.result] = ""
+                elif verdict.note:
+                    self._uncompared.setdefault((check, verdict.result), verdict.note)
             if check == "values":
                 self._reached(trial, sizes)
         elif any(verdict.failed for verdict in own):
@@ -109,7 +117,7 @@ class Reach:
                 gaps.append(said)
         if "values" in refused:  # Its gradient could hardly be reached.
             missing, gaps, refused = [], [], {"values": refused["values"]}
-        gaps += self._gaps(dtype, checks, rows)
+        gaps += self._gaps(checks, rows)
         names = dict.fromkeys(name for sizes in self._sizes for name in sizes)
         seen = {name: [sizes[name] for sizes in self._sizes if name in sizes] for name in names}
         return Coverage(
@@ -160,25 +168,37 @@ class Reach:
             return reason, "gap"
         return f"{function.name} refused every ordinary call ({reason})", "refused"
 
-    def _gaps(self, dtype: str, checks: Collection[Check], rows: Sequence[Row]) -> Iterator[str]:
+    def _gaps(self, checks: Collection[Check], rows: Sequence[Row]) -> Iterator[str]:
         subject = self.subject
         for check in _NOUNS:
             if self.compared[check] and (reasons := self._refused[check]):
                 calls = "calls" if check == "values" else "gradients"
                 share = "most" if reasons.total() > self.compared[check] else "some"
                 yield f"refused {share} valid {calls} ({reasons.most_common(1)[0][0]})"
-        clauses = subject.op.all_clauses
+        for (check, name), reason in self._uncompared.items():
+            if reason.startswith(f"{name} "):
+                yield reason
+            elif reason:
+                what = f"the gradient of {name}" if check == "gradients" else name
+                yield f"never compared {what}: {reason}"
+        refused = [
+            row.clause.partition(".")[2]
+            for row in rows
+            if row.status == "unsupported" and row.skipped and self.compared[row.check]
+        ]
+        if refused:
+            yield f"does not support {text.listing(refused)}"
         for row in rows:
             name = row.clause.partition(".")[2]
-            if row.status == "unsupported" and row.skipped and clauses[name].optional:
-                yield f"does not support {name}"
             if row.level == "core" and row.status == "not_exercised" and row.note == TOO_WIDE:
                 yield f"could not judge {name}: {TOO_WIDE}"
-        if any(hung_in == dtype for _, _, hung_in in subject.timeouts):
-            yield "cases like one that timed out were not run"
+        yield from (f"some cases were not run, as {reason}" for reason in self._given_up)
         yield from sorted(subject.remarks)
         yield from getattr(subject.definition, "gaps", ())
         yield from subject.worker.description.gaps.get(subject.op.name, ())
+        for output, cotangent in subject.op.cotangents.items():
+            if self.compared["gradients"] and cotangent not in subject.scope.free:
+                yield f"no gradient was sent through {output}: {cotangent} is not a parameter"
         if "values" not in checks or not self.compared["values"]:
             return
         if fixed := [name for name, values in self._settings.items() if len(values) == 1]:

@@ -1,6 +1,5 @@
 """Judging one operator of one plug-in in one dtype."""
 
-import contextlib
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -36,6 +35,10 @@ _SHRINKING: dict[Effort, tuple[int, float]] = {
 # A kernel that refuses every case may want whole tiles, so it gets this many trials of such sizes.
 _WHOLE_TILE_TRIALS = 24
 _WHOLE_TILES = range(128, 1 << 20, 128)
+
+# A known failure fails no run, so it must hide little. This many known time-outs stop only the cases
+# of their own scenario, and this many known crashes stop none.
+_BORNE = {"timeout": 4, "crash": 16}
 
 _INT32_ELEMENTS = 1 << 31
 
@@ -95,6 +98,7 @@ class _Session:
         self.ledger = Ledger(self._is_known)
         self.reach = Reach(self.subject)
         self.calls = 0
+        self.bearable = dict(_BORNE)
         self.points: list[tuple[int, Number, Number]] = []
         self.past_int32: list[Verdict] = []
 
@@ -106,7 +110,7 @@ class _Session:
         )
         subject.crashes.clear()
         subject.remarks.clear()
-        with contextlib.suppress(Interrupted), self.interruption.enforced():
+        with self.interruption.enforced():
             self._judge_all(chain(suite.trials(), self.known.trials(subject, self.dtype)))
             if self._is_wanted("forward") or self._is_wanted("gradient"):
                 suite.search(self._judge_one)
@@ -165,6 +169,7 @@ class _Session:
             verdicts = examine(subject, trial)
         # A time-out stops other cases, so it is reported whichever checks were selected.
         selected = [v for v in verdicts if v.claim.check in checks or v.status == "timeout"]
+        self._bear_with(trial, verdicts)
         self.ledger.enter(trial, selected)
         self.reach.enter(trial, selected)
         if trial.charted and "values" in checks:
@@ -174,6 +179,15 @@ class _Session:
         self.calls += bool(verdicts)
         self.progress(text.count(self.calls, "case"))
         return verdicts
+
+    def _bear_with(self, trial: Trial, verdicts: list[Verdict]) -> None:
+        for verdict in verdicts[:1]:
+            if self.bearable.get(verdict.status) and self._is_known(verdict):
+                self.bearable[verdict.status] -= 1
+                if verdict.status == "timeout":
+                    self.subject.narrow_last_timeout(trial.case.scenario)
+                elif trial.probe != "invalid":
+                    self.subject.crashes.clear()
 
     def _failures(self) -> tuple[dict[Key, Failure], list[tuple[str, str]]]:
         """Each failing row's case, shrunk unless it is known, and which of them share a cause."""
@@ -185,17 +199,15 @@ class _Session:
         shrunk = {key: Shrunk(each.trial, each.verdict) for key, each in found.items()}
         related: dict[Key, set[Key]] = {}
         precision: dict[Key, str] = {}
-        with contextlib.suppress(Interrupted), self.interruption.enforced():
+        with self.interruption.enforced():
             confirmed = False
             for key in sorted(found, key=lambda key: found[key].trial.probe == "invalid"):
                 if is_left(key):
                     continue
                 self.progress(f"shrinking a failure of {key[1]}")
                 shrunk[key] = best = self._shrunk(found[key])
-                if best.verdict.evidence and best.verdict.evidence.symptom in (
-                    "values",
-                    "accuracy",
-                ):
+                evidence = best.verdict.evidence
+                if evidence and evidence.symptom in ("values", "accuracy"):
                     trials = [found[key].trial, best.trial]
                     precision[key] = precision_hint(subject, best.verdict.claim, trials)
                 plain = key[1] in ("value", "gradient") and best.verdict.status == "fail"
@@ -218,7 +230,8 @@ class _Session:
         def is_new(verdict: Verdict) -> bool:  # A new fault must not shrink into a known one.
             return not self._is_known(verdict)
 
-        return witnesses.minimise(self.subject, witness, allowance(self.plan.effort), is_new)
+        budget = Allowance(*_SHRINKING[self.plan.effort], self.subject.clock)
+        return witnesses.minimise(self.subject, witness, budget, is_new)
 
     def _record(self, key: Key, witness: Witness, shrunk: Shrunk, hint: str) -> Failure:
         failure = witnesses.record(self.subject, key, witness, shrunk)

@@ -7,15 +7,13 @@ from dataclasses import dataclass, field, replace
 from ...reports.results import Row, Status, Symptom
 from ...spec import Operator
 from ...spec.clauses import Check
-from ..checks.subject import Subject
+from ..checks.subject import Likeness, Subject
 from ..checks.trial import Trial
 from ..checks.verdict import TOO_WIDE, Claim, Verdict
 from ..model.protocol import Role
 from ..model.records import number
 from ..triage.witnesses import Key, Witness
 from ..worker.plugin import SUFFIXES
-
-__all__ = ["Ledger", "Witness", "unsupported_rows"]
 
 # An empty case reads badly, so as a witness it ranks with cases of this many elements.
 _RANK_OF_EMPTY = 50
@@ -187,7 +185,7 @@ def _why_not(subject: Subject, key: Key) -> tuple[Status, str]:
         return "not_exercised", "it declares VALIDATES = False"
     if clause == "layout" and subject.domain.layouts == "contiguous":
         return "not_exercised", 'it declares LAYOUTS = "contiguous"'
-    if role in subject.hung:
+    if Likeness(role) in subject.timeouts:
         return "not_exercised", f"{name} timed out on an earlier case"
     if clause == "error_type" or clause.endswith("_message"):
         return "not_exercised", "no such call was refused"

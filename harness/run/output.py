@@ -2,12 +2,12 @@
 
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...reports.results import Results
-from ..model import machine
 from ..model.errors import UsageError
 
 
@@ -33,33 +33,36 @@ def prepare(directory: Path, option: str = "--out") -> None:
 @contextlib.contextmanager
 def held(directory: Path) -> Iterator[None]:
     """Keep other runs out of the folder, and withdraw the reports of the last one."""
-    machine.require_posix()
-    import fcntl  # Windows lacks it.
-
     from ...reports.publish import withdraw
 
     prepare(directory)
     is_new = not directory.exists()
-    with writing(directory):
-        directory.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(directory, os.O_RDONLY)
+    with contextlib.ExitStack() as stack:
+        with writing(directory):
+            directory.mkdir(parents=True, exist_ok=True)
+            if sys.platform != "win32":  # It has no such locks, and can only render reports.
+                stack.callback(os.close, descriptor := os.open(directory, os.O_RDONLY))
+                _lock(descriptor, directory)
+            withdraw(directory)
+        try:
+            yield
+        finally:
+            if is_new:
+                with contextlib.suppress(OSError):  # It holds reports now.
+                    directory.rmdir()
+
+
+def _lock(descriptor: int, directory: Path) -> None:
+    import fcntl
+
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        os.close(descriptor)
         raise UsageError(
             f"Another run is writing to {directory}. Wait for it, or give this one its own --out."
         ) from None
     except OSError:  # Some network file systems have no locks.
         pass
-    try:
-        with writing(directory):
-            withdraw(directory)
-        yield
-    finally:
-        if is_new and not any(directory.iterdir()):
-            directory.rmdir()
-        os.close(descriptor)
 
 
 def publish(results: Results, directory: Path) -> Results:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import os
 import pickle
 import select
@@ -19,18 +20,20 @@ from typing import Any, Protocol, TypeVar
 from ...spec import SpecError
 from ..model import machine, watchdog
 from ..model.errors import UsageError
-from ..model.machine import default_jobs
-
-__all__ = ["Handler", "Interrupted", "Interruption", "Pool", "default_jobs"]
 
 Job = TypeVar("Job")
 Job_contra = TypeVar("Job_contra", contravariant=True)
 
-# How long a judge has, after Ctrl-C, to send what it has judged.
-_GRACE_SECONDS = 10.0
+# How long a judge has, after Ctrl-C, to send what it has judged. Another Ctrl-C ends the wait.
+_GRACE_SECONDS = 60.0
 
-# How long it may first go on counting the replies that were already in.
+# The processor time that it may first spend on counting the replies that were already in.
 _WINDING_UP_SECONDS = 1.5
+
+# Signals closer together than this are one: `timeout` signals a process and then its group.
+_ECHO_SECONDS = 1.0
+
+_EXIT_SECONDS = 5.0  # For a judge that has nothing more to say.
 
 
 class Interrupted(BaseException):
@@ -52,18 +55,24 @@ class Interruption:
         return self._time is not None
 
     def happen(self, *_: object) -> None:
-        self._time = self._time or time.monotonic()
+        self._time = self._time or time.process_time()
         for hook in self.hooks:
             hook()
 
-    def enforced(self) -> contextlib.AbstractContextManager[None]:
-        """Within this, work that goes on after an interruption raises Interrupted."""
+    @contextlib.contextmanager
+    def enforced(self) -> Iterator[None]:
+        """After an interruption, leave the body soon, and drop what that makes it raise."""
 
         def check(_: object) -> None:
-            if self._time and time.monotonic() - self._time > _WINDING_UP_SECONDS:
+            if self._time and time.process_time() - self._time > _WINDING_UP_SECONDS:
                 raise Interrupted
 
-        return watchdog.ticking(check) if self.send else contextlib.nullcontext()
+        try:
+            with watchdog.ticking(check) if self.send else contextlib.nullcontext():
+                yield
+        except (Interrupted, Exception):  # A worker that is stopped as it starts cannot load.
+            if not self():
+                raise
 
 
 class Handler(Protocol[Job_contra]):
@@ -83,6 +92,7 @@ class Pool:
     def __init__(self, handler: Handler[Any], size: int) -> None:
         machine.require_posix()
         self.interrupted = False
+        self._deadline = math.inf
         self._handler = handler
         self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
         self.grow(size)
@@ -112,7 +122,7 @@ class Pool:
             process.terminate()
         for process in self._processes.values():
             try:
-                process.wait(_GRACE_SECONDS)
+                process.wait(_EXIT_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
@@ -125,13 +135,9 @@ class Pool:
                 while idle and waiting and not self.interrupted:
                     busy.add(connection := idle.pop())
                     connection.send(waiting.pop())
-                was_interrupted = self.interrupted
-                ready = select.select(
-                    list(busy), [], [], _GRACE_SECONDS if was_interrupted else 0.2
-                )[0]
-                if was_interrupted and not ready:
+                if time.monotonic() > self._deadline:
                     return
-                for connection in ready:
+                for connection in select.select(list(busy), [], [], 0.2)[0]:
                     kind, payload = self._receive(connection)
                     if kind == "item":
                         receive(payload)
@@ -154,7 +160,11 @@ class Pool:
     @contextlib.contextmanager
     def _deferring_interrupts(self) -> Iterator[None]:
         def interrupt(*_: object) -> None:
-            self.interrupted = True
+            deadline = time.monotonic() + _GRACE_SECONDS
+            if not self.interrupted:
+                self.interrupted, self._deadline = True, deadline
+            elif deadline > self._deadline + _ECHO_SECONDS:
+                self._deadline = -math.inf
             for process in self._processes.values():
                 process.terminate()
 

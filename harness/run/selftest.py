@@ -19,10 +19,10 @@ from ..checks.verdict import Verdict
 from ..model.protocol import Load
 from ..model.sources import Source
 from ..triage import witnesses
+from ..triage.witnesses import Witness
 from ..worker.client import Worker
 from . import baseline
 from .judge import allowance
-from .ledger import Witness
 from .pool import Interruption
 from .suite import Suite
 

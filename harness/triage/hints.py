@@ -2,16 +2,18 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from ...reports.results import Failure
 from ...spec import Operator
 from ..checks.subject import Subject
 from ..checks.trial import Trial
 from ..checks.verdict import Verdict
-from ..model.case import Case
+from ..model.case import Case, Layout
 
 # The name under which the axes that a shape leaves unnamed are counted together.
 UNNAMED = "..."
@@ -19,6 +21,12 @@ UNNAMED = "..."
 # A pattern in fewer right cases than this could be chance.
 _LEAST_EVIDENCE = 3
 _IMPORTS_TORCH = re.compile(rb"^\s*(import|from)\s+(torch|triton)\b", re.MULTILINE)
+
+# What an error says when a NumPy array is used as only a PyTorch tensor can be.
+_TENSOR_METHOD = re.compile(
+    r"'numpy\.\w+' object has no attribute '(abs|clamp|clone|contiguous|data_ptr|dim|double|exp|"
+    r"float|is_contiguous|is_cuda|new_\w+|numel|permute|pow|softmax|square|stride|to|unsqueeze)'"
+)
 
 Sizes = Mapping[str, int]
 
@@ -43,32 +51,61 @@ def dimensions(op: Operator, case: Case) -> dict[str, int]:
 
 @dataclass
 class Outcomes:
-    """The sizes of the contiguous forward calls that were right, and of those that were not."""
+    """The sizes of the contiguous forward calls that were right, and of those that were not.
+
+    `padded` counts the right and the wrong calls that are contiguous only along each last axis.
+    """
 
     right: list[Sizes] = field(default_factory=list)
     wrong: dict[str, list[Sizes]] = field(default_factory=dict)  # By symptom.
     refused: list[Sizes] = field(default_factory=list)
+    padded: Counter[Literal["right", "wrong"]] = field(default_factory=Counter)
+    is_ever_right: bool = False
 
     def enter(self, trial: Trial, sizes: Sizes, verdicts: Sequence[Verdict]) -> None:
+        evidence = next((v.evidence for v in verdicts if v.failed), None)
+        is_right = (
+            not evidence and all(sizes.values()) and any(v.status == "pass" for v in verdicts)
+        )
+        self.is_ever_right |= is_right
+        if (evidence or is_right) and _is_padded(trial.case):
+            self.padded["right" if is_right else "wrong"] += 1
         if trial.probe != "forward" or trial.case.laid_out:
             return
-        if evidence := next((v.evidence for v in verdicts if v.failed), None):
+        if evidence:
             self.wrong.setdefault(evidence.symptom, []).append(sizes)
         elif any(verdict.status == "unsupported" for verdict in verdicts):
             self.refused.append(sizes)
-        elif all(sizes.values()) and any(verdict.status == "pass" for verdict in verdicts):
+        elif is_right:
             self.right.append(sizes)
+
+
+def _is_padded(case: Case) -> bool:
+    """Whether some tensor's rows lie apart, while all have their last axis in one piece."""
+    apart = False
+    for array in case.tensors.values():
+        if array.layout and array.size > 1:
+            strides = array.layout.place(array.shape)[0]
+            if strides[-1] != 1 and array.shape[-1] > 1:
+                return False
+            plain = Layout.plain(len(strides)).place(array.shape)[0]
+            apart |= any(
+                a != b for a, b, n in zip(strides, plain, array.shape, strict=True) if n > 1
+            )
+    return apart
 
 
 def hint(subject: Subject, failure: Failure, outcomes: Outcomes) -> str:
     """The line to add, or "" if no declaration would explain the failure."""
     clause = failure.clause.partition(".")[2]
-    if failure.symptom == "raised" and not outcomes.right and _wants_torch(subject):
+    if failure.symptom == "raised" and not outcomes.is_ever_right and _wants_torch(failure):
         return 'ARRAYS = "torch"'
     if failure.probe == "invalid" and failure.symptom in ("accepted", "crash", "timeout"):
         return "VALIDATES = False"
     if clause == "layout" and subject.domain.layouts != "contiguous":
-        return 'LAYOUTS = "contiguous"'
+        padded, is_free = outcomes.padded, subject.domain.layouts == "any"
+        takes_rows = is_free and padded["right"] >= _LEAST_EVIDENCE and not padded["wrong"]
+        return f'LAYOUTS = "{"last_contiguous" if takes_rows else "contiguous"}"'
     if failure.probe == "forward" and failure.level == "core":
         wrong = outcomes.wrong.get(failure.symptom, [])
         is_refusal = failure.symptom == "raised"
@@ -77,12 +114,13 @@ def hint(subject: Subject, failure: Failure, outcomes: Outcomes) -> str:
     return ""
 
 
-def _wants_torch(subject: Subject) -> bool:
-    source = subject.worker.load.source
-    path = Path(source.argument)
-    takes_numpy = subject.worker.description.implementation.arrays == "numpy"
-    is_file = path.suffix == ".py" and path.is_file()
-    return takes_numpy and is_file and bool(_IMPORTS_TORCH.search(path.read_bytes()))
+def _wants_torch(failure: Failure) -> bool:
+    if failure.arrays != "numpy":
+        return False
+    path = Path(failure.source)
+    code = path.read_bytes() if path.suffix == ".py" and path.is_file() else b""
+    is_named = "Tensor" in failure.got and "ndarray" in failure.got
+    return is_named or bool(_TENSOR_METHOD.search(failure.got) or _IMPORTS_TORCH.search(code))
 
 
 def _without_empty(wrong: Sequence[Sizes]) -> str:

@@ -133,7 +133,7 @@ def _restored(entry: Entry, subject: Subject) -> Trial:
 def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Row]) -> bool:
     if entry.witness is None:
         return not any(row.failure for row in rows)
-    if entry.witness.dtype != dtype:
+    if entry.witness.dtype != dtype or subject.timeouts:  # It might only hang again.
         return False
     trial, clause = _restored(entry, subject), entry.clause.partition(".")[2]
     verdict = replay(subject, trial, clause, entry.witness.intermittent).verdict

@@ -38,10 +38,9 @@ class Witness:
 
 
 def attempt(subject: Subject, trial: Trial) -> list[Verdict]:
-    """Run a trial again, even if its clause has crashed often enough to be left alone."""
-    subject.crashes.clear()
-    subject.last_forward = None
-    return examine(subject, trial)
+    """Run a trial again, even if cases like it have crashed or hung."""
+    with subject.retrying():
+        return examine(subject, trial)
 
 
 def failing(subject: Subject, trial: Trial, claim: Claim) -> Verdict | None:

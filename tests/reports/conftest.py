@@ -134,11 +134,11 @@ class Make:
 
     @classmethod
     def wide(cls, implementations, failing=0.08):
-        """Every clause of every operator, for some implementations, with a share failing."""
+        """Every clause of seven operators, for some implementations, with a share failing."""
         rng, rows, failures = random.Random(0), [], []
         seam = cls.mismatch(np.ones((8, 70)), np.arange(70) < np.full((8, 1), 64))
         for impl in (f"impl{n}" for n in range(implementations)):
-            for op in OPERATORS.values():
+            for op in (each for each in OPERATORS.values() if not each.library):
                 for clause in op.all_clauses.values():
                     for check in clause.checks:
                         name, draw = f"{op.name}.{clause.name}", rng.random()

@@ -32,9 +32,15 @@ def test_a_test_is_red_just_where_the_exit_status_is(make, status, level, strict
 def test_counts_add_up_and_a_failure_carries_its_diagnostic(make):
     rows = [make.row(clause="dist.value"), make.row("unsupported", clause="dist.nan")]
     root = parsed(make.results(rows, [make.failure()]))
-    assert [root.get(n) for n in ("tests", "failures", "errors", "skipped")] == ["3", "1", "0", "1"]
+    assert [root.get(n) for n in ("tests", "failures", "errors")] == ["3", "1", "0"]
+    assert [suite.get("skipped") for suite in root] == ["1", "0"]
     assert [suite.get("tests") for suite in root] == ["2", "1"]
     assert "x = float32[1] [-1.0]" in root.find(".//failure").text
+
+
+def test_the_root_has_only_attributes_that_the_usual_schema_allows(make):
+    root = parsed(make.results([make.row(), make.row("unsupported", clause="dist.nan")]))
+    assert set(root.attrib) <= {"name", "time", "tests", "failures", "disabled", "errors"}
 
 
 def test_a_run_that_stopped_early_or_judged_nothing_is_an_error(make):

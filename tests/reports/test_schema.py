@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from opconform.reports.results import Failure, Growth, Results
-from opconform.reports.schema import Misfit, decode, encode, published, schema
+from opconform.reports.schema import decode, encode, published, schema
 
 DOCS = Path(__file__).parents[2] / "docs" / "schema"
 
@@ -33,7 +33,7 @@ def test_the_reader_and_the_schema_accept_the_same_files(make):
     def agree():
         try:
             accepted = decode(Results, document) is not None
-        except Misfit:
+        except ValueError:
             accepted = False
         verdicts.add(accepted)
         return accepted == validator.is_valid(document)

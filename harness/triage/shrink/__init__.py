@@ -38,13 +38,14 @@ class Allowance:
 
     calls: float
     seconds: float
+    clock: Callable[[], float] = time.monotonic
 
     def __post_init__(self) -> None:
-        self._deadline = time.monotonic() + self.seconds
+        self._deadline = self.clock() + self.seconds
 
     @property
     def spent(self) -> bool:
-        return self.calls <= 0 or time.monotonic() > self._deadline
+        return self.calls <= 0 or self.clock() > self._deadline
 
 
 def shrink(scope: Scope, case: Case, fails: Callable[[Case], bool], allowance: Allowance) -> Case:
