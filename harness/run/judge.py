@@ -36,8 +36,8 @@ _SHRINKING: dict[Effort, tuple[int, float]] = {
 _WHOLE_TILE_TRIALS = 24
 _WHOLE_TILES = range(128, 1 << 20, 128)
 
-# A known failure fails no run, so it must hide little. This many known time-outs stop only the cases
-# of their own scenario, and this many known crashes stop none.
+# A known failure fails no run, so it must hide little. This many known time-outs stop only the
+# cases of their own scenario, and this many known crashes stop none.
 _BORNE = {"timeout": 4, "crash": 16}
 
 _INT32_ELEMENTS = 1 << 31

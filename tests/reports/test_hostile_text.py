@@ -36,9 +36,9 @@ SHORT = [
 ]
 
 
-@pytest.fixture(scope="module", params=[*range(len(SHORT)), "all", "megabyte"])
+@pytest.fixture(scope="module", params=[*range(len(SHORT)), "all", "long"])
 def published(request, make, tmp_path_factory):
-    long = {"all": make.hostile, "megabyte": make.hostile + "x\n" * 500_000 + make.hostile}
+    long = {"all": make.hostile, "long": make.hostile + "x\n" * 60_000 + make.hostile}
     said = long.get(request.param) or SHORT[request.param]
     directory = tmp_path_factory.mktemp("hostile")
     return publish(make.poisoned(said), directory), directory

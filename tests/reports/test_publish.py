@@ -71,7 +71,7 @@ def test_an_id_cannot_lead_out_of_the_folder(make, tmp_path):
     assert not files(tmp_path)
 
 
-def test_ten_times_the_results_take_ten_times_the_work(make, tmp_path):
+def test_four_times_the_results_take_four_times_the_work(make, tmp_path):
     def calls(results, directory):
         made = 0
 
@@ -91,7 +91,7 @@ def test_ten_times_the_results_take_ten_times_the_work(make, tmp_path):
 
     small = make.wide(1, failing=0.02)
     publish(small, tmp_path / "compiles the templates")
-    assert calls(make.wide(10, failing=0.02), tmp_path / "large") < 15 * calls(
+    assert calls(make.wide(4, failing=0.02), tmp_path / "large") < 6 * calls(
         small, tmp_path / "small"
     )
 

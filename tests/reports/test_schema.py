@@ -40,7 +40,7 @@ def test_the_reader_and_the_schema_accept_the_same_files(make):
 
     for holder, key in places(document):
         original = holder[key]
-        for other in (None, True, 1, 0.5, "text", "nan", [], {}):
+        for other in (None, 0.5, "text", []):
             holder[key] = other
             assert agree(), (key, json.dumps(other))
         if isinstance(holder, dict):

@@ -41,14 +41,14 @@ def test_non_finite_and_numpy_numbers_are_written_as_strict_json(make):
     [
         ("", "is empty"),
         ("<html>", "is not JSON"),
-        (b"\x80\x04\x95pickle", "not UTF-8"),
+        (b"\x80\x04\x95pickle", "is not JSON"),
         ("[1, 2]", "not written by opconform"),
         ('{"format": true}', "not written by opconform"),
         ('{"format": 3, "anything": []}', "Upgrade opconform"),
         ('{"format": 1, "x": NaN}', "bare NaN"),
-        ('{"format": 1}', 'lacks the field "runs"'),
-        pytest.param("[" * 200_000, "nested too deeply", id="deep"),
-        pytest.param('{"format": ' + "1" * 5000 + "}", "not strict JSON", id="long number"),
+        ('{"format": 1}', "missing required field `runs`"),
+        pytest.param("[" * 200_000, "recursion depth", id="deep"),
+        pytest.param('{"format": ' + "1" * 5000 + "}", "5,000 digits", id="long number"),
     ],
 )
 def test_a_foreign_file_is_refused_with_its_cause(tmp_path, content, said):
@@ -69,7 +69,7 @@ def test_each_kind_of_file_is_refused_in_place_of_the_other(tmp_path, results):
 def test_a_missing_file_and_a_folder_are_refused(tmp_path):
     with pytest.raises(FormatError, match="No such file"):
         load_results(tmp_path / "absent.json")
-    with pytest.raises(FormatError, match="is a folder"):
+    with pytest.raises(FormatError, match="Is a directory"):
         load_failure(tmp_path)
 
 
@@ -86,21 +86,22 @@ TENSOR = ("failures", 0, "case", "tensors", "x")
 @pytest.mark.parametrize(
     ("path", "value", "said"),
     [
-        (("results", 0, "status"), "great", 'results[0].status must be one of "pass"'),
-        (("results", 0, "cases"), True, "results[0].cases must be an integer, but is true"),
-        (("results", 0, "cases"), -1, "negative count"),
-        (("results", 0, "worst_share"), "large", "worst_share must be"),
+        (("results", 0, "status"), "great", "'great' - at `$.results[0].status`"),
+        (("results", 0, "cases"), True, "got `bool` - at `$.results[0].cases`"),
+        (("results", 0, "cases"), -1, ">= 0 - at `$.results[0].cases`"),
+        (("results", 0, "worst_share"), "large", "$.results[0].worst_share"),
         (("results", 0, "impl"), "other", "implementation that is not listed"),
         (("results", 0, "clause"), "l1_norm.value", "repeats an earlier row"),
         (("results", 1, "failure"), "other", "failure that is not listed"),
         (("failures", 0, "dtype"), "float8", "is not one of float32"),
         (("failures", 0, "mismatch", "worst", "index"), [3], "outside its shape"),
-        (("failures", 0, "mismatch", "grid"), [[0]] * 33, "larger than 32 by 64"),
+        (("failures", 0, "mismatch", "grid"), [[0]] * 33, "$.failures[0].mismatch.grid"),
         ((*TENSOR, "shape"), [10**12], "bits that do not fit"),
-        ((*TENSOR, "shape"), [-1], "impossible shape"),
-        ((*TENSOR, "bits"), "zzzzzzzz", "bits that do not fit"),
-        ((*TENSOR, "dtype"), "object", "unknown dtype"),
-        ((*TENSOR, "stretches"), [{"length": 1, "period": 0, "positions": [0]}], "a stretch"),
+        ((*TENSOR, "shape"), [-1], ".shape[0]"),
+        ((*TENSOR, "bits"), "zzzzzzzz", ".bits`"),
+        ((*TENSOR, "dtype"), "object", ".dtype`"),
+        ((*TENSOR, "stretches"), [{"length": 1, "period": 0, "positions": [0]}], ".period`"),
+        ((*TENSOR, "stretches"), [{"length": 1, "period": 1, "positions": [4]}], "a stretch"),
     ],
 )
 def test_a_damaged_field_is_named(tmp_path, results, path, value, said):

@@ -37,8 +37,7 @@ def test_a_large_or_strided_input_shows_how_it_is_made(make):
     stretch = StretchRecord(length=70_000, period=1, positions=[69_999])
     x = make.tensor([0, 3], shape=[70_000], stretches=[stretch], layout=layout)
     shown = terminal.failure(make.failure(case=CaseRecord(tensors={"x": x}, attributes={})), False)
-    assert "x = float32[70000] from [0.0, 3.0]" in shown
-    assert "axis 0 repeats the first stored entry, and has the rest at 69999" in shown
+    assert "x = zeros(70000); x[69999] = 3.0  # float32" in shown
     assert "element strides [-2], offset 8, read-only" in shown
 
 
@@ -58,16 +57,28 @@ def test_a_green_run_is_a_table_and_a_verdict(make):
     assert lines[-1] == "PASS: impl0 passes core, convention and robust."
 
 
-def test_a_hundred_findings_are_each_named_and_every_implementation_has_one_in_full(make):
+def test_a_failure_at_a_level_that_does_not_count_gets_a_line_unless_more_is_asked_for(make):
+    mild = make.failure(clause="l1_norm.range", level="robust", hint="VALIDATES = False")
+    results = make.results(failures=[make.failure(), mild])
+    brief = terminal.summary(results, False)
+    assert "FAIL [core]" in brief and "FAIL [robust]" not in brief
+    (line,) = [line for line in brief.split("\n") if mild.id in line]
+    assert line.endswith("add: VALIDATES = False")
+    assert "FAIL [robust]" in terminal.summary(results, False, verbose=True)
+    assert "FAIL [robust]" in terminal.summary(make.results(failures=[mild], strict=True), False)
+
+
+def test_a_hundred_findings_fit_a_few_screens_and_every_implementation_has_one_in_full(make):
     results = make.wide(5)
     leads = [failure for failure in results.failures if failure.id == failure.finding]
     shown = terminal.summary(results, color=False)
     in_full = re.findall(r"^FAIL \[(\w+)\] (\w+): (\S+) \((\w+), (\w+)\)", shown, re.MULTILINE)
     ids = {"-".join(parts[1:]) for parts in in_full}
     assert len(leads) > 100
-    assert all((lead.id in ids) != (lead.id in shown) for lead in leads)
+    named = sum(lead.id in ids or lead.id in shown for lead in leads)
+    assert f"and {len(leads) - named} more in results.json" in shown
     assert {parts[:2] for parts in in_full} == {("core", f"impl{n}") for n in range(5)}
-    assert shown.count("\n") < len(leads) + 200
+    assert shown.count("\n") < 220
 
 
 def test_what_was_not_judged_is_said_with_its_reason(make):
@@ -76,7 +87,7 @@ def test_what_was_not_judged_is_said_with_its_reason(make):
         make.row("not_exercised", clause="l1_norm.large", note="MAX_ELEMENTS is 10"),
         make.row("unsupported", clause="dist.value"),
     ]
-    shown = terminal.summary(make.results(rows, notes=["memory was short"]), color=False)
+    shown = terminal.summary(make.results(rows, notes=["memory was short"]), False, verbose=True)
     assert "mine: unsupported: dist" in shown
     assert "1 row not exercised (l1_norm.large): MAX_ELEMENTS is 10" in shown
     assert "4 cases skipped" in shown

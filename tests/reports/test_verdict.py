@@ -1,5 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
+from opconform.reports import junit, markdown, page, terminal
+from opconform.reports.results import Coverage
 from opconform.reports.verdict import Overview, Tally, exit_status, findings
 
 
@@ -58,8 +62,38 @@ def test_a_simulated_device_is_named_beside_its_pass(make):
 
 def test_an_implementation_that_was_not_judged_does_not_pass_with_the_others(make):
     overview = Overview.of(make.results([make.row(), make.row("unsupported", "other")]))
-    assert overview.word == "NO FAILURE"
+    assert (overview.word, overview.exit_status) == ("NO PASS", 2)
     assert overview.headline == "1 of 2 implementations passes core."
+
+
+def covered(make, **by_dtype):
+    rows = [make.row(dtype=dtype) for dtype in by_dtype]
+    coverage = [Coverage(impl="mine", op="l1_norm", dtype=d, **own) for d, own in by_dtype.items()]
+    return replace(make.results(rows), coverage=coverage)
+
+
+REFUSED = {"refused": {"values": "it refused all"}}
+
+
+@pytest.mark.parametrize(
+    ("float32", "float64", "status", "said"),
+    [
+        ({}, {"missing": "nothing was compared"}, 2, "nothing was compared (in float64)"),
+        (REFUSED, REFUSED, 2, "cannot pass: it refused all"),
+        ({}, REFUSED, 0, "Gaps: it refused all (in float64)"),
+        (REFUSED, {"refused": {"gradients": "no gradient came"}}, 2, "no gradient came"),
+        ({"gaps": ["never varied p"]}, {"gaps": ["never varied p"]}, 0, "Gaps: never varied p"),
+        ({"checks": ["shapes"]}, {"checks": ["shapes"]}, 0, "Gaps: checked only shapes"),
+    ],
+)
+def test_every_report_gives_one_verdict_with_its_gaps(make, float32, float64, status, said):
+    results = covered(make, float32=float32, float64=float64)
+    overview = Overview.of(results)
+    assert (overview.exit_status, overview.word) == (status, "NO PASS" if status else "PASS")
+    assert said in terminal.summary(results, False).split("\n")[-1]
+    for report in (page, markdown, junit):
+        assert said in report.render(results, overview)
+    assert ("<error" in junit.render(results, overview)) == bool(status)
 
 
 def test_a_pass_at_core_names_what_fails_beyond_it(make):
