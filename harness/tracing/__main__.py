@@ -22,6 +22,7 @@ def main(descriptor: int) -> None:
     folder = os.path.dirname(listener.getsockname())
     threading.Thread(target=_exit_with_parent, args=[folder], daemon=True).start()
     warnings.simplefilter("ignore")
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # A compiled reference is traced as it is written.
     gc.disable()  # Importing PyTorch makes many objects, and no garbage.
     from .service import Service
 

@@ -1,8 +1,8 @@
 """Ways to run a user's PyTorch code: on the CPU, without large allocations, or all in float64."""
 
-import math
 import sysconfig
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -76,13 +76,20 @@ class Sparing(DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        names = [parameter.name for parameter in func._schema.arguments]
-        size = dict(zip(names, args, strict=False)).get("size") or ()
-        large = "device" in names and math.prod(size) > MOST_ALLOCATED
-        if large or any(getattr(leaf, "is_meta", False) for leaf in tree_leaves((args, kwargs))):
-            args, kwargs = tree_map_only(torch.Tensor, lambda each: each.to("meta"), (args, kwargs))
-            kwargs |= {"device": torch.device("meta")} if "device" in kwargs else {}
+        if any(getattr(leaf, "is_meta", False) for leaf in tree_leaves((args, kwargs))):
+            return _on_meta(func, args, kwargs)
+        if not (func._schema.is_mutable or func.is_view):
+            with suppress(RuntimeError):  # It has no meta kernel, or it reads values.
+                result = _on_meta(func, args, kwargs)
+                sizes = (leaf.numel() for leaf in tree_leaves(result) if torch.is_tensor(leaf))
+                if max(sizes, default=0) > MOST_ALLOCATED:
+                    return result
         return func(*args, **kwargs)
+
+
+def _on_meta(func: Any, args: Any, kwargs: Any) -> Any:
+    args, kwargs = tree_map_only(torch.Tensor, lambda each: each.to("meta"), (args, kwargs))
+    return func(*args, **kwargs | ({"device": torch.device("meta")} if "device" in kwargs else {}))
 
 
 class Widening(TorchFunctionMode):  # type: ignore[misc]

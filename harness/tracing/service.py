@@ -1,9 +1,11 @@
 """What the tracer answers: the outlines of a file's references, and their traces."""
 
+import gc
 import traceback
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from types import FunctionType
 
 import torch
 
@@ -56,6 +58,7 @@ class Traced:
 class Service:
     def __init__(self) -> None:
         torch.set_num_threads(1)
+        _leave_out_compiler()
         torch.empty(1, device="meta") + 1  # Its slow imports overlap with the asker's own start.
         self.learnt = lru_cache(maxsize=_FILES_KEPT)(_learn)
 
@@ -78,6 +81,18 @@ class Service:
             return error
         except Exception:
             return RuntimeError(traceback.format_exc())
+
+
+def _leave_out_compiler() -> None:
+    """Meta kernels import PyTorch's compiler, which takes seconds, only to hide from it.
+
+    Each looks first for its hidden form in an attribute, and here it needs no hiding.
+    """
+    wrapper = torch._disable_dynamo(_learn).__code__
+    for each in gc.get_objects():
+        if type(each) is FunctionType and each.__code__ is wrapper:
+            inner = vars(each)["__wrapped__"]
+            vars(inner)["__dynamo_disable"] = inner
 
 
 def _learn(spec: SpecFile) -> dict[str, Traced]:

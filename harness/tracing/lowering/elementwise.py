@@ -73,6 +73,12 @@ lowers("log10")(lambda x: log(x) / math.log(10))
 lowers("tan")(lambda x: formulas.sin(x) / formulas.cos(x))
 lowers("sinh")(lambda x: (expm1(x) - expm1(-x)) / 2)
 lowers("cosh")(lambda x: (exp(x) + exp(-x)) / 2)
+lowers("asinh")(lambda x: where(x < 0, -1.0, 1.0) * _asinh(where(x < 0, -x, x)))
+lowers("acosh")(lambda x: log(x + sqrt(x * x - 1)))
+lowers("atanh")(lambda x: (formulas.log1p(x) - formulas.log1p(-x)) / 2)
+lowers("hypot")(lambda x, other: sqrt(x * x + other * other))
+lowers("fmax")(lambda x, other: _past_nans(maximum, x, other))
+lowers("fmin")(lambda x, other: _past_nans(minimum, x, other))
 lowers("erfc")(lambda x: 1 - erf(x))
 lowers("maximum")(_binary(maximum))
 lowers("minimum")(_binary(minimum))
@@ -80,6 +86,14 @@ lowers("remainder")(_binary(lambda x, other: tensor(x) % other))
 lowers("floor_divide")(_binary(operator.floordiv))
 lowers("where")(lambda condition, x, other: where(condition, x, other))
 lowers("masked_fill")(lambda x, mask, value: where(mask, value, x))
+
+
+def _asinh(size: Tensor) -> Tensor:
+    return log(size + sqrt(size * size + 1))
+
+
+def _past_nans(pick: Callable[[Tensor, Tensor], Tensor], x: Tensor, other: Tensor) -> Tensor:
+    return where(x != x, other, where(other != other, x, pick(x, other)))
 
 
 def scaled(x: Any, factor: float) -> Any:
@@ -143,6 +157,9 @@ def _clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) ->
 lowers("hardtanh")(lambda x, min_val, max_val: clip(x, min_val, max_val))
 lowers("leaky_relu")(
     lambda x, negative_slope: library("leaky_relu", x, negative_slope=negative_slope)
+)
+lowers("rrelu", refuses=lambda training: "draws random numbers" if training else None)(
+    lambda x, lower, upper: library("leaky_relu", x, negative_slope=(lower + upper) / 2)
 )
 lowers("gelu")(lambda x, approximate: library("gelu", x, approximate=approximate))
 lowers("hardsigmoid")(lambda x: clip(x / 6 + 0.5, 0, 1))

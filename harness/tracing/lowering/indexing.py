@@ -109,6 +109,18 @@ def _scatter_add(x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return _added(x, _gather(_positions(x), dim, index), _corner(src, index))
 
 
+def _unless_sum(reduce: str, include_self: bool) -> str | None:
+    return None if reduce == "sum" and include_self else "has a formula here only as scatter_add"
+
+
+lowers("scatter_reduce", limits=_along_dim, refuses=_unless_sum)(_scatter_add)
+
+
+@lowers("index_copy", limits=_along_dim)
+def _index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    return _overwritten(x, _index_select(_positions(x), dim, index), source)
+
+
 @lowers("index_add", limits=_along_dim)
 def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> Tensor:
     return _added(x, _index_select(_positions(x), dim, index), scaled(source, alpha))

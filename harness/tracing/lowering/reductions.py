@@ -1,16 +1,23 @@
 """Sums, extremes, scans, sorts and products of matrices."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 
 from ....reference import (
     Tensor,
     argmax,
     argsort,
     concatenate,
+    constant,
+    contract,
     cumsum,
     dot,
+    exp,
     gather,
+    log,
+    maximum,
+    minimum,
     sqrt,
     tied,
     where,
@@ -62,6 +69,18 @@ def _addmm(x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> 
 lowers("baddbmm")(lambda x, batch1, batch2, beta, alpha: _addmm(x, batch1, batch2, beta, alpha))
 
 
+@lowers("addbmm")
+def _addbmm(x: Tensor, batch1: Tensor, batch2: Tensor, beta: float, alpha: float) -> Tensor:
+    product: Tensor = scaled(contract("bmk,bkn->mn", batch1, batch2), alpha)
+    return product + scaled(x, beta) if beta else product
+
+
+@lowers("bilinear")
+def _bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    out = contract("...oj,...j->...o", contract("...i,oij->...oj", input1, weight), input2)
+    return out if bias is None else out + bias
+
+
 @lowers("argmax")
 def _argmax(x: Tensor, dim: int | None, result: TensorType) -> Tensor:
     found = argmax(x.reshape(-1), 0) if dim is None else argmax(x, dim)
@@ -101,20 +120,44 @@ def _topk(x: Tensor, k: int, dim: int, largest: bool) -> tuple[Tensor, Tensor]:
     return gather(x, dim, order), tied(order, x, dim)
 
 
-@lowers("cumprod")
-def _cumprod(x: Tensor, dim: int) -> Tensor:
-    """Each pass doubles the run that an element covers. A result has a loop's count of products."""
+@lowers("kthvalue")
+def _kth_value(x: Tensor, k: int, dim: int, result: TensorType) -> tuple[Tensor, Tensor]:
+    order = along(argsort(x, dim), dim, slice(k - 1, k))
+    return gather(x, dim, order).reshape(result.shape), tied(order, x, dim).reshape(result.shape)
+
+
+@lowers("median")
+def _median(x: Tensor, result: TensorType, dim: int | None = None) -> Tensor | tuple[Tensor, ...]:
+    """Of an even count, PyTorch takes the lower of the middle two."""
+    if dim is None:
+        return _kth_value(x.reshape(-1), (x.size + 1) // 2, 0, result)[0]
+    return _kth_value(x, (x.shape[dim] + 1) // 2, dim, result)
+
+
+def _scanned(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Each pass doubles the run that an element covers. A result has a loop's count of steps."""
     run = 1
     while x.ndim and run < x.shape[dim]:
-        longer = along(x, dim, slice(run, None)) * along(x, dim, slice(-run))
+        longer = combine(along(x, dim, slice(run, None)), along(x, dim, slice(-run)))
         x, run = concatenate([along(x, dim, slice(run)), longer], dim), 2 * run
     return x
+
+
+lowers("cumprod")(lambda x, dim: _scanned(x, dim, operator.mul))
+lowers("cummax")(lambda x, dim: (_scanned(x, dim, maximum), None))
+lowers("cummin")(lambda x, dim: (_scanned(x, dim, minimum), None))
+
+
+@lowers("logcumsumexp")
+def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    top = constant(x.max(dim, keepdim=True))
+    return log(cumsum(exp(x - top), dim)) + top
 
 
 @lowers("prod")
 def _prod(x: Tensor, result: TensorType, dim: int | None = None) -> Tensor:
     x, dim = (x.reshape(-1), 0) if dim is None or not x.ndim else (x, dim)
-    return along(_cumprod(x, dim), dim, -1).reshape(result.shape)
+    return along(_scanned(x, dim, operator.mul), dim, -1).reshape(result.shape)
 
 
 @lowers("var")
@@ -145,6 +188,11 @@ def _vector_norm(x: Tensor, ord: float, dim: Dims, keepdim: bool) -> Tensor:
     if ord == 2:
         return sqrt((x * x).sum(over, keepdim))
     return (abs(x) ** ord).sum(over, keepdim) ** (1 / ord)
+
+
+@lowers("_cdist_forward")
+def _distances(x1: Tensor, x2: Tensor, p: float) -> Tensor:
+    return _vector_norm(x1[..., :, None, :] - x2[..., None, :, :], p, -1, False)
 
 
 @lowers("_softmax", masks="x")

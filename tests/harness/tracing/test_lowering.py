@@ -62,6 +62,18 @@ CASES = {
     ),
     "exponentials": lambda x: x.exp() + x.expm1() + x.exp2() + x.sinh() * x.cosh() + x.tanh(),
     "circular": lambda x: x.sin() * x.cos() + (x / 8).tan() + x.erf() * x.erfc(),
+    "hyperbolic": lambda x, positive, unit: (x.asinh(), (positive + 1).acosh(), unit.atanh()),
+    "pairs": lambda x, y: (x.hypot(y), x.fmax(y), x.fmin(y), x.logaddexp(y), F.rrelu(x)),
+    "scans": lambda batch: (batch.cummax(1)[0], batch.cummin(-1)[0], batch.logcumsumexp(2)),
+    "ranks": lambda batch: (batch.median(), *batch.median(-1, True), *batch.kthvalue(2, 1)),
+    "distances": lambda x, y: (torch.cdist(x, y), torch.cdist(x, y, 1), F.pairwise_distance(x, y)),
+    "sums of products": lambda x, batch, row: (
+        torch.addbmm(row, batch.mT, batch, alpha=2), F.bilinear(x[:, :3], x, batch, row[:2]),
+    ),
+    "indexed writes": lambda x, y, index: (
+        x.scatter_reduce(1, index, y, "sum"), x.index_copy(1, torch.tensor([3, 1]), y[:, :2]),
+    ),
+    "dropout that is off": lambda image: F.dropout2d(F.dropout(image, 0.5, False), 0.0) * 2,
     "rounding": lambda x: x.floor() + x.ceil() * x.round() + x.trunc() * x.sign() + x.sgn(),
     "decimals": lambda x: x.round(decimals=1),
     "remainders": lambda x, count: (x % 1.5, x.fmod(1.5), count % 4, count.fmod(4), count // 2),
