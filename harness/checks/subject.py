@@ -98,7 +98,7 @@ class Subject:
             c for c in cotangents if gradient and (gradient.autograd or self.names("gradient", c))
         }
         shapes = (*getattr(self.definition, "shapes", ()), *self.own_shapes)
-        return Scope(self.op, free - cotangents | taken, self.domain, shapes)
+        return Scope(self.op, free - cotangents | taken, self.domain, shapes, bool(gradient))
 
     @property
     def own_shapes(self) -> list[Mapping[str, int]]:

@@ -23,12 +23,14 @@ class Scope:
     """An operator, and the attributes and optional inputs that a plug-in lets cases vary.
 
     `domain` is what the plug-in accepts, and `shapes` the user's own sizes for named dimensions.
+    Without `backward`, it has no gradients to judge.
     """
 
     op: Operator
     free: frozenset[str]
     domain: Domain = field(default_factory=Domain)
     shapes: tuple[Mapping[str, int], ...] = ()
+    backward: bool = True
 
     @classmethod
     def whole(cls, op: Operator) -> "Scope":

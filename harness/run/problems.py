@@ -65,6 +65,8 @@ class Problems:
         return case and self.admitted(Problem(self.definition, case), meter)
 
     def admitted(self, problem: Problem, meter: Meter) -> Problem | None:
+        if not self.scope.backward:  # Then no time goes into gradients that nobody compares.
+            problem = Problem(self.definition, problem.forward_case)
         if reason := problem.skipped or ("" if meter.admits(problem.seconds) else OVER_TIME):
             self.dropped[reason] += 1
         return None if reason else problem

@@ -29,13 +29,21 @@ _LEAST_SCALE = 1e-3
 
 
 def check_values(
-    reference: Reference, numbers: tuple[int, ...], call: Call, spans: Mapping[str, Span]
+    reference: Reference,
+    numbers: tuple[int, ...],
+    call: Call,
+    spans: Mapping[str, Span],
+    trace: Program | None = None,
 ) -> int:
     """Raises UntraceableError if the trace computes something other than the reference does.
 
-    Returns how many elements were compared in the output with the fewest.
+    `trace` is the call's own, if that is at hand. Returns how many elements were compared in the
+    output with the fewest.
     """
-    program = _unrounded(reference, numbers, call)
+    if trace and call.dtype == "float32":
+        program = _widened(trace)
+    else:
+        program = _unrounded(reference, numbers, call)
     arrays = running.drawn(call, program, spans)
     wanted = running.results(reference, numbers, call, arrays)
     graph = _Graph(program)
@@ -95,10 +103,12 @@ def check_shapes(program: Program) -> None:
 def _unrounded(reference: Reference, numbers: tuple[int, ...], call: Call) -> Program:
     """A trace with every float in float64. It is taken in float32 where the reference allows."""
     try:
-        program = reference.traced(numbers, call.in_dtype("float32"))
+        return _widened(reference.traced(numbers, call.in_dtype("float32")))
     except InvalidSizesError:
-        program = reference.traced(numbers, call)
+        return _widened(reference.traced(numbers, call))
 
+
+def _widened(program: Program) -> Program:
     def widened(type: TensorType) -> TensorType:
         return type._replace(dtype="float64") if type.dtype in FORMATS else type
 

@@ -77,7 +77,7 @@ class Learner:
         program = self.reference.traced(numbers, call)
         spans = running.finite_domains(self.reference, numbers, call, program, form.spans)
         self.spans = spans | self.spans
-        agreement.check_values(self.reference, numbers, call, spans)
+        agreement.check_values(self.reference, numbers, call, spans, program)
         unlimited = [name for name in masked_arguments(program) if spans[name] == Span()]
         self.maskable |= {
             name

@@ -49,7 +49,7 @@ class Traced:
         limit = _ALWAYS_CHECKED if program.operators in self.checked else _CHECKED_IF_NEW
         if program.largest <= limit and call.in_dtype("float32") not in self.checked_calls:
             spans = {argument.name: argument.span for argument in self.outline.tensors}
-            agreement.check_values(self.reference, numbers, call, spans)
+            agreement.check_values(self.reference, numbers, call, spans, program)
             self.checked.add(program.operators)
             self.checked_calls.add(call.in_dtype("float32"))
         return program
