@@ -1,7 +1,7 @@
 """A whole run: check what was asked, share the work among judges, and gather the results."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -163,12 +163,9 @@ def operators(options: Options) -> dict[str, Definition]:
 def scheduled(
     options: Options, chosen: Mapping[str, Definition], descriptions: Sequence[Description]
 ) -> list[str]:
-    """The operators that get rows: those that a plug-in offers, and those that were asked for.
-
-    A run with no --op or --spec asks for the basic operators, but not for the library's.
-    """
+    """The operators that get rows: those that a plug-in offers, and those that were asked for."""
     defined = {op for description in descriptions for op in description.functions}
-    wanted = [op for op, each in chosen.items() if expected(options, each)]
+    wanted = _expected(options, chosen, defined)
     if (options.ops or options.specs) and wanted and defined.isdisjoint(wanted):
         names = ", ".join(each.implementation.source for each in descriptions)
         notes = [note for each in descriptions for note in each.implementation.notes]
@@ -186,16 +183,22 @@ def scheduled(
             raise UsageError(
                 f"--shape names {' '.join(shape)}, which no operator here has: {mend}."
             )
-    return [op for op, each in chosen.items() if op in defined or expected(options, each)]
+    return [op for op in chosen if op in defined or op in wanted]
 
 
-def expected(options: Options, definition: Definition) -> bool:
-    """Whether an operator gets rows even from a plug-in that does not define it."""
+def _expected(
+    options: Options, chosen: Mapping[str, Definition], defined: Collection[str]
+) -> list[str]:
+    """The operators that get rows even from a plug-in that lacks them.
+
+    With no --op or --spec, those are the basic operators, if it defines any of them.
+    """
     if options.ops:
-        return True
+        return list(chosen)
     if options.specs:
-        return not catalog.is_built_in(definition)
-    return catalog.is_built_in(definition) and not definition.operator.library
+        return [op for op, each in chosen.items() if not catalog.is_built_in(each)]
+    basic = [op for op, d in chosen.items() if catalog.is_built_in(d) and not d.operator.library]
+    return basic if any(op in defined for op in basic) else []
 
 
 def run(sources: Sequence[Source], options: Options, progress: Progress | None = None) -> Results:
@@ -257,10 +260,11 @@ def _jobs(
     for source in sources:
         description = descriptions[source.name]
         is_split = processes > 1 and offered < processes * _OPERATORS_PER_PROCESS
+        expected = _expected(options, chosen, description.functions)
         for op in ops:
             dtypes = tuple(options.dtypes or description.dtypes_of(op))
             groups = [(dtype,) for dtype in dtypes] if is_split else [dtypes]
-            if op in description.functions or expected(options, chosen[op]):
+            if op in description.functions or op in expected:
                 jobs += [_Job(source, op, group) for group in groups]
     return jobs
 

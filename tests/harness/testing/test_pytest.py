@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 MINE = """
     import numpy as np
+    MAX_CASES = 40
     def l1_norm(x):
         return np.nansum(np.abs(x))
     def l1_norm_grad(x, out_grad):
@@ -73,6 +75,30 @@ def test_tests_are_selected_by_operator_check_and_dtype(project):
     done = run_pytest(project, "-k", "l1_norm and gradients and float64")
     assert "1 passed, 9 deselected" in done.stdout
     assert {row["check"] for row in project.results()["results"]} == {"gradients"}
+
+
+def test_what_keeps_the_command_from_passing_fails_a_test(project):
+    project.write(
+        "tests/mine.py",
+        """
+        MAX_CASES = 10
+        def relu(x):
+            if x.itemsize == 8: raise NotImplementedError("no doubles")
+            return x.clip(0)
+        def hardtanh(x): raise NotImplementedError("to do")
+        """,
+    )
+    lacking = 'test_lacking = conformance_tests("mine.py", ops=["relu", "gelu"], effort="quick")'
+    project.write("tests/test_mine.py", TESTS + f"    {lacking}")
+    done = run_pytest(project, "-rA", "-k", "values and not (lacking and (relu or float64))")
+    outcomes = re.findall(r"^(PASSED|FAILED) \S+::(\S+)", done.stdout, re.MULTILINE)
+    assert sorted(outcomes) == [
+        ("FAILED", "test_lacking[gelu-values-float32]"),
+        ("FAILED", "test_mine[hardtanh-values-float32]"),
+        ("FAILED", "test_mine[hardtanh-values-float64]"),
+        ("PASSED", "test_mine[relu-values-float32]"),
+    ]
+    assert "1 skipped" in done.stdout and "opconform: NO PASS" in done.stdout
 
 
 def test_a_plug_in_that_cannot_load_is_a_collection_error_with_the_cause(project):

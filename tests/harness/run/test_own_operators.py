@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parent.parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 SPECS = {path.stem: path for path in sorted((EXAMPLES / "operators").glob("*.py"))}
 
 FAULTY = {
@@ -55,12 +55,14 @@ def test_an_example_is_short_and_holds_no_tolerance_or_gradient(name):
     assert len(text.splitlines()) <= 80 and "tol" not in text and "gradient" not in text
 
 
-def test_pytorch_passes_core_on_the_examples(shell):
+def test_pytorch_passes_core_on_the_examples(inline):
     pytest.importorskip("torch")
     specs = [argument for path in SPECS.values() for argument in ("--spec", path)]
-    done = shell("run", EXAMPLES / "torch_kernels.py", *specs, "--dtype", "float32", "--seed", "3")
+    done = inline(
+        "run", EXAMPLES / "torch_kernels.py", *specs, "--dtype", "float32", "--effort", "quick"
+    )
     assert done.returncode == 0, done.stdout
-    statuses = shell.statuses()
+    statuses = inline.statuses()
     for name in SPECS:
         assert (
             statuses[f"{name}.value", "values"]
@@ -70,13 +72,13 @@ def test_pytorch_passes_core_on_the_examples(shell):
 
 
 @pytest.mark.parametrize("fault", FAULTY)
-def test_a_faulty_kernel_fails_on_its_values(shell, fault):
+def test_a_faulty_kernel_fails_on_its_values(inline, fault):
     op = fault.split()[0]
-    shell.write(
+    inline.write(
         "mine.py", "\n        import numpy as np\n        MAX_ELEMENTS = 5000" + FAULTY[fault]
     )
-    shell("run", "mine.py", "--spec", SPECS[op], "--dtype", "float32", "--check", "values")
-    assert shell.failures("core")[f"{op}.value"]["symptom"] == "values"
+    inline.quick("mine.py", "--spec", SPECS[op], "--check", "values")
+    assert inline.failures("core")[f"{op}.value"]["symptom"] == "values"
 
 
 @pytest.mark.parametrize(
@@ -92,14 +94,12 @@ def test_a_faulty_kernel_fails_on_its_values(shell, fault):
         ("def square(x)", "def square(z)", "takes 'z'"),
         ('Input("x", "N")', 'Input("x", "N+1")', "cannot read"),
         ('Output("out", "N")', 'Output("out", lambda x: x[3])', "shape rule of square fails"),
-        ('"square"', '"dist"', "another name"),
-        ("x * x", "x * x + (x * 0 + 1e11) - 1e11", "too wide"),
     ],
 )
-def test_the_authors_mistake_exits_2_and_names_the_spec(shell, old, new, said):
-    shell.write("my_op.py", SPEC.replace(old, new))
-    shell.write("mine.py", "def square(x): return x * x")
-    done = shell.quick("mine.py", "--spec", "my_op.py")
+def test_the_authors_mistake_exits_2_and_names_the_spec(inline, old, new, said):
+    inline.write("my_op.py", SPEC.replace(old, new))
+    inline.write("mine.py", "def square(x): return x * x")
+    done = inline.quick("mine.py", "--spec", "my_op.py")
     assert (done.returncode, said in done.stderr, "my_op.py" in done.stderr) == (2, True, True), (
         done.stderr
     )

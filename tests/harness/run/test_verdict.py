@@ -1,0 +1,201 @@
+"""A pass means that values were compared, and its line says what was not."""
+
+import pytest
+
+from opconform.harness import check, passed
+
+L1_NORM = """
+    import numpy as np
+    def l1_norm(x):
+        return np.abs(x).sum()
+"""
+SCALE = """
+    from opconform.reference import formula
+    from opconform.spec import Input, Operator
+    @formula(Operator("scale", inputs=[Input("x", "... D"), Input("weight", "D")]))
+    def scale(x, weight):
+        return x * weight
+"""
+FEW = "\n    MAX_CASES = 30"
+
+
+def verdict(done):
+    return next(line for line in reversed(done.stdout.splitlines()) if line[:2].isupper())
+
+
+@pytest.mark.parametrize(
+    ("plugin", "arguments", "said"),
+    [
+        pytest.param(
+            """
+    def hardtanh(x, t_min, t_max):
+        if t_min > t_max: raise ValueError("the limits cross")
+        raise NotImplementedError("to do")""",
+            [],
+            "hardtanh refused every ordinary call (to do)",
+            id="only its checks are written",
+        ),
+        pytest.param(
+            "\n    def l1_nrom(x): return 0\n    def l1_norm_shape(x): return ()",
+            [],
+            "l1_norm is not defined",
+            id="only its shape function has the right name",
+        ),
+        pytest.param(
+            L1_NORM.replace("return", "if x.size: raise NotImplementedError\n        return"),
+            [],
+            "refused every ordinary call",
+            id="it takes only empty tensors",
+        ),
+        pytest.param(
+            L1_NORM + "    def hardtanh(x): raise NotImplementedError",
+            [],
+            "hardtanh refused every ordinary call",
+            id="a stub beside an operator that works",
+        ),
+        pytest.param(
+            L1_NORM + "    def l1_norm_grad(x, out_grad): raise NotImplementedError",
+            [],
+            "no gradient was compared",
+            id="its gradient is a stub",
+        ),
+        pytest.param(
+            L1_NORM,
+            ["--op", "l1_norm", "--op", "softmax"],
+            "softmax is not defined",
+            id="it lacks an operator that was asked for",
+        ),
+        pytest.param(
+            L1_NORM, ["--dtype", "float16"], "float16 is not in DTYPES", id="or such a dtype"
+        ),
+    ],
+)
+def test_there_is_no_pass_without_a_comparison(inline, plugin, arguments, said):
+    inline.write("mine.py", plugin + FEW + "\n    VALIDATES = False")
+    done = inline.quick("mine.py", *arguments, "--check", "values,gradients,shapes")
+    assert done.returncode == 2 and said in verdict(done) and said in done.stderr
+
+
+def test_a_plug_in_that_works_does_not_carry_a_stub_beside_it(inline):
+    inline.write("works.py", L1_NORM + FEW)
+    inline.write("stub.py", "MAX_CASES = 5\ndef l1_norm(x): raise NotImplementedError")
+    results = check("works.py", "stub.py", effort="quick", dtypes=["float32"], checks=["values"])
+    assert not passed(results)
+
+
+def test_a_refused_dtype_is_a_gap_unless_it_was_asked_for(inline):
+    refusal = "if x.dtype == np.float64: raise NotImplementedError('no doubles')\n        return"
+    inline.write("mine.py", L1_NORM.replace("return", refusal) + FEW)
+    common = ("run", "mine.py", "--effort", "quick", "--check", "values")
+    done = inline(*common)
+    assert done.returncode == 0 and "(no doubles) (in float64)" in verdict(done)
+    assert inline(*common, "--dtype", "float32,float64").returncode == 2
+
+
+def test_a_constant_behind_a_tile_constraint_fails(inline):
+    inline.write("scale.py", SCALE)
+    inline.write(
+        "mine.py",
+        """
+        import numpy as np
+        def scale(x, weight):
+            if x.shape[-1] % 128: raise NotImplementedError
+            return np.full_like(x, 42)
+        """,
+    )
+    assert inline.quick("mine.py", "--spec", "scale.py", "--check", "values").returncode == 1
+    assert inline.failures("core")["scale.value"]["case"]["tensors"]["weight"]["shape"] == [128]
+
+
+@pytest.mark.parametrize(
+    ("plugin", "gaps"),
+    [
+        pytest.param(
+            "def p_norm(x): return np.sqrt(np.square(x).sum(-1))",
+            ["never varied porder, axis", "p_norm_grad is not defined"],
+            id="attributes that it does not take",
+        ),
+        pytest.param(
+            "MAX_ELEMENTS = 1\ndef l1_norm(x): return np.abs(x).max(initial=0)",
+            ["MAX_ELEMENTS = 1", "never reached 2 elements"],
+            id="sizes",
+        ),
+        pytest.param(
+            "def l1_norm(x): return abs(x).sum()\ndef l1_norm_backward(x, out_grad): return x",
+            ["l1_norm_backward is not judged"],
+            id="a gradient under another name",
+        ),
+        pytest.param(
+            "def l1_norm(x):\n"
+            "    if np.isnan(x).any() or x.size > 99: raise NotImplementedError('not so')\n"
+            "    return abs(x).sum()",
+            ["valid calls (not so)", "does not support", "nan", "4,096 elements"],
+            id="calls that it refuses",
+        ),
+        pytest.param(
+            "def huber_loss(input, label, delta):\n"
+            "    r = abs(label - input)\n"
+            "    return np.where(r <= delta, r * r / 2, delta * (r - delta / 2)).astype(r.dtype)",
+            ["residual is not returned"],
+            id="an output that it leaves out",
+        ),
+    ],
+)
+def test_a_pass_states_its_gaps(inline, plugin, gaps):
+    inline.write("mine.py", f"import numpy as np\nVALIDATES = False\n{plugin}")
+    done = inline.quick("mine.py", "--check", "values,gradients")
+    assert done.returncode == 0, done.stdout
+    assert [gap for gap in gaps if gap not in verdict(done)] == [], done.stdout
+
+
+def test_a_check_that_could_not_have_failed_is_not_exercised(inline):
+    inline.write("scale.py", SCALE.replace("x * weight", "(x * weight + 1e11) - 1e11"))
+    inline.write("mine.py", "MAX_CASES = 30\ndef scale(x, weight): return x * 0")
+    done = inline.quick("mine.py", "--spec", "scale.py", "--check", "values")
+    assert done.returncode == 2 and "too wide" in done.stderr and "scale.py" in done.stderr
+    assert inline.statuses()["scale.value", "values"] == "not_exercised"
+
+
+def test_the_cases_that_were_left_out_are_counted_by_reason(inline):
+    inline.write("mine.py", L1_NORM + "    MAX_ELEMENTS = 5")
+    done = inline.quick("mine.py", "--check", "values", "--verbose")
+    results = inline.results()
+    left_out = sum(row["skipped"] for row in results["results"] if row["status"] == "pass")
+    left_out += sum(sum(each["dropped"].values()) for each in results["coverage"])
+    assert left_out and f"judged, {left_out} skipped." in done.stdout
+    assert "cases skipped: it has more than MAX_ELEMENTS = 5 elements" in done.stdout
+
+
+def test_coverage_has_the_sizes_the_scenarios_and_the_smallest_visible_error(inline):
+    inline.write("scale.py", SCALE)
+    inline.write("mine.py", "def scale(x, weight): return x * weight")
+    done = inline.quick(
+        "mine.py", "--spec", "scale.py", "--check", "values", "--shape", "D=777", "-v"
+    )
+    results = inline.results()
+    (coverage,) = results["coverage"]
+    assert coverage["sizes"]["D"][1] >= 777 and "never reached" not in verdict(done)
+    assert 2**-25 < coverage["resolution"]["out"] < 2**-18
+    assert len(coverage["scenarios"]) > 9 and all(
+        map(results["scenarios"].get, coverage["scenarios"])
+    )
+    page = (inline.folder / "conformance/report.html").read_text()
+    assert all(name in page for name in coverage["scenarios"])
+    for report in (page, done.stdout):
+        assert f"{coverage['resolution']['out']:.2g} in out" in report
+
+
+def test_a_users_spec_replaces_a_built_in_of_its_name_with_a_note(inline):
+    inline.write("own.py", SCALE.replace("scale", "rms_norm"))
+    inline.write("mine.py", "MAX_CASES = 30\ndef rms_norm(x, weight): return x * weight")
+    done = inline.quick("mine.py", "--spec", "own.py", "--check", "values")
+    assert done.returncode == 0 and "rms_norm is judged by your spec" in done.stdout
+
+
+def test_library_operators_that_were_never_offered_appear_nowhere(inline):
+    inline.write("mine.py", "MAX_CASES = 30\ndef relu(x): return x.clip(0)")
+    done = inline.quick("mine.py", "--check", "values", "--verbose")
+    files = [path.read_text() for path in (inline.folder / "conformance").glob("*.*")]
+    assert done.returncode == 0 and len(files) == 4
+    for said in (done.stdout, *files):
+        assert "relu" in said and "softmax" not in said and "l1_norm" not in said
