@@ -86,15 +86,25 @@ class Call:
     def second_derivatives(
         self, cotangents: Mapping[str, Described], directions: Mapping[str, str]
     ) -> dict[str, Node]:
-        """The gradients of the gradients' products with other tensors, named here by input."""
-        with self.blaming("gradient"):
-            self.builder.through_tolerated = True
-            first = self._reversed(self._seeds(self._flows(cotangents)))
+        """The gradients of the gradients' products with other tensors, named here by input.
+
+        Reverse mode gives the values. Their bounds also cover differentiating a written gradient.
+        """
+
+        def again(first: Mapping[str, Tensor]) -> dict[str, Tensor]:
             seeds: dict[Node, Tensor] = {}
             for name, direction in directions.items():
                 node, seed = first[name].node, _input(direction, self.inputs[name])
                 seeds[node] = seeds[node] + seed if node in seeds else seed
-            found = self._reversed(seeds)
+            return self._reversed(seeds)
+
+        with self.blaming("gradient"):
+            self.builder.through_tolerated = True
+            flows = self._flows(cotangents)
+            found = again(self._reversed(self._seeds(flows)))
+            if self.definition.written_gradient:
+                forms = again(self._differentiated(flows))
+                found = {k: apply("tolerating", g, forms[k], clause="") for k, g in found.items()}
             self.builder.through_tolerated = False
             return {name: self._stored(each, self.inputs[name][1]) for name, each in found.items()}
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 from typing import Any, Literal
 
 from ..spec.dtypes import Format
@@ -82,7 +83,23 @@ class Node:
             self.gaps = self.gaps or (operand.gaps and primitive.selects)
 
 
-def ancestry(targets: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
+Needs = Callable[[Node], tuple[Node, ...]]
+
+ALL_OPERANDS: Needs = attrgetter("operands")
+
+
+def needs_under(strict: frozenset[str]) -> Needs:
+    """The operands that each node uses. Under its robust clause, a tolerated form is unused."""
+
+    def needs(node: Node) -> tuple[Node, ...]:
+        return node.operands[:1] if node.params.get("clause") in strict else node.operands
+
+    return needs if strict else ALL_OPERANDS
+
+
+def ancestry(
+    targets: Iterable[Node], known: Iterable[Node] = (), needs: Needs = ALL_OPERANDS
+) -> list[Node]:
     """The targets and all that they are computed from, operands first, short of known nodes."""
     seen, found = set(known), []
     pending = list(targets)
@@ -90,8 +107,8 @@ def ancestry(targets: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
         if (node := pending.pop()) not in seen:
             seen.add(node)
             found.append(node)
-            pending += node.operands
-    return sorted(found, key=lambda node: node.serial)
+            pending += needs(node)
+    return sorted(found, key=attrgetter("serial"))
 
 
 @dataclass

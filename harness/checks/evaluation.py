@@ -34,9 +34,10 @@ _EXPANDED_SECONDS = 0.15
 # The accuracy test needs an input of this many elements, which the dense evaluator then takes.
 _RANDOM_ELEMENTS = 256
 
-# Noisy evaluations: as many as fit in this time, within these limits. Each costs about this share
-# of an evaluation with bounds.
-_NOISE_SECONDS, _LEAST_SAMPLES, _MOST_SAMPLES, _NOISE_SHARE = 0.02, 3, 12, 0.25
+# Noisy evaluations: enough to sample this many rows of each result, if they fit in this time, and
+# within these limits. Each costs about this share of an evaluation with bounds.
+_SAMPLED_ROWS, _NOISE_SECONDS, _LEAST_SAMPLES, _MOST_SAMPLES = 48, 0.005, 3, 12
+_NOISE_SHARE = 0.25
 
 # Only a case that is cheaper than this is evaluated again for the bounds of level robust.
 _ROBUST_SECONDS = 0.01
@@ -72,12 +73,15 @@ def described(tensors: Mapping[str, Array], whole: bool) -> dict[str, Described]
     }
 
 
-def _samples(seconds: float) -> int:
-    return min(max(int(_NOISE_SECONDS / (seconds * _NOISE_SHARE)), _LEAST_SAMPLES), _MOST_SAMPLES)
+def _samples(nodes: Sequence[Node], seconds: float) -> int:
+    shapes = (geometry.lengths(node.axes) for node in nodes)
+    rows = min((math.prod(sorted(shape)[:-1]) for shape in shapes), default=1)
+    wanted = min(_SAMPLED_ROWS / max(rows, 1), _NOISE_SECONDS / (seconds * _NOISE_SHARE))
+    return min(max(int(wanted), _LEAST_SAMPLES), _MOST_SAMPLES)
 
 
-def _with_noise(seconds: float) -> float:
-    return seconds * (1 + _NOISE_SHARE * _samples(seconds))
+def _with_noise(nodes: Sequence[Node], seconds: float) -> float:
+    return seconds * (1 + _NOISE_SHARE * _samples(nodes, seconds))
 
 
 def estimate(
@@ -94,14 +98,17 @@ def estimate(
         name: (shape, (usual | dict(input_dtypes or {}))[name]) for name, shape in shapes.items()
     }
     call = Call(definition, dtype, inputs, {**op.defaults, **attributes})
-    forward = cost([node for node in call.outputs if node])
+    passes = [[node for node in call.outputs if node]]
     flows = {
         op.cotangents[output.name]: (node.axes, each)
         for output, node, each in zip(op.outputs, call.outputs, call.dtypes, strict=True)
         if node and output.name in op.cotangents
     }
-    costs = [forward, *([cost(list(call.gradients(flows).values()))] if op.differentiable else [])]
-    return sum(_with_noise(each.dense) for each in costs), max(each.memory for each in costs)
+    if op.differentiable:
+        passes.append(list(call.gradients(flows).values()))
+    costs = [cost(nodes) for nodes in passes]
+    seconds = sum(map(_with_noise, passes, (each.dense for each in costs)))
+    return seconds, max(each.memory for each in costs)
 
 
 class Evaluation:
@@ -136,7 +143,9 @@ class Evaluation:
     @property
     def seconds(self) -> float:
         forward = self.cost.dense if self.dense else self.cost.scalar
-        return (_with_noise(forward) if self.random else forward) * (1 + _BACKWARD_PASSES)
+        if self.random:
+            forward = _with_noise([node for node in self.call.outputs if node], forward)
+        return forward * (1 + _BACKWARD_PASSES)
 
     @property
     def skipped(self) -> str:
@@ -215,7 +224,7 @@ class Evaluation:
 
     def noise(self, nodes: Sequence[Node], true: Sequence[Floats]) -> tuple[list[Floats], int]:
         """The plain formula's variances, and how many samples they come from."""
-        samples = _samples(cost(nodes).dense)
+        samples = _samples(nodes, cost(nodes).dense)
         shaped = [
             value.reshape(geometry.lengths(n.axes)) for n, value in zip(nodes, true, strict=True)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..axes import lengths
-from ..graph import Node, ancestry
+from ..graph import ALL_OPERANDS, Needs, Node, ancestry
 from ..marks import LARGE, SMALL
 from ..precision import Precision
 
@@ -107,17 +107,19 @@ def shape_of(node: Node) -> tuple[int, ...]:
     return lengths(node.axes)
 
 
-def walked(targets: Sequence[Node], make: Callable[..., Made]) -> list[Made]:
+def walked(
+    targets: Sequence[Node], make: Callable[..., Made], needs: Needs = ALL_OPERANDS
+) -> list[Made]:
     """`make(node, *operands)` for each node in turn, keeping each result only while needed."""
-    nodes = ancestry(targets)
-    last_use = {operand: node for node in nodes for operand in node.operands}
+    steps = [(node, needs(node)) for node in ancestry(targets, needs=needs)]
+    last_use = {operand: node for node, operands in steps for operand in operands}
     made: dict[Node, Made] = {}
     with np.errstate(all="ignore"):
-        for node in nodes:
-            made[node] = make(node, *[made[operand] for operand in node.operands])
-            for operand in set(node.operands).difference(targets):
-                if last_use[operand] is node:
-                    del made[operand]
+        for node, operands in steps:
+            made[node] = make(node, *[made[operand] for operand in operands])
+            for operand in operands:
+                if last_use[operand] is node and operand not in targets:
+                    made.pop(operand, None)
     return [made[target] for target in targets]
 
 

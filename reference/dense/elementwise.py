@@ -260,8 +260,8 @@ def inherit(notes: Notes, node: Node, x: Bounded, other: Bounded) -> Bounded:
     return x if marks is None or not marks.any() else x._replace(marks=union(x.marks, marks))
 
 
-def tolerating(notes: Notes, node: Node, x: Bounded, form: Bounded) -> Bounded:
+def tolerating(notes: Notes, node: Node, x: Bounded, form: Bounded | None = None) -> Bounded:
     notes.tighter.add(node.params["clause"])
-    if node.params["clause"] in notes.precision.strict:
+    if form is None:
         return x
     return Bounded(x.value, np.where(np.isfinite(x.value), _hull(x, form), x.errors), x.marks)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..graph import Node
+from ..graph import Node, needs_under
 from .arrays import Bounded, Notes, walked
 from .rules import RULES
 
@@ -13,7 +13,7 @@ class DenseEvaluator(Notes):
     """Works out nodes from `inputs`, which are arrays by name. It keeps nothing between calls."""
 
     def evaluate(self, targets: Sequence[Node]) -> list[Bounded]:
-        return walked(targets, self._made)
+        return walked(targets, self._made, needs_under(self.precision.strict))
 
     def _made(self, node: Node, *operands: Bounded) -> Bounded:
         made = RULES[node.primitive.name].bounded(self, node, *operands).mapped(np.asarray)

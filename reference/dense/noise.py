@@ -32,6 +32,8 @@ _TF32_MEAN_LOSS = 0.35
 
 _SIGNS = 1 << 16  # Two blocks' worth, and as many places to start from.
 
+_KEPT_ELEMENTS = 1 << 18  # A node that is the same in each sample is kept, up to this size.
+
 _SUMS = ("sum", "cumsum", "fold", "scatter", "contract")
 _REARRANGING = ("reshape", "transpose", "negate")
 
@@ -55,7 +57,8 @@ def variances(
     for sample in range(samples if noisy.measurable else 0):
         noisy.sample = sample
         with np.errstate(all="ignore"):
-            for total, value, got in zip(totals, true, walked(targets, noisy.make), strict=True):
+            found = walked(targets, noisy.make, noisy.needs)
+            for total, value, got in zip(totals, true, found, strict=True):
                 total += np.square(got - value)
     # In float64 the true values are themselves as far off as a kernel's.
     scale = (1 if noisy.gain == 1 else 2 / noisy.gain**2) / samples
@@ -71,19 +74,26 @@ class _Noisy:
         self.gain = _FLOAT64_GAIN if formats == {"float64"} else 1.0
         self.measurable = self.gain > 1 or "float64" not in formats  # One gain must suit all.
         self._random = Random(0)
-        self._exact: dict[Node, bool] = {}
+        self._exact: set[Node] = set()  # The nodes that no noise reaches.
+        self._kept: dict[Node, Array] = {}
         self._sums: dict[Node, tuple[Array | None, Array]] = {}
 
+    def needs(self, node: Node) -> tuple[Node, ...]:
+        if node in self._kept:
+            return ()
+        if node.primitive.name == "tolerating":  # Either form is right, so they take turns.
+            return (node.operands[self.sample % 2 == 0],)
+        return node.operands
+
     def make(self, node: Node, *operands: Array) -> Array:
+        if node in self._kept:
+            return self._kept[node]
         name, precision = node.primitive.name, self.precision.of(node.dtype)
-        exact = all(self._exact[operand] for operand in node.operands)
-        self._exact[node] = False
+        exact = name != "tolerating" and self._exact.issuperset(node.operands)
         if name in _SUMS and not precision.exact:
             return self._sum(node, operands, exact)
         if name in FUNCTIONS and not precision.exact:
             return self._function(node, operands)
-        if name == "tolerating":  # Either form is right, so they take turns.
-            return operands[self.sample % 2 == 0]
         value = plain(node, self.inputs, *operands)
         if name in ("number", "attribute"):
             error = getattr(precision, "literal" if name == "number" else name)(float(value))
@@ -95,7 +105,10 @@ class _Noisy:
             return self._moved(
                 value, self._floored(value, ROUNDING_RMS * precision.format.roundoff, precision)
             )
-        self._exact[node] = exact
+        if exact:
+            self._exact.add(node)
+            if value.size <= _KEPT_ELEMENTS:
+                self._kept[node] = value
         return value
 
     def _moved(self, value: Array, deviation: Any) -> Array:

@@ -167,9 +167,9 @@ def inherit(run: ScalarEvaluator, node: Node, x: Grid, other: Grid) -> Grid:
     return x._replace(marks=union([x.marks, marks])) if marks and any(marks) else x
 
 
-def tolerating(run: ScalarEvaluator, node: Node, x: Grid, form: Grid) -> Grid:
+def tolerating(run: ScalarEvaluator, node: Node, x: Grid, form: Grid | None = None) -> Grid:
     run.tighter.add(node.params["clause"])
-    if node.params["clause"] in run.precision.strict:
+    if form is None:
         return x
     data = [
         bounded.choose((1.0, 1.0), exact, other) if abs(exact[0]) < INF else exact

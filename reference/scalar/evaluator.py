@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..axes import Axes, Stretch
-from ..graph import Node, ancestry
+from ..graph import Node, ancestry, needs_under
 from ..marks import LARGE, SMALL
 from ..precision import Precision
 from . import wide
@@ -27,9 +27,9 @@ class ScalarEvaluator:
         self._grids: dict[Node, Grid] = {}
 
     def evaluate(self, targets: Sequence[Node]) -> list[Grid]:
-        grids = self._grids
-        for node in ancestry(targets, grids):
-            grids[node] = node.primitive.scalar(self, node, *[grids[x] for x in node.operands])
+        grids, needs = self._grids, needs_under(self.precision.strict)
+        for node in ancestry(targets, grids, needs):
+            grids[node] = node.primitive.scalar(self, node, *[grids[x] for x in needs(node)])
         return [grids[target] for target in targets]
 
     def reduces(self, axes: Iterable[int | Stretch] | Axes) -> None:
