@@ -88,7 +88,7 @@ class Call:
     ) -> dict[str, Node]:
         """The gradients of the gradients' products with other tensors, named here by input.
 
-        Reverse mode gives the values. Their bounds also cover differentiating a written gradient.
+        Reverse mode gives the values. Their bounds cover written gradients and tolerated forms too.
         """
 
         def again(first: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -99,13 +99,17 @@ class Call:
             return self._reversed(seeds)
 
         with self.blaming("gradient"):
-            self.builder.through_tolerated = True
             flows = self._flows(cotangents)
             found = again(self._reversed(self._seeds(flows)))
-            if self.definition.written_gradient:
-                forms = again(self._differentiated(flows))
+            others = (
+                [again(self._differentiated(flows))] if self.definition.written_gradient else []
+            )
+            if self.builder.tolerated:
+                self.builder.through_tolerated = True
+                others.append(again(self._differentiated(flows)))
+                self.builder.through_tolerated = False
+            for forms in others:
                 found = {k: apply("tolerating", g, forms[k], clause="") for k, g in found.items()}
-            self.builder.through_tolerated = False
             return {name: self._stored(each, self.inputs[name][1]) for name, each in found.items()}
 
     def _bound_arguments(self) -> dict[str, Any]:
