@@ -24,6 +24,7 @@ from .outputs import Allocations, output_forms
 from .plugin import Plugin
 from .shapes import call_shape_function
 from .texts import TEXT_LIMIT, text_of
+from .torch_compile import CompiledCalls
 
 # After a call this large, cached device memory goes back to the workers that share the device.
 _RELEASE_ELEMENTS = 1 << 22
@@ -41,19 +42,18 @@ class Caller:
         self.inputs: dict[str, Watched] = {}
         self.earlier: list[Watched] = []
         self.again: tuple[Callable[[], object], Request] | None = None
+        self._compiled = CompiledCalls()
 
     def serve(self, request: Request) -> Reply:
-        remark = compilers.insist_on_compiling()
-        reply = self._attempt(request)
-        while reply is None:
-            reply = self._attempt(request)
-        if request.case.elements >= _RELEASE_ELEMENTS and not (request.keep or reply.restart):
-            self.arrays.release()
-        return reply._replace(remark=remark)
+        reply = self._compiled.make(request.op, partial(self._attempt, request))
+        if not request.keep:
+            self.inputs, self.earlier, self.again = {}, [], None
+            sizes = (math.prod(lengths(axes)) for axes in request.axes if axes)
+            if max(request.case.elements, *sizes, 0) >= _RELEASE_ELEMENTS and not reply.restart:
+                self.arrays.release()
+        return reply
 
-    def _attempt(self, request: Request) -> Reply | None:
-        """None if a compiler's cache was at fault, and the call must be made again."""
-        keep = request.keep
+    def _attempt(self, request: Request) -> Reply:
         try:
             if request.role != "shape":
                 return self._call(request)
@@ -62,8 +62,7 @@ class Caller:
         except BaseException as error:
             is_ours = isinstance(error, _ForwardFailed | NoGradient)
             if compilers.recovered((error.__cause__ if is_ours else None) or error):
-                keep = True
-                return None
+                return self._attempt(request)
             if isinstance(error, Inexpressible | _ForwardFailed):
                 return Reply("not_exercised", text_of(error))
             if isinstance(error, NoGradient) and not self.arrays.is_lost():
@@ -73,8 +72,6 @@ class Caller:
             return self._raised(error)
         finally:
             self.allocations.made.clear()
-            if not keep:
-                self.inputs, self.earlier, self.again = {}, [], None
 
     def _raised(self, error: BaseException) -> Reply:
         kinds = tuple(kind.__name__ for kind in type(error).__mro__)

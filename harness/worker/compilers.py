@@ -1,16 +1,18 @@
 """Keeping compilers out of the verdict: their time is no hang, and their caches are no fault."""
 
-import os
+import contextlib
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from pickle import UnpicklingError
-from typing import Any
+from types import FrameType
+
+import psutil
 
 # A thread is compiling or autotuning while code of one of these packages is on its stack.
-_COMPILERS = (
+_PACKAGES = (
     "cupy.cuda.compiler",
     "jax._src.compiler",
     "numba.core.compiler",
@@ -24,16 +26,28 @@ _COMPILERS = (
     "triton.runtime.build",
     "triton.testing",
 )
+# Importing one of these is as slow as compiling, and as little the kernel's fault.
+_FRAMEWORKS = ("cupy", "jax", "numba", "paddle", "torch", "triton")
+# A plug-in may also run a compiler itself.
+_PROGRAMS = ("cc1", "cc1plus", "cicc", "clang", "clang++", "ninja", "nvcc", "ptxas", "rustc")
 _SAMPLE_SECONDS = 0.2
-# Cases differ in rank, dtype and strides far more than a model's calls, for which 8 is the default.
-_RECOMPILATIONS = 64
 
 _emptied_caches: set[str] = set()
 
 
+def _is_compilers(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    is_import = frame.f_code.co_name == "<module>" and module.partition(".")[0] in _FRAMEWORKS
+    return is_import or module.startswith(_PACKAGES)
+
+
 def is_compiling() -> bool:
-    frames = (f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top))
-    return any(str(frame.f_globals.get("__name__")).startswith(_COMPILERS) for frame in frames)
+    frames = [f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top)]
+    if any(frame.f_globals.get("__name__") == "subprocess" for frame in frames):
+        with contextlib.suppress(psutil.Error):
+            if any(child.name() in _PROGRAMS for child in psutil.Process().children(True)):
+                return True
+    return any(map(_is_compilers, frames))
 
 
 class Watcher(threading.Thread):
@@ -51,26 +65,8 @@ class Watcher(threading.Thread):
                 self.report()
 
 
-def insist_on_compiling() -> str:
-    """Have torch.compile raise where it would fall back to eager. Says why if it cannot."""
-    config: Any = sys.modules.get("torch._dynamo.config")
-    if config is None or not hasattr(config, "fail_on_recompile_limit_hit"):
-        return ""
-    if config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
-        return "torch.compile was disabled"
-    if config.suppress_errors:
-        return "torch.compile may have run eagerly (suppress_errors)"
-    if not config.fail_on_recompile_limit_hit:
-        config.fail_on_recompile_limit_hit = True
-        config.recompile_limit = max(config.recompile_limit, _RECOMPILATIONS)
-    return ""
-
-
 def recovered(error: BaseException) -> bool:
-    """Empty the compiler's cache that caused this error, if one did, so that work can be redone."""
-    if type(error).__name__ == "FailOnRecompileLimitHit":
-        sys.modules["torch._dynamo"].reset()
-        return True
+    """Empty the damaged Numba cache that caused this error, if one did, so that it is rebuilt."""
     if isinstance(error, UnpicklingError | EOFError):
         for frame, _ in traceback.walk_tb(error.__traceback__):
             cache = frame.f_locals.get("self") if frame.f_code.co_name == "load_overload" else None

@@ -2,7 +2,8 @@
 
 The library's operators have everyday names, which a helper may have too. A function of that name
 is always taken if --op asks for it or a dictionary by operator mentions it. Otherwise it is taken
-only in a plug-in that defines nothing but library operators, and not if it is plainly a helper.
+only in a plug-in that defines nothing but library operators. Even there it is a helper if another
+operator's function uses it, and it has no gradient, shape function or in-place variant of its own.
 """
 
 import ast
@@ -86,18 +87,17 @@ class Matcher:
     ) -> dict[str, Bindings]:
         """The library operators of a plug-in that has no others."""
         found: dict[str, Bindings] = {}
-        # Those that nothing else in the file calls come first: they cannot be helpers.
-        for op in sorted(candidates, key=self._is_called):
-            imported = all(map(self._is_imported, self._names(op).values()))
-            served = next(iter([*sure, *found]), None) if self._is_called(op) else None
-            if served and imported:
+        for op in candidates:
+            others = [*(self.operators[name] for name in sure), *candidates]
+            served = next((other.name for other in others if self._helps(op, other)), None)
+            if served:
                 self._note_helper(op, served)
                 continue
             try:
                 if functions := self._functions(op):
                     found[op.name] = functions
             except UsageError as error:
-                if not (self._is_called(op) or self.order.ops):
+                if not (self._is_used(op) or self.order.ops):
                     raise UsageError(
                         f"{error} If it is no kernel, name those that are with --op."
                     ) from error
@@ -173,18 +173,35 @@ class Matcher:
         own = getattr(self.module, "__name__", None)
         return own is not None and home != own and not str(home).startswith(f"{own}.")
 
-    def _is_called(self, op: Operator) -> bool:
-        """Whether a function of the plug-in, other than the operator's own, uses it."""
+    def _helps(self, op: Operator, other: Operator) -> bool:
+        """Whether a lone forward function is used by another operator's, and does not use them."""
+        own, theirs = self._names(op), set(self._names(other).values())
+        if list(own) != ["forward"] or declarations.is_forward_only(self.module, op):
+            return False
+        name = own["forward"]
+        return name in self._reached(theirs) and theirs.isdisjoint(self._reached({name}))
+
+    def _reached(self, names: set[str]) -> set[str]:
+        """These names, and all that their definitions use, directly or not."""
+        more = names.union(*(self._uses.get(name, ()) for name in names))
+        return names if more == names else self._reached(more)
+
+    def _is_used(self, op: Operator) -> bool:
+        """Whether any code in the plug-in's file, other than the operator's own, uses it."""
         own = set(self._names(op).values())
         return any(used & own for name, used in self._uses.items() if name not in own)
 
     @cached_property
     def _uses(self) -> dict[str, set[str]]:
-        """The names that each top-level function and class of the plug-in's file mentions."""
+        """The globals that each top-level definition uses. Other statements go under ""."""
         file = Path(getattr(self.module, "__file__", None) or "")
-        body = ast.parse(file.read_bytes()).body if file.suffix == ".py" else []
-        return {
-            node.name: {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-            for node in body
-            if isinstance(node, ast.FunctionDef | ast.ClassDef)
-        }
+        uses: dict[str, set[str]] = {}
+        for node in ast.parse(file.read_bytes()).body if file.suffix == ".py" else ():
+            parts = list(ast.walk(node))
+            names = [part for part in parts if isinstance(part, ast.Name)]
+            assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+            local = assigned | {part.arg for part in parts if isinstance(part, ast.arg)}
+            used = {name.id for name in names} - local
+            for name in assigned if isinstance(node, ast.Assign) else [getattr(node, "name", "")]:
+                uses.setdefault(name, set()).update(used)
+        return uses

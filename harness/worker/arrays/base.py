@@ -102,12 +102,18 @@ class Arrays(ABC):
         return False
 
     def differentiate(
-        self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
+        self,
+        forward: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        wrt: Sequence[str],
+        unused_is_zero: bool = False,
     ) -> Callable[..., tuple[Any, ...]]:
         """Run `forward(**arguments)`, which gives a tensor or a tuple of them, under autograd.
 
         The function returned takes a cotangent for each to the gradients of `wrt`. It can be called
         again only if `timed` is set. Both raise NoGradient unless the plug-in's own rule failed.
+        An input that the graph does not reach went through a kernel that autograd cannot see,
+        unless `unused_is_zero`.
         """
         raise NoGradient("this kind of array has no autograd")
 
@@ -126,7 +132,8 @@ class Arrays(ABC):
 
         every = list(dict.fromkeys([*wrt, *directions]))
         try:
-            found = self.differentiate(gradients, arguments, every)(*directions.values())
+            pull_back = self.differentiate(gradients, arguments, every, unused_is_zero=True)
+            found = pull_back(*directions.values())
         except (Inexpressible, MemoryError):
             raise
         except Exception as error:  # A kernel owes no second derivative.

@@ -75,7 +75,11 @@ class JaxArrays(Arrays):
         return False
 
     def differentiate(
-        self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
+        self,
+        forward: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        wrt: Sequence[str],
+        unused_is_zero: bool = False,
     ) -> Callable[..., tuple[Any, ...]]:
         def of_primals(*primals: Any) -> Any:
             return as_tuple(forward(**{**arguments, **dict(zip(wrt, primals, strict=True))}))

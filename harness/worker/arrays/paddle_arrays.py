@@ -26,17 +26,23 @@ from .strides import span
 
 
 def _pulled(
-    outs: Sequence[Any], inputs: list[Any], cotangents: Any, **options: bool
+    outs: Sequence[Any],
+    inputs: Mapping[str, Any],
+    cotangents: Any,
+    unused_is_zero: bool,
+    **options: bool,
 ) -> tuple[Any, ...]:
     pairs = [
         (o, fitted(c, o)) for o, c in zip(outs, cotangents, strict=True) if not o.stop_gradient
     ]
     attached, given = map(list, zip(*pairs, strict=True))
-    gradients = paddle.grad(attached, inputs, given, allow_unused=True, **options)
-    return tuple(
-        paddle.zeros_like(input) if gradient is None else gradient
-        for input, gradient in zip(inputs, gradients, strict=True)
-    )
+    found = paddle.grad(attached, list(inputs.values()), given, allow_unused=True, **options)
+    gradients = dict(zip(inputs, found, strict=True))
+    for name in [name for name, gradient in gradients.items() if gradient is None]:
+        if not unused_is_zero:
+            raise NoGradient(f"its result is not attached to {name}")
+        gradients[name] = paddle.zeros_like(inputs[name])
+    return tuple(gradients.values())
 
 
 class PaddleArrays(Arrays):
@@ -99,7 +105,11 @@ class PaddleArrays(Arrays):
         return False
 
     def differentiate(
-        self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
+        self,
+        forward: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        wrt: Sequence[str],
+        unused_is_zero: bool = False,
     ) -> Callable[..., tuple[Any, ...]]:
         leaves = {name: arguments[name].detach() for name in wrt}
         for leaf in leaves.values():
@@ -117,8 +127,8 @@ class PaddleArrays(Arrays):
             raise NoGradient(cause_of(error)) from error
         if all(getattr(out, "stop_gradient", True) for out in outs):
             raise NoGradient("its result is not attached to the graph")
-        inputs, again = list(leaves.values()), self.timed
-        return lambda *cotangents: _pulled(outs, inputs, cotangents, retain_graph=again)
+        again = self.timed
+        return lambda *given: _pulled(outs, leaves, given, unused_is_zero, retain_graph=again)
 
     def _traced_gradients(
         self,
@@ -127,8 +137,8 @@ class PaddleArrays(Arrays):
         wrt: Sequence[str],
         cotangents: Sequence[Any],
     ) -> tuple[Any, ...]:
-        outs, inputs = as_tuple(forward(**arguments)), [arguments[name] for name in wrt]
-        return tuple(_pulled(outs, inputs, cotangents, create_graph=True))
+        outs, inputs = as_tuple(forward(**arguments)), {name: arguments[name] for name in wrt}
+        return _pulled(outs, inputs, cotangents, unused_is_zero=True, create_graph=True)
 
     def seconds(self, call: Callable[[], object], repeats: int) -> float:
         if not self.device.startswith("gpu"):

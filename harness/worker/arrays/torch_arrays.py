@@ -56,15 +56,14 @@ def _modules(error: BaseException) -> list[str]:
     return [frame.f_globals.get("__name__", "") for frame in frames_of(error)]
 
 
-def _lacks_a_derivative(outs: Sequence[Any]) -> bool:
+def _graph(outs: Sequence[Any]) -> set[Any]:
+    """The nodes that a backward pass from these tensors would visit."""
     pending, seen = [out.grad_fn for out in outs], set()
     while pending:
         if (node := pending.pop()) is not None and node not in seen:
-            if node.name().rpartition("::")[2] in _NO_DERIVATIVE:
-                return True
             seen.add(node)
             pending += [following for following, _ in node.next_functions]
-    return False
+    return seen
 
 
 def _pulled(outs: Sequence[Any], inputs: Sequence[Any], cotangents: Any, **options: bool) -> Any:
@@ -139,7 +138,11 @@ class TorchArrays(Arrays):
         return False
 
     def differentiate(
-        self, forward: Callable[..., Any], arguments: Mapping[str, Any], wrt: Sequence[str]
+        self,
+        forward: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        wrt: Sequence[str],
+        unused_is_zero: bool = False,
     ) -> Callable[..., tuple[Any, ...]]:
         if self.timed and (compiled := sys.modules.get("torch._functorch.config")):
             cast(Any, compiled).donated_buffer = False  # Or a compiled backward runs only once.
@@ -159,8 +162,13 @@ class TorchArrays(Arrays):
             raise NoGradient(cause_of(error)) from error
         if not any(getattr(out, "requires_grad", False) for out in outs):
             raise NoGradient("its result is not attached to the graph")
-        if _lacks_a_derivative(outs):
+        nodes = _graph(outs)
+        if any(node.name().rpartition("::")[2] in _NO_DERIVATIVE for node in nodes):
             raise NoGradient("it calls an operator that has no derivative")
+        reached = {*map(id, outs), *(id(n.variable) for n in nodes if hasattr(n, "variable"))}
+        for name, leaf in leaves.items():
+            if id(leaf) not in reached and not unused_is_zero:
+                raise NoGradient(f"its result is not attached to {name}")
         inputs, again = list(leaves.values()), self.timed
         return lambda *cotangents: tuple(_pulled(outs, inputs, cotangents, retain_graph=again))
 
