@@ -1,6 +1,7 @@
 """A failure in words: the call, what it should have given, and what it gave."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -25,7 +26,10 @@ _CONDITIONS = {
 def hint(failure: Failure) -> str:
     """The declaration that would explain a failure, as advice."""
     condition = _CONDITIONS.get(failure.hint.partition(" ")[0])
-    return text.line(f"{condition}, add: {failure.hint}" if condition else failure.hint)
+    line = failure.hint
+    if re.search(r"\.(so|dylib)[.\d]*$", failure.source):
+        line = f"OPCONFORM_DECLARE({line.replace(' = ', ', ', 1)});"
+    return text.line(f"{condition}, add: {line}" if condition else failure.hint)
 
 
 def scenario(failure: Failure) -> str:

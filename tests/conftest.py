@@ -121,3 +121,27 @@ def inline(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(runner, "Pool", _NoPool)
     monkeypatch.chdir(tmp_path)
     return Inline(tmp_path)
+
+
+@pytest.fixture
+def check_here(shell, monkeypatch):
+    """`check` at quick effort in float32, with judge and kernel in this process to save time.
+
+    It takes a plug-in's path or its source. A kernel that may crash or hang needs `isolated`.
+    """
+    from opconform.harness.run import api, runner
+    from opconform.harness.worker.client import Worker
+    from opconform.harness.worker.local import LocalWorker
+
+    monkeypatch.setattr(runner, "Pool", _NoPool)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    def check_here(plugin, isolated=False, **options):
+        monkeypatch.setattr(runner, "Worker", Worker if isolated else LocalWorker)
+        path = plugin if isinstance(plugin, Path) else shell.write("mine.py", plugin)
+        return api.check(path, **{"effort": "quick", "dtypes": ["float32"], "jobs": 1, **options})
+
+    yield check_here
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(shell.folder)):
+            del sys.modules[name]

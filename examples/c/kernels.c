@@ -8,7 +8,7 @@ OPCONFORM_LIBRARY("float32 float64");
 
 typedef OpconformTensor Tensor;
 
-#define REFUSE(...) OPCONFORM_ERROR(error, OPCONFORM_INVALID_ARGUMENT, __VA_ARGS__)
+#define REFUSE(...) OPCONFORM_ERROR(call, OPCONFORM_INVALID_ARGUMENT, __VA_ARGS__)
 
 static int64_t count(const Tensor *t) {
     int64_t elements = 1;
@@ -54,25 +54,25 @@ static double clip(double value, double low, double high) {
 }
 
 int opconform_hardtanh(const Tensor *x, double t_min, double t_max, Tensor *out,
-                       OpconformError *error) {
+                       OpconformCall *call) {
     if (!is_real(x)) return REFUSE("x must be float32 or float64");
     for (int64_t i = 0, n = count(x); i < n; i++) put(out, i, clip(get(x, i), t_min, t_max));
     return OPCONFORM_OK;
 }
 
-int opconform_hardtanh_(Tensor *x, double t_min, double t_max, OpconformError *error) {
-    return opconform_hardtanh(x, t_min, t_max, x, error);
+int opconform_hardtanh_(Tensor *x, double t_min, double t_max, OpconformCall *call) {
+    return opconform_hardtanh(x, t_min, t_max, x, call);
 }
 
 int opconform_hardtanh_grad(const Tensor *x, double t_min, double t_max, const Tensor *out,
-                            const Tensor *out_grad, Tensor *x_grad, OpconformError *error) {
+                            const Tensor *out_grad, Tensor *x_grad, OpconformCall *call) {
     if (!same_shape(out, out_grad)) return REFUSE("out_grad must have the shape of out");
     for (int64_t i = 0, n = count(x); i < n; i++)
         put(x_grad, i, t_min < get(x, i) && get(x, i) < t_max ? get(out_grad, i) : 0);
     return OPCONFORM_OK;
 }
 
-int opconform_l1_norm(const Tensor *x, Tensor *out, OpconformError *error) {
+int opconform_l1_norm(const Tensor *x, Tensor *out, OpconformCall *call) {
     if (!is_real(x)) return REFUSE("x must be float32 or float64");
     double total = 0;
     for (int64_t i = 0, n = count(x); i < n; i++) total += fabs(get(x, i));
@@ -80,15 +80,15 @@ int opconform_l1_norm(const Tensor *x, Tensor *out, OpconformError *error) {
     return OPCONFORM_OK;
 }
 
-int opconform_l1_norm_(Tensor *x, OpconformError *error) {
+int opconform_l1_norm_(Tensor *x, OpconformCall *call) {
     if (count(x) == 0) return REFUSE("an empty x has no element to hold the sum");
-    int status = opconform_l1_norm(x, x, error);
+    int status = opconform_l1_norm(x, x, call);
     x->ndim = 0; /* The result is a 0-d view of the first element. */
     return status;
 }
 
 int opconform_l1_norm_grad(const Tensor *x, const Tensor *out, const Tensor *out_grad,
-                           Tensor *x_grad, OpconformError *error) {
+                           Tensor *x_grad, OpconformCall *call) {
     (void)out;
     if (count(out_grad) != 1) return REFUSE("Input(GRAD@Out) of L1NormGradOp should be a scalar.");
     for (int64_t i = 0, n = count(x); i < n; i++)
@@ -97,7 +97,7 @@ int opconform_l1_norm_grad(const Tensor *x, const Tensor *out, const Tensor *out
 }
 
 int opconform_huber_loss(const Tensor *input, const Tensor *label, double delta, Tensor *out,
-                         Tensor *residual, OpconformError *error) {
+                         Tensor *residual, OpconformCall *call) {
     if (!is_real(input) || !is_real(label)) return REFUSE("the inputs must be float32 or float64");
     if (!same_shape(input, label)) return REFUSE("input and label must have the same shape");
     for (int64_t i = 0, n = count(input); i < n; i++) {
@@ -110,7 +110,7 @@ int opconform_huber_loss(const Tensor *input, const Tensor *label, double delta,
 
 int opconform_huber_loss_grad(const Tensor *input, const Tensor *label, double delta,
                               const Tensor *out, const Tensor *residual, const Tensor *out_grad,
-                              Tensor *input_grad, Tensor *label_grad, OpconformError *error) {
+                              Tensor *input_grad, Tensor *label_grad, OpconformCall *call) {
     (void)input, (void)label;
     if (!same_shape(out, out_grad)) return REFUSE("out_grad must have the shape of out");
     for (int64_t i = 0, n = count(out); i < n; i++) {

@@ -155,7 +155,10 @@ class Subject:
     def call(self, request: Request, clause: str) -> Reply:
         sizes = [math.prod(lengths(axes)) for axes in request.axes if axes]
         elements = max([request.case.elements, *sizes])
-        with machine.all_memory() if elements > _NEEDS_ALL_MEMORY else nullcontext():
+        # A device has less memory than its host, and cannot swap.
+        on_device = self.worker.description.uses_accelerator
+        is_alone = elements > (_MAY_EXHAUST_MEMORY if on_device else _NEEDS_ALL_MEMORY)
+        with machine.all_memory() if is_alone else nullcontext():
             return self._call(request, clause, elements)
 
     def _call(self, request: Request, clause: str, elements: int) -> Reply:

@@ -18,13 +18,14 @@ class Language(StrEnum):
 
 
 _SUFFIXES = {Language.PYTHON: ".py", Language.C: ".c"}
+_PACKAGES = ("cupy", "jax", "numba", "numpy", "opconform", "paddle", "torch", "triton")
 
 
 def new(
     name: Annotated[str, typer.Argument(help="The file to write. Its suffix may be left out.")],
     ops: Annotated[
         list[str] | None,
-        typer.Option("--op", metavar="NAME", help="Write only this operator. Repeatable."),
+        typer.Option("--op", metavar="NAME", help="An operator to write. Repeatable."),
     ] = None,
     language: Annotated[
         Language | None, typer.Option(help="By default, that of NAME's suffix, or else python.")
@@ -59,7 +60,7 @@ def _path(name: str, language: Language | None, in_c: bool) -> Path:
     if len(asked) > 1:
         raise UsageError(f"{name!r} and the options ask for both Python and C. Choose one.")
     path = path.with_suffix(_SUFFIXES[asked.pop() if asked else Language.PYTHON])
-    if path.suffix == ".py" and path.stem in {"numpy", "opconform", *sys.stdlib_module_names}:
+    if path.suffix == ".py" and path.stem in {*_PACKAGES, *sys.stdlib_module_names}:
         raise UsageError(f"{path} would hide the module {path.stem}. Choose another name.")
     return path
 
@@ -68,6 +69,8 @@ def _write_plugin(path: Path, names: list[str], spec_files: list[Path]) -> None:
     from .scaffold import sources
 
     operators = sources.operators(spec_files, names)
+    if not names:  # The library's would come to a thousand lines.
+        operators = [op for op in operators if not op.library]
     specs = [word for file in spec_files for word in ("--spec", file)]
     if path.suffix == ".py":
         _create({path: sources.python_plugin(operators)})
@@ -97,9 +100,12 @@ def _write_operator(path: Path) -> None:
     name = path.stem
     if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name):
         raise UsageError(f"{name!r} cannot name a function. Use letters, digits and underscores.")
-    if any(op.name == name for op in sources.operators([])):
+    built_in = next((op for op in sources.operators([]) if op.name == name), None)
+    if built_in and not built_in.library:
         raise UsageError(f"{name} is a built-in operator. Choose another name.")
     _create({path: sources.operator_file(name)})
+    if built_in:
+        typer.echo(f"With --spec, it takes the place of the built-in {name}.")
     show = _command("opconform", "spec", name, "--spec", path)
     start = _command("opconform", "new", f"my_{name}", "--op", name, "--spec", path)
     typer.echo("\n  ".join(["Edit it. Next:", show, start]))

@@ -59,6 +59,10 @@ class Description:
     gaps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
+    @property
+    def uses_accelerator(self) -> bool:
+        return self.implementation.device != "cpu" and not self.implementation.simulated
+
     def dtypes_of(self, op: str) -> tuple[str, ...]:
         return self.dtypes.get(op, tuple(self.implementation.dtypes))
 

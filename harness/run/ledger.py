@@ -13,7 +13,7 @@ from ..checks.verdict import TOO_WIDE, Claim, Verdict
 from ..model.protocol import Role
 from ..model.records import number
 from ..triage.witnesses import Key, Witness
-from ..worker.plugin import SUFFIXES
+from ..worker.bindings import SUFFIXES
 
 # An empty case reads badly, so as a witness it ranks with cases of this many elements.
 _RANK_OF_EMPTY = 50

@@ -35,6 +35,9 @@ _LEAST_FORMULA_SECONDS = 5.0
 # With fewer operators than this for each process, each dtype is a job of its own.
 _OPERATORS_PER_PROCESS = 2
 
+# Each worker's context takes some hundreds of MB of a GPU's memory before any tensor is made.
+_WORKERS_PER_DEVICE = 4
+
 
 @dataclass(frozen=True)
 class Options:
@@ -224,6 +227,8 @@ def run(sources: Sequence[Source], options: Options, progress: Progress | None =
     loads = list(sources) * (1 if len(sources) > 1 or is_one_job else min(processes, 2))
     with Pool(Judge(options), min(processes, len(loads))) as pool:
         pool.run([_Job(source) for source in loads], loaded)
+        if not options.jobs and any(each.uses_accelerator for each in descriptions.values()):
+            processes = min(processes, _WORKERS_PER_DEVICE)
         if not pool.interrupted:
             jobs = _jobs(sources, options, chosen, descriptions, processes)
             real = [job for job in jobs if job.op in descriptions[job.source.name].functions]

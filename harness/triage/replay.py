@@ -60,7 +60,7 @@ def restore(subject: Subject, stored: Stored) -> Trial:
     op, probe, before = subject.op, stored.probe, stored.before
     try:
         case = from_record(stored.case, stored.dtype)
-        names = {*(input.name for input in op.inputs), OUT_GRAD}
+        names = {*(input.name for input in op.inputs), *op.cotangents.values()}
         if (
             unknown := {*case.tensors, *case.symbols} - names
             | case.attributes.keys() - op.defaults.keys()

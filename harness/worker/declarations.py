@@ -50,9 +50,23 @@ def domains(
     }
 
 
+def slips(module: Any) -> list[str]:
+    """Notes on constants that are one letter off a declaration that the plug-in lacks."""
+    return [
+        f"{slip} has no effect. Did you mean {name}?"
+        for name in (*_BY_OPERATOR, "ARRAYS", "MAX_ELEMENTS", "MAX_CASES")
+        for slip in (name[:-1], f"{name}S")
+        if hasattr(module, slip) and not hasattr(module, name)
+    ]
+
+
 def is_forward_only(module: Any, op: Operator) -> bool:
     """Whether the plug-in says `op_grad = None`."""
-    return any(getattr(module, stem + SUFFIXES["gradient"], ...) is None for stem in stems(op))
+    names = (stem + SUFFIXES["gradient"] for stem in stems(op))
+    found = {name: getattr(module, name) for name in names if hasattr(module, name)}
+    for name in (name for name, value in found.items() if value is False):
+        raise UsageError(f"{name} is False. To say that there is no gradient, write {name} = None.")
+    return any(value is None for value in found.values())
 
 
 def dtypes(
@@ -173,6 +187,11 @@ def _accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, Seque
     for name, sizes in value.items():
         for each in (name, sizes) if isinstance(sizes, str) else (name,):
             if each not in dimensions:
+                if op := next((op for op in ops if op.name == each and _dimensions(op)), None):
+                    raise UsageError(
+                        f"{label} gives sizes to the operator {each}. Name the dimension too, as "
+                        f"in { {each: {_dimensions(op)[0]: sizes}}!r:.100}."
+                    )
                 shapes = ", ".join(f"{i.name} [{i.shape}]" for op in ops[:3] for i in op.inputs)
                 mend = nearest(str(each), dimensions) if dimensions else "Leave it out."
                 raise UsageError(f"{label} names {each!r}, which is not in {shapes}. {mend}")

@@ -20,7 +20,6 @@ from ..model.sources import Source
 from . import arrays as kinds
 from . import compilers, declarations
 from .arrays import Arrays
-from .bindings import SUFFIXES as SUFFIXES
 from .bindings import Binding
 from .matching import Matcher
 
@@ -121,7 +120,7 @@ def _inspect(module: Any, order: Load, operators: Mapping[str, Operator]) -> Plu
         dtypes=list(every_dtype),
         versions=arrays.versions() | declarations.texts(module, "VERSIONS"),
         calls=declarations.texts(module, "CALLS"),
-        notes=matcher.notes,
+        notes=matcher.notes + declarations.slips(module),
     )
     description = Description(
         implementation,

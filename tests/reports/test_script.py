@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from opconform.harness.run import api
 from opconform.reports import script
 
 # Each plug-in is right once FAULT is False. A failure is picked by its clause.
@@ -133,6 +132,39 @@ def hardtanh(x):
     return np.clip(x, -1, 2 if FAULT else 1).astype(x.dtype)
 """
 
+ACCURACY = """
+DTYPES, VALIDATES, MAX_ELEMENTS = ["bfloat16"], False, 300_000
+def rms_norm(x, weight, eps):
+    wide = x.astype(np.float64)
+    out = wide / np.sqrt((wide * wide).mean(-1, keepdims=True) + eps) * weight.astype(np.float64)
+    return (out * (1.02 if FAULT else 1)).astype(x.dtype)
+"""
+
+SECOND_DERIVATIVE = """
+import torch
+ARRAYS, VALIDATES = "torch", False
+class Loss(torch.autograd.Function):
+    @staticmethod
+    def forward(context, error):
+        context.save_for_backward(error)
+        return error * error
+    @staticmethod
+    def backward(context, gradient):
+        (error,) = context.saved_tensors
+        return (error + (error.detach() if FAULT else error)) * gradient
+def mse_loss(x, target):
+    return Loss.apply(x - target).mean()
+"""
+
+SECOND_OUTPUT = """
+import torch
+ARRAYS, VALIDATES = "torch", False
+def add_rms_norm(x, residual, weight, eps):
+    summed = x + residual
+    out = summed * torch.rsqrt(summed.square().mean(-1, keepdim=True) + eps) * weight
+    return out, summed.detach() if FAULT else summed
+"""
+
 # The plug-in, then for each clause the probe and the symptom that its failure must have.
 PLUGINS = {
     "values": (VALUES, "nan forward values, layout forward values, large forward values, "
@@ -152,6 +184,9 @@ PLUGINS = {
     "endings": (ENDINGS, "nan forward crash, empty forward crash, survives survival crash"),
     "hang": (HANG, "value forward timeout"),
     "halves": (HALVES, "value forward values"),
+    "accuracy": (ACCURACY, "accuracy forward accuracy"),
+    "second_derivative": (SECOND_DERIVATIVE, "second_derivative second_derivative values"),
+    "second_output": (SECOND_OUTPUT, "gradient gradient values"),
 }  # fmt: skip
 
 
@@ -178,23 +213,21 @@ def run(monkeypatch, capsys):
     return run
 
 
-def judged(name, folder):
-    plugin = write(folder / "kernels.py", name, fault=True)
-    return api.check(
-        plugin,
-        dtypes=["bfloat16" if name == "halves" else "float32"],
-        effort="quick",
-        jobs=1,
-        timeout=1 if name == "hang" else 30,
-        out=folder,
-    ).failures
-
-
 @pytest.mark.parametrize("name", PLUGINS)
-def test_a_script_fails_while_the_fault_remains_and_passes_once_it_is_mended(name, tmp_path, run):
-    failures = judged(name, tmp_path)
+def test_a_script_fails_while_the_fault_remains_and_passes_once_it_is_mended(
+    name, tmp_path, run, check_here
+):
+    if "ARRAYS" in PLUGINS[name][0]:
+        pytest.importorskip("torch")
+    failures = check_here(
+        write(tmp_path / "kernels.py", name, fault=True),
+        isolated=name in ("endings", "hang"),
+        dtypes=["bfloat16" if name in ("halves", "accuracy") else "float32"],
+        timeout=1 if name == "hang" else 30,
+        out=tmp_path,
+    ).failures
     found = {(f.clause.partition(".")[2], f.probe, f.symptom): f for f in failures}
-    assert set(wanted(name)) <= set(found)
+    assert set(wanted(name)) <= set(found), list(found)
     mended = write(tmp_path / "mended.py", name, fault=False)
     for key in wanted(name):
         path = tmp_path / found[key].script

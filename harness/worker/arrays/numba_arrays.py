@@ -169,7 +169,7 @@ def create(device: str | None) -> Arrays:
             cause = " ".join(str(cuda.cuda_error() or error).split()[:40])
             raise UsageError(
                 f"Numba cannot use GPU {number or 0} ({cause}). Run on a machine with an NVIDIA "
-                "GPU, or set NUMBA_ENABLE_CUDASIM=1 to simulate one, as `cuda-sim` does."
+                "GPU. Kernels written in Numba can also be simulated: set NUMBA_ENABLE_CUDASIM=1."
             ) from error
         arrays = NumbaArrays()
     arrays.device = device or "cuda"

@@ -8,7 +8,7 @@ import pytest
 
 from opconform.harness.model.errors import UsageError
 from opconform.harness.worker import arrays as kinds
-from opconform.harness.worker.arrays.base import Geometry, Inexpressible
+from opconform.harness.worker.arrays.base import Geometry, Inexpressible, NoGradient
 from opconform.harness.worker.arrays.numpy_arrays import view
 from opconform.harness.worker.arrays.strides import span
 
@@ -88,9 +88,12 @@ def test_a_reversed_axis_reaches_below_the_first_element():
     assert span(100, (2, 3), (-16, 4), 4) == (84, 112)
 
 
-def test_the_pull_back_can_be_repeated_and_gives_zero_for_an_unused_input(autograd):
+def test_a_timed_pull_back_can_be_repeated_and_may_give_zero_for_an_unused_input(autograd):
+    autograd.timed = True
     arguments = {"x": tensor(autograd, [1, -2]), "y": tensor(autograd, [5]), "scale": 3.0}
-    pull_back = autograd.differentiate(lambda x, y, scale: x * x * scale, arguments, ["y", "x"])
+    pull_back = autograd.differentiate(
+        lambda x, y, scale: x * x * scale, arguments, ["y", "x"], unused_is_zero=True
+    )
     for out_grad, expected in (([1, 1], [6, -12]), ([0.5, -1], [3, 12])):
         y_grad, x_grad = pull_back(tensor(autograd, out_grad))
         assert autograd.read(x_grad).tolist() == expected
@@ -107,7 +110,7 @@ def test_a_function_that_leaves_the_framework_has_no_gradient_rather_than_zero(a
     def forward(x):
         return tensor(autograd, np.asarray(x) * 2)
 
-    with pytest.raises(Inexpressible, match="autograd"):
+    with pytest.raises(NoGradient):
         autograd.differentiate(forward, {"x": tensor(autograd, [1, 2])}, ["x"])
 
 

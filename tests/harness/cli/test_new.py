@@ -1,3 +1,4 @@
+import ast
 import shlex
 import subprocess
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from opconform.harness.cli.app import app
+from opconform.harness.cli.scaffold import sources
 from opconform.harness.model.errors import UsageError
 from opconform.harness.run import api
 from opconform.spec.ops import OPERATORS
@@ -36,29 +38,56 @@ def passing(results):
     return {(row.op, row.check) for row in results.results if row.status == "pass"}
 
 
-@pytest.mark.parametrize("name", ["mine", "my kernels/mine.c"])
-def test_the_printed_commands_judge_a_plug_in_that_passes_core_for_every_operator(name):
-    *builds, run = next_steps("new", name)
+BASIC = [name for name, op in OPERATORS.items() if not op.library]
+FEW_CASES = {".py": "MAX_CASES = 6\n", ".c": "OPCONFORM_DECLARE(MAX_CASES, 6);\n"}
+
+
+def started(name, *arguments):
+    """Follows what `new` prints, up to the run, and gives the plug-in that it would judge."""
+    *builds, run = next_steps("new", name, *arguments)
+    with Path(name).open("a") as file:
+        file.write(FEW_CASES[Path(name).suffix])
     for build in builds:
-        subprocess.run([*build, "-Wall", "-Werror"], check=True)
+        subprocess.run([*build, "-O0", "-std=c99", "-Wall", "-Werror"], check=True)
     assert run[:2] == ["opconform", "run"]
-    results = api.check(run[2], effort="quick", dtypes=["float32"])
+    return Path(run[2])
+
+
+def assert_passes_core(results, ops):
     assert [failure.id for failure in results.failures if failure.level == "core"] == []
-    assert passing(results) >= {(op, c) for op in OPERATORS for c in ("values", "gradients")}
+    assert {op for op, check in passing(results) if check == "values"} == set(ops)
+    assert {op for op, check in passing(results) if check == "gradients"} == {
+        op for op in ops if OPERATORS[op].differentiable
+    }
 
 
-@pytest.mark.parametrize("op", OPERATORS)
-def test_one_operator_comes_with_just_the_helpers_that_it_uses(op):
-    build, _ = next_steps("new", "mine", "--c", "--op", op)
-    subprocess.run([*build, "-O0", "-std=c99", "-Wall", "-Werror"], check=True)
-    assert Path("mine.c").read_text().count("\nint opconform_") == 2
+@pytest.mark.parametrize("name", ["mine.py", "my kernels/mine.c"])
+def test_without_op_the_printed_commands_judge_the_basic_operators(name, check_here):
+    assert_passes_core(check_here(started(name)), BASIC)
 
-    opconform("new", "mine", "--op", op)
+
+def test_the_c_kernel_of_every_library_operator_passes_core(check_here):
+    """The self-test judges those in Python."""
+    ops = [op for op in OPERATORS if op not in BASIC]
+    library = started("mine.c", *(f"--op={op}" for op in ops))
+    assert_passes_core(check_here(library, checks=["values", "gradients"]), ops)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_one_operator_comes_with_just_the_helpers_that_it_uses(name):
+    op = OPERATORS[name]
+    own = {name, *[f"{name}_grad"] * bool(op.differentiable)}
+    Path("opconform.h").write_text(opconform("header", "--op", name), encoding="utf-8")
+    Path("mine.c").write_text(source := sources.c_plugin([op]))
+    subprocess.run(["cc", "-c", "-std=c99", "-Wall", "-Werror", "mine.c"], check=True)
+    assert source.count("\nint opconform_") == len(own)
+
+    opconform("new", "mine", "--op", name)
     defined = {}
     exec(source := Path("mine.py").read_text(), defined)
-    functions = {name: value for name, value in defined.items() if hasattr(value, "__code__")}
-    used = {name for value in functions.values() for name in value.__code__.co_names}
-    assert set(functions) == {op, f"{op}_grad", *(name for name in used if name.startswith("_"))}
+    functions = {name for name, value in defined.items() if hasattr(value, "__code__")}
+    used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    assert functions == own | {name for name in used if name[0] == "_" and name != "_"}
     assert "import opconform" not in source
 
 
@@ -114,15 +143,20 @@ def test_a_wrong_call_says_why_and_writes_nothing(arguments, message):
     assert written() == []
 
 
-def test_a_new_operator_can_be_shown_started_and_judged():
+def test_a_new_operator_can_be_shown_started_and_judged(check_here):
     show, start = next_steps("new", "gate", "--operator")
     assert "sigmoid" in opconform(*show[1:])
     assert "Fill in gate" in opconform(*start[1:])
     plugin = Path("my_gate.py")
     blank = 'raise NotImplementedError("gate is not written yet")'
     plugin.write_text(plugin.read_text().replace(blank, "return x / (1 + np.exp(-beta * x))"))
-    results = api.check(plugin, ops=["gate"], specs=["gate.py"], dtypes=["float64"], effort="quick")
+    results = check_here(plugin, ops=["gate"], specs=["gate.py"], checks=["values"])
     assert api.passed(results) and ("gate", "values") in passing(results)
+
+
+def test_a_new_operator_may_take_the_name_of_a_library_operator():
+    assert "place of the built-in softmax" in opconform("new", "softmax", "--operator")
+    assert "Fill in softmax" in opconform("new", "mine", "--op", "softmax", "--spec", "softmax.py")
 
 
 def test_the_header_and_a_c_plug_in_cover_a_users_own_operator():

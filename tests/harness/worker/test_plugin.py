@@ -2,15 +2,10 @@
 
 import pytest
 
-from opconform.harness import UsageError, check, passed
+from opconform.harness import UsageError, passed
 from opconform.harness.model import sources
 from opconform.harness.model.protocol import Load
 from opconform.harness.worker.client import Worker
-
-
-def described(shell, text):
-    with Worker(Load(sources.resolve(str(shell.write("mine.py", text)))), 60) as worker:
-        return worker.description
 
 
 @pytest.mark.parametrize(
@@ -19,7 +14,6 @@ def described(shell, text):
         ("def l1_norm(x:\n  pass", "syntax error on line 1"),
         ("x = 1\nraise KeyError('boom')", "line 2: KeyError: 'boom'"),
         ("import absent_module", "Install it"),
-        ("import os; os.abort()", "SIGABRT"),
         ("def helper(): pass", "defines no operator"),
         ("def l1norm(x): pass", "Did you mean 'l1_norm'?"),
         ("def p_norm(x, keepdims): pass", "Did you mean 'keepdim'?"),
@@ -28,17 +22,22 @@ def described(shell, text):
         ("def norm_grad(x, norm, out_grad): pass", "Define norm too"),
         ("DTYPES = ['flaot32']\ndef l1_norm(x): pass", "Did you mean 'float32'?"),
         ("ARRAYS = 'pytorch'\ndef l1_norm(x): pass", "Did you mean 'torch'?"),
-        ("MAX_CASES = 0\ndef l1_norm(x): pass", "positive number"),
     ],
 )
-def test_a_plug_in_that_cannot_load_says_why_and_how_to_mend_it(shell, text, said):
+def test_a_plug_in_that_cannot_load_says_why_and_how_to_mend_it(described, text, said):
     with pytest.raises(UsageError) as caught:
-        described(shell, text)
+        described(text)
     assert said in str(caught.value)
 
 
-def test_an_imported_name_that_does_not_fit_is_passed_over_with_a_note(shell):
-    description = described(shell, "from numpy.linalg import norm\ndef l1_norm(x): pass")
+def test_a_plug_in_that_ends_its_process_on_import_cannot_load(shell):
+    source = sources.resolve(str(shell.write("mine.py", "import os; os.abort()")))
+    with Worker(Load(source), 60) as worker, pytest.raises(UsageError, match="SIGABRT"):
+        assert worker.description
+
+
+def test_an_imported_name_that_does_not_fit_is_passed_over_with_a_note(described):
+    description = described("from numpy.linalg import norm\ndef l1_norm(x): pass")
     assert list(description.functions) == ["l1_norm"]
     assert "norm is passed over" in description.implementation.notes[0]
 
@@ -49,13 +48,15 @@ def test_a_missing_extra_is_named(monkeypatch):
         sources.resolve("paddle")
 
 
-def test_legacy_names_siblings_dispatchers_and_unnamed_attributes_work(shell):
+def test_legacy_names_siblings_dispatchers_and_unnamed_attributes_work(
+    shell, described, check_here
+):
     shell.write("sibling.py", "import numpy as np\nclip = lambda x: np.clip(x, -1, 1)")
     path = shell.write(
         "mine.py",
         """
         import numba, numpy as np, sibling
-        DTYPES = np.float64
+        DTYPES, LAYOUTS, MAX_CASES = np.float64, "contiguous", 12
         def brelu(X, /): return sibling.clip(X)
         @numba.njit
         def l1_norm(x, use_mkldnn):
@@ -66,12 +67,12 @@ def test_legacy_names_siblings_dispatchers_and_unnamed_attributes_work(shell):
         def dist(**given): return np.linalg.norm(np.ravel(given["x"] - given["y"]), given["p"])
         """,
     )
-    results = check(path, ops=["brelu", "l1_norm"], checks="values", effort="quick", timeout=120)
+    results = check_here(path, ops=["brelu", "l1_norm"], checks="values", dtypes=[])
     assert passed(results)
     judged = {row.clause for row in results.results if row.status == "pass"}
     assert {"hardtanh.value", "l1_norm.value"} <= judged
     assert "hardtanh.inverted_bounds" not in judged
-    assert set(described(shell, path.read_text()).functions["dist"]["forward"].parameters) == {
+    assert set(described(path.read_text()).functions["dist"]["forward"].parameters) == {
         "x",
         "y",
         "p",
