@@ -46,7 +46,7 @@ _ROBUST_SECONDS = 0.01
 _BACKWARD_PASSES = 3
 
 MOST_BYTES = 3 << 30
-_MOST_SECONDS = 120.0
+MOST_SECONDS = 120.0
 
 _SMALLEST = 5e-324
 
@@ -153,7 +153,7 @@ class Evaluation:
             return ""
         if self.cost.memory > MOST_BYTES:
             return f"the reference would need more than {MOST_BYTES >> 30} GiB for it"
-        if self.cost.dense > (_EXPANDED_SECONDS if self.expanded else _MOST_SECONDS):
+        if self.cost.dense > (_EXPANDED_SECONDS if self.expanded else MOST_SECONDS):
             return "the reference would take too long on it"
         return ""
 

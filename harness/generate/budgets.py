@@ -4,7 +4,7 @@ import math
 from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
-from ...spec import Operator
+from ...spec import Axis, Operator
 from .dimensions import dimensions
 
 Effort = Literal["quick", "standard", "deep"]
@@ -27,7 +27,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Allowance:
-    """Seconds of the reference's time for each group of cases, and for one dense case.
+    """Seconds of the reference's time for each group of cases.
 
     They are modelled from a formula's steps, not measured, so every machine gets the same cases.
     """
@@ -36,37 +36,51 @@ class Allowance:
     dense: float
     large: float
     search: float
-    dense_case: float
 
 
 _BUDGETS: dict[Effort, Budget] = {
     #                  corners further dense search large memory in_place shapes invalid
     "quick":    Budget(36,     10,     40,   4,     2,    1,     4,       3,     24),
-    "standard": Budget(900,    100,    120,  60,    40,   10,    48,      24,    144),
+    "standard": Budget(900,    100,    120,  30,    40,   10,    48,      24,    144),
     "deep":     Budget(2000,   100,    480,  1500,  40,   60,    150,     80,    600),
 }  # fmt: skip
 
+# For an operator on rows, such as a softmax or a norm.
 _ALLOWANCES: dict[Effort, Allowance] = {
-    "quick": Allowance(small=1.0, dense=2.0, large=0.5, search=0.3, dense_case=0.12),
-    "standard": Allowance(small=5.0, dense=7.0, large=3.0, search=1.5, dense_case=0.3),
-    "deep": Allowance(small=60.0, dense=240.0, large=120.0, search=60.0, dense_case=2.0),
+    "quick": Allowance(small=1.0, dense=0.7, large=0.2, search=0.1),
+    "standard": Allowance(small=4.0, dense=1.0, large=1.5, search=0.2),
+    "deep": Allowance(small=60.0, dense=120.0, large=120.0, search=60.0),
 }
 
-# An operator with at least this many dimensions, such as attention, gets three times as long.
-_MANY_DIMENSIONS = 5
+# An operator's allowance is multiplied by the entry for its number of dimensions, or the last.
+# Each further one multiplies the work in a case that crosses tiles in all of them.
+_FACTORS: dict[Effort, tuple[float, ...]] = {
+    "quick": (1, 1, 1, 1.5, 1.5, 2),
+    "standard": (1, 1, 1, 2, 3, 8),
+    "deep": (1, 1, 1, 2, 3),
+}
+
+# A float64 kernel seldom has tiles or branches of its own, and its reference is the slowest.
+_FLOAT64_CORNERS, _FLOAT64_DENSE = 300, 24
 
 
 def budget_for(effort: Effort, dtype: str, max_cases: int | None) -> Budget:
     budget = _BUDGETS[effort]
-    if dtype == "float64" and effort == "standard":  # Its reference is slow, and its kernels plain.
-        budget = replace(budget, dense=_BUDGETS["quick"].dense)
+    if dtype == "float64" and effort == "standard":
+        budget = replace(budget, corners=_FLOAT64_CORNERS, dense=_FLOAT64_DENSE)
     share = min((max_cases or math.inf) / sum(astuple(budget)), 1)
     return Budget(*(max(int(each * share), 1) for each in astuple(budget)))
 
 
-def allowance_for(effort: Effort, op: Operator) -> Allowance:
-    own = dimensions(op)
-    factor = (
-        3 if effort != "quick" and len(own.tiled + own.batch + own.short) >= _MANY_DIMENSIONS else 1
-    )
-    return Allowance(*(each * factor for each in astuple(_ALLOWANCES[effort])))
+def allowance_for(effort: Effort, op: Operator, dtype: str) -> Allowance:
+    own, factors = dimensions(op), _FACTORS[effort]
+    factor = factors[min(len(own.tiled + own.batch + own.short), len(factors) - 1)]
+    allowance = Allowance(*(each * factor for each in astuple(_ALLOWANCES[effort])))
+    if effort == "standard" and (dtype == "float64" or _is_flat(op)):
+        return replace(allowance, dense=allowance.dense / 2)
+    return allowance
+
+
+def _is_flat(op: Operator) -> bool:
+    """Whether no axis means more than another, as in an activation or a sum of everything."""
+    return not op.dimensions and not any(isinstance(each, Axis) for each in op.attributes)

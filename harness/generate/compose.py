@@ -1,5 +1,6 @@
 """From an outline to a valid case."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from random import Random
@@ -23,6 +24,9 @@ def drawn_indices(op: str, input: Any, axes: Any, known: Any, random: Random) ->
 
 
 _ATTEMPTS = 12
+
+# A frame that is being made smaller is estimated again once it is within this factor of fitting.
+_NEAR = 4
 
 # A case that a convention governs says nothing of the mathematics, so one in this many is kept.
 _CONVENTIONAL_ONE_IN = 6
@@ -53,28 +57,23 @@ def valid_frame(scope: Scope, dtype: str, outline: Outline, random: Random) -> F
     for _ in range(_ATTEMPTS):
         frame = draw_frame(scope, dtype, outline, random)
         if not refusal_of(scope.op, Case(dtype, {}, frame.attributes, symbols=frame.shapes)):
+            if found or not frame.is_conventional:  # Little is left to draw, so two tries will do.
+                return frame
             found = frame
-            if not frame.is_conventional:
-                break
     return found
 
 
-def frame_within(
-    scope: Scope, dtype: str, outline: Outline, seed: str, excess: Callable[[Frame], float]
-) -> Frame | None:
-    """A dense frame, made smaller until its `excess` of cost is at most 1, or it cannot be.
-
-    Nothing is allocated. None means that the operator accepts none of the sizes that were tried.
-    """
-    found, sizes = None, outline.form.sizes
-    while True:
-        smaller = replace(outline, form=replace(outline.form, sizes=sizes))
-        frame = valid_frame(scope, dtype, smaller, Random(seed))
-        found, ratio = frame or found, excess(frame) if frame else 2.0
-        if ratio <= 1 or not halved(sizes, outline.kept):
-            return found
-        while ratio > 1:  # Halving a size seldom saves more than three quarters.
-            sizes, ratio = halved(sizes, outline.kept) or sizes, ratio / 4
+def cut_to_fit(frame: Frame, seed: str, excess: Callable[[Frame], float]) -> Frame:
+    """A dense frame, made smaller until its `excess` of cost is at most 1, or it cannot be."""
+    outline, sizes = frame.outline, frame.outline.form.sizes
+    while (ratio := excess(frame)) > 1 and (smaller := halved(sizes, outline.kept)):
+        # An estimate is slow, so take the cost to follow the product of the sizes until it is near.
+        near, sizes = _NEAR * math.prod(sizes.values()) / ratio, smaller
+        while math.prod(sizes.values()) > near and (smaller := halved(sizes, outline.kept)):
+            sizes = smaller
+        outline = replace(outline, form=replace(outline.form, sizes=sizes))
+        frame = valid_frame(frame.scope, frame.dtype, outline, Random(seed)) or frame
+    return frame
 
 
 def filled(frame: Frame, random: Random) -> Case | None:

@@ -27,7 +27,8 @@ class Outline:
     scattered or adjacent values among ones that add nothing to a sum. The `spot` holds the extreme.
 
     A dense case has a `pattern` in place of all these values, which runs along the dimension
-    named `along`. If it costs too much it is made smaller, but not in the dimensions `kept`.
+    named `along`. If it costs more than its `shares` of the time it is made smaller, but not in
+    the dimensions `kept`.
     """
 
     form: Form = field(default_factory=Form)
@@ -49,6 +50,7 @@ class Outline:
     pattern: str | None = None
     along: str | None = None
     kept: tuple[str, ...] = ()
+    shares: int = 1
     layouts: tuple[str, ...] = ()
     layout_target: str = "all"
 

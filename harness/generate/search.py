@@ -22,13 +22,19 @@ _CONSTANT_DRAWER = (
 
 
 class _Stopped(BaseException):
-    """Carries an error past Hypothesis, which would otherwise replay the example that raised it."""
+    """Leaves Hypothesis at once, which on an ordinary error would replay the example."""
 
 
 def maximise(
-    examples: SearchStrategy[Example], score: Callable[[Example], float], count: int, seed: str
+    examples: SearchStrategy[Example],
+    score: Callable[[Example], float | None],
+    count: int,
+    seed: str,
 ) -> None:
-    """Score about `count` examples: some drawn at random, and the rest near the best so far."""
+    """Score about `count` examples: some drawn at random, and the rest near the best so far.
+
+    A score of None ends the search.
+    """
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -48,13 +54,16 @@ def maximise(
             found = score(example)
         except Exception as error:
             raise _Stopped from error
+        if found is None:
+            raise _Stopped
         hypothesis.target(found if found < _HIGHEST_SCORE else _HIGHEST_SCORE)
 
     try:
         with _apart_from_the_project():
             climb()
     except _Stopped as stopped:
-        raise stopped.__cause__ or stopped from None
+        if stopped.__cause__:
+            raise stopped.__cause__ from None
 
 
 @contextmanager

@@ -32,7 +32,7 @@ from .values import ANCHORED, SCALABLE
 _ELEMENTS_DRAWN = 12
 
 # The sizes of a case multiply to at most this, so that no example is slow.
-_MOST_SMALL, _MOST_DENSE = 600, 1 << 18
+_MOST_SMALL, _MOST_IN_PLANE, _MOST_DENSE = 600, 1 << 12, 1 << 17
 
 _SPECIAL_VALUES = (math.nan, math.inf, -math.inf, 0.0, -0.0)
 
@@ -200,7 +200,8 @@ def _outlines(
 def _dense(draw: st.DrawFn, scope: Scope, finite: bool) -> Outline:
     masks = not finite and any(input.maskable for input in scope.op.inputs)
     pattern = draw(st.sampled_from([name for name in PATTERNS if masks or name != "masked_runs"]))
-    drawn = draw(sizes(scope, tile_edges, _MOST_DENSE // 8 ** (len(scope.op.dimensions) < 3)))
+    most = _MOST_DENSE if len(dimensions(scope.op).tiled) > 2 else _MOST_IN_PLANE
+    drawn = draw(sizes(scope, tile_edges, most))
     along = draw(st.sampled_from(list(reversed(drawn)))) if drawn else None
     return Outline(Form(sizes=drawn, broadcast=draw(st.booleans())), pattern=pattern, along=along)
 

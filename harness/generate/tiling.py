@@ -73,22 +73,20 @@ class Tiling:
         form = replace(outline.form, sizes={**outline.form.sizes, name: length})
         return replace(outline, form=form, along=name, kept=(name,))
 
-    def each_dimension(self) -> list[str]:
+    def each_dimension(self, limited: bool = True) -> list[str]:
         """The tiled dimensions, those likeliest to be summed over first.
 
-        That is the rows', and then the later inputs'. One with a limit on its size comes last.
+        That is the rows', and then the later inputs'. Those `limited` in size come last, if at all.
         """
-        tiled = self.dimensions.tiled
-
-        def rank(name: str) -> tuple[bool, bool, int]:
-            sizes = allowed(self.scope, name)
-            is_limited = bool(sizes and sizes[-1] < _LONGEST_EQUAL)
-            return is_limited, name != self.dimensions.row, -tiled.index(name)
-
-        return sorted(tiled, key=rank)
+        names = sorted(self.dimensions.tiled, key=lambda name: name == self.dimensions.row)[::-1]
+        sizes = {name: allowed(self.scope, name) for name in names}
+        short = [name for name, own in sizes.items() if own and own[-1] < _LONGEST_EQUAL]
+        return [name for name in names if name not in short] + short * limited
 
     def is_core(self, outline: Outline) -> bool:
         """Whether the call is not wholly governed by a clause below level core."""
+        if not any(each.when for each in self.scope.op.all_clauses.values()):
+            return True
         frame = valid_frame(self.scope, self.dtype, outline, Random(0))
         return not (frame and frame.is_conventional)
 

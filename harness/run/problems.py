@@ -4,14 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from random import Random
 
 from ...reference.definition import Definition
-from ..checks.evaluation import MOST_BYTES
+from ..checks.evaluation import MOST_BYTES, MOST_SECONDS
 from ..checks.problem import Problem, estimate
 from ..checks.reach import roles_judged_at_core
-from ..generate.compose import compose, filled, frame_within
+from ..generate.compose import compose, cut_to_fit, filled, valid_frame
 from ..generate.frame import Frame
 from ..generate.outline import Outline
 from ..model.structure import Scope
@@ -22,9 +21,17 @@ OVER_MEMORY = "a case is too large for the reference's memory"
 
 ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
 
-# Most dense cases need less than an even share of the time that is left, so one may take two.
-# None is cut below a quarter of the usual limit, so together they may overrun by a half.
-_MOST_SHARES, _LEAST_SHARE, _OVERRUN = 2, 4, 1.5
+# No share of the time for dense cases is less, since the smallest costs about half of this.
+_LEAST_SHARE = 0.01
+
+# Cutting for time stops at these sizes: past the smallest tile, or fewer beside a long dimension.
+_LEAST_SIZE, _LEAST_BESIDE_LONG = 21, 9
+
+# A case in up to three dimensions may take twice its share, rather than fit in one tile of 64.
+_PAST_ONE_TILE, _FEW_DIMENSIONS = 70, 3
+
+# So dense cases together may overrun their time, by this factor.
+_OVERRUN = 2
 
 # A long sum of values near 1 may leave the ordinary range. These powers of its length are tried as
 # divisors: about 1/4, 1/2 and others between, which suit sums of fourth powers, squares and so on.
@@ -98,34 +105,52 @@ class Problems:
             self.dropped["the formula's result is unspecified on a long case"] += 1
         return best
 
-    def dense(
-        self, outlines: Sequence[Outline], group: str, seconds: float, seconds_each: float
-    ) -> Iterator[Problem]:
-        """Dense cases, each cut down to its share of the time before any tensor is allocated."""
+    def dense(self, outlines: Sequence[Outline], group: str, seconds: float) -> Iterator[Problem]:
+        """Dense cases, the costliest cut down to an even share before any tensor is allocated."""
+        seeds = [f"{self.seed(group)}/{at}" for at in range(len(outlines))]
+        costs: dict[str, tuple[float, int]] = {}
+
+        def cost(frame: Frame) -> tuple[float, int]:
+            call = (frame.shapes, frame.attributes, frame.dtypes)
+            if (key := repr(call)) not in costs:
+                costs[key] = estimate(self.definition, self.dtype, *call)
+            return costs[key]
+
+        frames = [
+            valid_frame(self.scope, self.dtype, outline, Random(seed))
+            for outline, seed in zip(outlines, seeds, strict=True)
+        ]
+        share = _even_share([(cost(f)[0], f.outline.shares) for f in frames if f], seconds)
         meter = Meter(seconds * _OVERRUN, ASSURED)
-        for at, outline in enumerate(outlines):
-            share = _MOST_SHARES * max(seconds, 0.0) / (len(outlines) - at)
-            limit = min(max(share, seconds_each / _LEAST_SHARE), seconds_each)
-            seed = f"{self.seed(group)}/{at}"
-            frame = frame_within(
-                self.scope, self.dtype, outline, seed, partial(self._excess, limit)
-            )
-            cost, size = self._cost(frame) if frame else (0.0, 0)
+        for frame, seed in zip(frames, seeds, strict=True):
+            frame = frame and cut_to_fit(frame, seed, lambda f: self._excess(f, share, *cost(f)))
+            needed, size = cost(frame) if frame else (0.0, 0)
             if size > MOST_BYTES:
                 self.dropped[OVER_MEMORY] += 1
-            elif not meter.admits(cost):
+            elif needed > MOST_SECONDS or not meter.admits(needed):
                 self.dropped[OVER_TIME] += 1
             elif not (case := frame and filled(frame, Random(seed))):
                 self.dropped[NO_VALID_CALL] += 1
             elif problem := self.admitted(Problem(self.definition, case), Meter(math.inf)):
-                seconds -= cost
                 yield problem
 
-    def _excess(self, seconds: float, frame: Frame) -> float:
-        """How many times too large a frame is: for this time, for memory, or for MAX_ELEMENTS."""
-        cost, size = self._cost(frame)
+    def _excess(self, frame: Frame, share: float, seconds: float, size: int) -> float:
+        """How many times too large a frame is: for its time, for memory, or for MAX_ELEMENTS."""
+        sizes, kept = frame.outline.form.sizes, frame.outline.kept
+        longest = max((n for name, n in sizes.items() if name not in kept), default=0)
+        is_few = sum(size > _LEAST_SIZE for size in sizes.values()) <= _FEW_DIMENSIONS
+        share *= frame.outline.shares * (2 if is_few and longest <= _PAST_ONE_TILE else 1)
+        if longest <= (_LEAST_BESIDE_LONG if kept else _LEAST_SIZE):
+            share = math.inf
         elements = max(map(math.prod, frame.shapes.values())) / (self.max_elements or math.inf)
-        return max(cost / seconds, size / MOST_BYTES, elements)
+        return max(seconds / min(share, MOST_SECONDS), size / MOST_BYTES, elements)
 
-    def _cost(self, frame: Frame) -> tuple[float, int]:
-        return estimate(self.definition, self.dtype, frame.shapes, frame.attributes, frame.dtypes)
+
+def _even_share(claims: Sequence[tuple[float, int]], seconds: float) -> float:
+    """The seconds in one share, if each claim of (cost, shares) gets the lesser of the two."""
+    shares = sum(own for _, own in claims)
+    for cost, own in sorted(claims, key=lambda claim: claim[0] / claim[1]):
+        if cost / own > seconds / shares:
+            return max(seconds / shares, _LEAST_SHARE)
+        seconds, shares = seconds - cost, shares - own
+    return math.inf

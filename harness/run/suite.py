@@ -56,7 +56,7 @@ class Suite:
 
     @cached_property
     def allowance(self) -> Allowance:
-        return allowance_for(self.effort, self.scope.op)
+        return allowance_for(self.effort, self.scope.op, self.dtype)
 
     @cached_property
     def _problems(self) -> Problems:
@@ -77,10 +77,15 @@ class Suite:
         """
         from ..generate import search, strategies  # Hypothesis is slow to import.
 
-        meter = Meter(self.allowance.search, assured=1)
+        seconds = self.allowance.search
 
-        def score(case: Case) -> float:
+        def score(case: Case) -> float | None:
+            nonlocal seconds
+            if seconds <= 0:
+                return None
+            meter = Meter(self.allowance.search)
             problem = self._problems.admitted(Problem(self.definition, case), meter)
+            seconds -= problem.seconds if problem else 0.0
             return max(map(run, self._calls([problem] if problem else [])), default=0.0)
 
         seed = self._problems.seed(f"search/{self.seed}")
@@ -148,10 +153,10 @@ class Suite:
         make, scope = self._problems, self.scope
         seeds = map(make.seed, self._rounds())
         outlines = chain(*(tiles.dense_cases(scope, self.dtype, seed) for seed in seeds))
-        chosen, allowance = list(islice(outlines, self.budget.dense)), self.allowance
-        yield from self._calls(make.dense(chosen, "dense", allowance.dense, allowance.dense_case))
+        chosen = list(islice(outlines, self.budget.dense))
+        yield from self._calls(make.dense(chosen, "dense", self.allowance.dense))
         given = list(tiles.given_shape(scope, self.dtype, _GIVEN_SHAPE_PATTERNS[self.effort]))
-        yield from self._calls(make.dense(given, "given", math.inf, math.inf))
+        yield from self._calls(make.dense(given, "given", math.inf))
 
     def _long(self) -> Iterator[Trial]:
         make, scope, meter = self._problems, self.scope, Meter(self.allowance.large)

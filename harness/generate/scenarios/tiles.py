@@ -23,6 +23,9 @@ _SHORT = ((63, 189, 123), (255, 253, 507), (47, 13, 27), (95, 61, 27), (383, 61,
 _WHOLE = ((192, 64, 128), (128, 384, 256), (16, 48, 32), (64, 32, 96), (256, 256, 512))
 _MODEST = (67, 131, 69)
 
+# A case whose whole point is its size gets this many shares of the time, to another's one.
+_SIZE_SHARES = 4
+
 # So many cases draw all their attributes at once.
 _COMBINATIONS = 6
 
@@ -34,7 +37,7 @@ def _with_batches(tiling: Tiling, table: Sequence[Sequence[int]]) -> Iterator[Ou
     """The largest are plain matrices where the operator allows, and the rest have batches."""
     batches = cycle(BATCHES[:2])
     for sizes in table:
-        yield tiling.outline(sizes, next(batches) if max(sizes) < 128 else ())
+        yield tiling.outline(sizes, next(batches) if max(sizes) < 128 else (), shares=_SIZE_SHARES)
 
 
 @scenario("The last, partial tile is dropped or unmasked, or a later tile reuses a stale one.")
@@ -61,7 +64,7 @@ def one_ragged_dimension(tiling: Tiling) -> Iterator[Outline]:
 def equal_sizes(tiling: Tiling) -> Iterator[Outline]:
     flags = attributes.flags(tiling.scope)
     for size, each in product((133, 192, 261), (flags[-1], flags[0])[: len(flags)]):
-        yield tiling.outline([size]).pinning(each)
+        yield tiling.outline([size], shares=_SIZE_SHARES).pinning(each)
 
 
 @scenario("A batch or a head reads another's data, or heads are put in the wrong groups.")
@@ -110,8 +113,8 @@ def conventions_across_tiles(tiling: Tiling) -> Iterator[Outline]:
 @scenario("Tiles are visited in groups or split among programs, and some are missed or misplaced.")
 def many_tiles(tiling: Tiling) -> Iterator[Outline]:
     """More than nine tiles of 128 in one dimension, and more than one in another."""
-    for name in reversed(tiling.each_dimension()):
-        yield tiling.long(name, 1163, (133, 35, 133))
+    for name in reversed(tiling.each_dimension(limited=False)):
+        yield tiling.long(name, 1163, (133, 35, 133), shares=_SIZE_SHARES)
 
 
 @scenario("The path for a single row, column or query, as in decoding, is wrong.")
@@ -146,8 +149,9 @@ def each_accepted_size(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("A row no longer fits one block, and the looping or split path is wrong.")
 def one_long_dimension(tiling: Tiling) -> Iterator[Outline]:
-    yield from (tiling.long(name, 4099, (17, 19, 21)) for name in tiling.each_dimension())
-    yield from (tiling.long(name, 32771, (2, 3)) for name in tiling.each_dimension())
+    names = tiling.each_dimension(limited=False)
+    yield from (tiling.long(name, 4099, (17, 19, 21)) for name in names)
+    yield from (tiling.long(name, 32771, (2, 3)) for name in names)
     yield from (tiling.long(name, 67, (17, 19, 21)) for name in tiling.dimensions.batch)
 
 
