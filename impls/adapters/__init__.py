@@ -1,5 +1,6 @@
-"""Other libraries as plug-ins, one module each. They are also the benchmark's peers.
+"""Other libraries as plug-ins, one module or package each. They are also the benchmark's peers.
 
-An adapter only translates: it never validates, repairs or computes for its library. `CALLS`
-shows what each operator becomes, and says "composed" where the formula is the adapter's.
+An adapter only translates: it never validates, repairs or computes for its library. It leaves out
+an attribute that the library lacks, which then keeps its default. `CALLS` shows what each operator
+becomes, and says "composed" where the formula is the adapter's.
 """

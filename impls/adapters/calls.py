@@ -9,9 +9,9 @@ COMPOSED = "composed"
 
 
 def calls_in(file: str) -> dict[str, str]:
-    """For each operator in this file's package: its docstring, or else what it returns."""
-    found = {}
-    for path in sorted(Path(file).parent.glob("*.py")):
+    """For each operator of a module or a package: its docstring, or else what it returns."""
+    home, found = Path(file), {}
+    for path in sorted(home.parent.glob("*.py")) if home.stem == "__init__" else [home]:
         for node in ast.parse(path.read_bytes()).body:
             if isinstance(node, ast.FunctionDef) and node.name in OPERATORS:
                 returned = ast.unparse(node.body[-1]).removeprefix("return ")
@@ -20,6 +20,8 @@ def calls_in(file: str) -> dict[str, str]:
 
 
 def composed(calls: dict[str, str]) -> list[str]:
-    """The operators whose formula is the adapter's. No function of the library sees their calls
-    whole, so none can be blamed for answering an invalid one."""
+    """The operators whose formula is the adapter's.
+
+    No function of the library sees their calls whole, so none can refuse an invalid one.
+    """
     return [name for name, call in calls.items() if call.startswith(COMPOSED)]

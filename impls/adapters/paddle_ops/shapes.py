@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-from ...spec.shapes import Dim, Shape
+from ....spec.shapes import Dim, Shape
 
 Equal = Callable[[Dim, Dim], object]
 

@@ -1,50 +1,17 @@
-"""PaddlePaddle's raw ops, their gradient ops and their symbolic shape rules."""
+"""The first seven operators: raw ops, their gradient ops and their symbolic shape rules."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import paddle
 
-from ...spec.shapes import Shape
-from .paddle_shapes import Equal, infer
+from ....spec.shapes import Shape
+from .errors import translated
+from .shapes import Equal, infer
 
 Tensor = Any
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 _C_ops: Any = paddle._C_ops
 _legacy_C_ops: Any = paddle._legacy_C_ops
-
-ARRAYS = "paddle"
-DTYPES = ("float32", "float64")
-VERSIONS = {"paddle": str(paddle.__version__)}
-CALLS = {
-    "l1_norm": "_C_ops.l1_norm(x)",
-    "p_norm": "_C_ops.p_norm(x, porder, axis, epsilon, keepdim, asvector)",
-    "norm": "_C_ops.norm(x, axis, epsilon, is_test)",
-    "dist": "_C_ops.dist(x, y, p)",
-    "huber_loss": "_legacy_C_ops.huber_loss(input, label, 'delta', delta)",
-    "hardtanh": "_C_ops.hardtanh(x, t_min, t_max)",
-    "hsigmoid_loss": "_C_ops.hsigmoid_loss(x, label, w, bias, path, code, num_classes, is_sparse)",
-}
-
-
-def _translated(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """A floating-point dtype without a kernel is unsupported. Any other is Paddle's refusal."""
-
-    @functools.wraps(function)
-    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        try:
-            return function(*args, **kwargs)
-        except RuntimeError as error:
-            if any(
-                f"Selected wrong DataType `{kind}" in str(error) for kind in ("float", "bfloat")
-            ):
-                raise NotImplementedError(str(error).partition("\n")[0]) from error
-            raise
-
-    return call
 
 
 def _if_allocated(tensor: Tensor) -> Tensor:
@@ -52,17 +19,17 @@ def _if_allocated(tensor: Tensor) -> Tensor:
     return tensor if tensor is not None and tensor._is_initialized() else None
 
 
-@_translated
+@translated
 def l1_norm(x: Tensor) -> Tensor:
     return _C_ops.l1_norm(x)
 
 
-@_translated
+@translated
 def l1_norm_(x: Tensor) -> Tensor:
     return _C_ops.l1_norm_(x)
 
 
-@_translated
+@translated
 def l1_norm_grad(x: Tensor, out_grad: Tensor) -> Tensor:
     return _C_ops.l1_norm_grad(x, out_grad)
 
@@ -71,14 +38,14 @@ def l1_norm_shape(x: Shape) -> Shape:
     return infer(_C_ops.l1_norm, [x])[0]
 
 
-@_translated
+@translated
 def p_norm(
     x: Tensor, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
 ) -> Tensor:
     return _C_ops.p_norm(x, porder, axis, epsilon, keepdim, asvector)
 
 
-@_translated
+@translated
 def p_norm_grad(
     x: Tensor,
     out: Tensor,
@@ -98,13 +65,14 @@ def p_norm_shape(
     return infer(_C_ops.p_norm, [x], porder, axis, epsilon, keepdim, asvector)[0]
 
 
-@_translated
+@translated
 def norm(x: Tensor, axis: int, epsilon: float, is_test: bool) -> tuple[Tensor, Tensor]:
+    """_C_ops.norm(x, axis, epsilon, is_test)"""
     out, length = _C_ops.norm(x, axis, epsilon, is_test)
     return out, _if_allocated(length) if is_test else length
 
 
-@_translated
+@translated
 def norm_grad(
     x: Tensor, norm: Tensor, out_grad: Tensor, axis: int, epsilon: float, is_test: bool
 ) -> Tensor:
@@ -117,12 +85,12 @@ def norm_shape(x: Shape, axis: int, epsilon: float, is_test: bool) -> tuple[Shap
     return infer(_C_ops.norm, [x], axis, epsilon, is_test, results=2)
 
 
-@_translated
+@translated
 def dist(x: Tensor, y: Tensor, p: float) -> Tensor:
     return _C_ops.dist(x, y, p)
 
 
-@_translated
+@translated
 def dist_grad(x: Tensor, y: Tensor, out: Tensor, out_grad: Tensor, p: float) -> tuple[Tensor, ...]:
     return tuple(_C_ops.dist_grad(x, y, out, out_grad, p))
 
@@ -131,13 +99,13 @@ def dist_shape(x: Shape, y: Shape, p: float, equal: Equal) -> Shape:
     return infer(_C_ops.dist, [x, y], p, equal=equal)[0]
 
 
-@_translated
+@translated
 def huber_loss(input: Tensor, label: Tensor, delta: float) -> tuple[Tensor, ...]:
     # The same kernel as _C_ops.huber_loss, which hides the residual that the gradient op takes.
     return tuple(_legacy_C_ops.huber_loss(input, label, "delta", delta))
 
 
-@_translated
+@translated
 def huber_loss_grad(residual: Tensor, out_grad: Tensor, delta: float) -> tuple[Tensor, ...]:
     return tuple(_C_ops.huber_loss_grad(residual, out_grad, delta))
 
@@ -146,17 +114,17 @@ def huber_loss_shape(input: Shape, label: Shape, delta: float, equal: Equal) -> 
     return infer(_C_ops.huber_loss, [input, label], delta, results=2, equal=equal)
 
 
-@_translated
+@translated
 def hardtanh(x: Tensor, t_min: float, t_max: float) -> Tensor:
     return _C_ops.hardtanh(x, t_min, t_max)
 
 
-@_translated
+@translated
 def hardtanh_(x: Tensor, t_min: float, t_max: float) -> Tensor:
     return _C_ops.hardtanh_(x, t_min, t_max)
 
 
-@_translated
+@translated
 def hardtanh_grad(x: Tensor, out_grad: Tensor, t_min: float, t_max: float) -> Tensor:
     return _C_ops.hardtanh_grad(x, out_grad, t_min, t_max)
 
@@ -165,7 +133,7 @@ def hardtanh_shape(x: Shape, t_min: float, t_max: float) -> Shape:
     return infer(_C_ops.hardtanh, [x], t_min, t_max)[0]
 
 
-@_translated
+@translated
 def hsigmoid_loss(
     x: Tensor,
     label: Tensor,
@@ -176,13 +144,14 @@ def hsigmoid_loss(
     num_classes: int,
     is_sparse: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """_C_ops.hsigmoid_loss(x, label, w, bias, path, code, num_classes, is_sparse)"""
     out, pre_out, w_out = _C_ops.hsigmoid_loss(
         x, label, w, bias, path, code, num_classes, is_sparse
     )
     return out, pre_out, _if_allocated(w_out)
 
 
-@_translated
+@translated
 def hsigmoid_loss_grad(
     x: Tensor,
     label: Tensor,
