@@ -21,7 +21,7 @@ class Outline:
     first's: 1 suits a sum, and -1 a product. A third input is of the size of their product.
     `relation` derives the second input from the first. `grad_scale` is the cotangents' exponent, as
     a share of the whole range. `plants` put a value "first", "inside", "last" or "everywhere" in
-    one input, or last in "all".
+    one input, which `plant_target` may name, or last in "all".
 
     A stretched axis has a `fill`: "tiles" repeat a few values, while "needles" and "window" put
     scattered or adjacent values among ones that add nothing to a sum. The `spot` holds the extreme.
@@ -45,6 +45,7 @@ class Outline:
     relation: str | None = None
     grad_scale: float = 0.0
     plants: tuple[tuple[float, str], ...] = ()
+    plant_target: str | None = None
     fill: str = "tiles"
     spot: str | None = None
     pattern: str | None = None

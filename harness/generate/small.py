@@ -153,6 +153,7 @@ def _plant(data: dict[str, Values], frame: Frame, random: Random) -> None:
     """An input whose values are limited gets none, as they might lie outside its domain."""
     data = {i.name: data[i.name] for i in frame.inputs if i.name in data and not i.values}
     target = random.choice(list(data)) if frame.outline.plants and data else ""
+    target = frame.outline.plant_target or target
     for value, place in frame.outline.plants:
         for name, values in data.items():
             if place == "everywhere" and name == target:

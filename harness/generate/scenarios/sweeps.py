@@ -1,6 +1,7 @@
 """Small cases that run through every rank, axis, length, layout and scale."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, cycle, product
 from math import nan
 from random import Random
@@ -136,7 +137,7 @@ def further_cases(scope: Scope, dtype: str) -> list[Iterator[Outline]]:
     """Small cases for particular dtypes and declarations, scenario by scenario."""
     narrow = [modest_values_squared(scope), range_in_16_bits(scope, dtype)]
     common = [several_empty_axes(scope), one_cotangent(scope), other_dtypes(scope, dtype)]
-    common.append(only_nans(scope))
+    common += [only_nans(scope), nan_in_each_input(scope)]
     return common + narrow if dtype in ("float16", "bfloat16") else common
 
 
@@ -150,6 +151,15 @@ def several_empty_axes(_: Scope) -> Iterator[Outline]:
 def only_nans(_: Scope) -> Iterator[Outline]:
     for length in (17, 37):
         yield plain(Form(1, (length,), most=1), plants=((nan, "everywhere"),))
+
+
+@scenario("The fast path for a call with no options loses a NaN in one of its inputs.")
+def nan_in_each_input(scope: Scope) -> Iterator[Outline]:
+    defaults = {each.name: each.default for each in scope.op.attributes if not each.follows_shapes}
+    required = [i.name for i in scope.op.inputs if i.name in scope.op.floating and not i.optional]
+    for name in required if len(required) > 1 else ():
+        outline = plain(Form(2, least=2, most=3), pinned=defaults, optional=False)
+        yield replace(outline, plants=((nan, "inside"),), plant_target=name)
 
 
 @scenario("The gradient that flows through one of several outputs is dropped.")
