@@ -198,9 +198,12 @@ def check_indices(
         if isinstance(input.indices, str) and input.name in values:
             limit = int(infer(op, shapes, attributes).dimensions[input.indices])
             ignored = {**op.defaults, **attributes}.get(input.ignored or "")
-            for index in values[input.name]:
-                if not 0 <= index < limit and index != ignored:
-                    raise op.refusals["index_range"](name=input.name, index=index, limit=limit)
+            outside = [i for i in values[input.name] if not 0 <= i < limit and i != ignored]
+            if outside:
+                # NumPy and ONNX count these from the end, which an operator may allow for.
+                wraps = "negative_index" in op.refusals and all(-limit <= i < 0 for i in outside)
+                refusal = op.refusals["negative_index" if wraps else "index_range"]
+                raise refusal(name=input.name, index=outside[0], limit=limit)
 
 
 def check_out_grad(op: Operator, shape: Shape, wanted: Shape) -> None:

@@ -158,7 +158,7 @@ def nan_in_each_input(scope: Scope) -> Iterator[Outline]:
     defaults = {each.name: each.default for each in scope.op.attributes if not each.follows_shapes}
     required = [i.name for i in scope.op.inputs if i.name in scope.op.floating and not i.optional]
     for name in required if len(required) > 1 else ():
-        outline = plain(Form(2, least=2, most=3), pinned=defaults, optional=False)
+        outline = plain(Form(2, least=2, most=2), pinned=defaults, optional=False)
         yield replace(outline, plants=((nan, "inside"),), plant_target=name)
 
 

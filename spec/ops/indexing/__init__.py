@@ -28,7 +28,7 @@ NEGATIVE = Refusal(
     "negative_index",
     "convention",
     "A negative index is refused, and not counted from the end.",
-    "index holds {index}, but must be at least 0.",
+    "{name} holds {index}, but must be at least 0.",
 )
 
 INDEX_CLAUSES = (
@@ -52,4 +52,4 @@ def validate_positions(x: tuple[int, int], index: Sequence[int], axis: int) -> N
     if (highest := max(index, default=0)) >= x[axis]:
         raise OUTSIDE(index=highest, size=x[axis], axis=axis)
     if (lowest := min(index, default=0)) < 0:
-        raise NEGATIVE(index=lowest)
+        raise NEGATIVE(name="index", index=lowest)

@@ -1,7 +1,7 @@
 """embedding: rows of a table."""
 
 from ... import Dimension, Input, Integer, Operator, Output
-from . import INDICES
+from . import INDICES, NEGATIVE
 
 EMBEDDING = Operator(
     "embedding",
@@ -21,6 +21,7 @@ EMBEDDING = Operator(
     ],
     outputs=[Output("out", "... L D")],
     sizes=[Dimension("V", at_least=1)],
+    clauses=[NEGATIVE],
     library=True,
     legacy_names={"input": "indices", "ids": "indices"},
 )
