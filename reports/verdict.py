@@ -325,7 +325,9 @@ class Overview:
             for implementation in results.implementations
         ]
         complete = all(run.complete for run in results.runs)
-        cases = sum(row.cases for row in results.results)
+        # A case counts in several rows, which is all that format 1 records.
+        cases = sum(count for each in results.coverage for count in each.scenarios.values())
+        cases = cases or sum(row.cases for row in results.results)
         offered = [rows for s in standings for op, rows in s.rows.items() if op not in s.absent]
         tally = Tally.of(row for rows in offered or [results.results] for row in rows)
         return cls(standings, found, tally, complete, cases)

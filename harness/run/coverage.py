@@ -105,6 +105,8 @@ class Reach:
     ) -> Coverage:
         missing, refused, gaps = [], {}, []
         for check, noun in _NOUNS.items():
+            if _is_too_wide(check, rows):
+                self.compared[check], self._skipped[check] = 0, Counter([TOO_WIDE])
             if check not in checks or self.compared[check] or not self._is_owed(check):
                 continue
             reason, weight = self._why_none(check)
@@ -208,6 +210,14 @@ class Reach:
         for shape in subject.own_shapes:
             if not any(shape.items() <= sizes.items() for sizes in self._sizes):
                 yield f"never reached {text.sizes(shape)}"
+
+
+def _is_too_wide(check: Check, rows: Sequence[Row]) -> bool:
+    """Whether neither the bound nor the accuracy test could judge more than a few stray cases."""
+    own = {row.clause.partition(".")[2]: row for row in rows if row.check == check}
+    main, accuracy = own.get(_NOUNS[check]), own.get("accuracy")
+    is_wide = main is not None and (main.status, main.note) == ("not_exercised", TOO_WIDE)
+    return is_wide and not (accuracy and accuracy.cases)
 
 
 def _brief(note: str) -> str:

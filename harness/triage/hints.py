@@ -104,7 +104,7 @@ def hint(subject: Subject, failure: Failure, outcomes: Outcomes) -> str:
         return "VALIDATES = False"
     if clause == "layout" and subject.domain.layouts != "contiguous":
         padded, is_free = outcomes.padded, subject.domain.layouts == "any"
-        takes_rows = is_free and padded["right"] >= _LEAST_EVIDENCE and not padded["wrong"]
+        takes_rows = is_free and padded["right"] and not padded["wrong"]
         return f'LAYOUTS = "{"last_contiguous" if takes_rows else "contiguous"}"'
     if failure.probe == "forward" and failure.level == "core":
         wrong = outcomes.wrong.get(failure.symptom, [])

@@ -149,8 +149,8 @@ def test_a_pass_states_its_gaps(inline, plugin, gaps):
 
 
 def test_a_check_that_could_not_have_failed_is_not_exercised(inline):
-    inline.write("scale.py", SCALE.replace("x * weight", "(x * weight + 1e11) - 1e11"))
-    inline.write("mine.py", "MAX_CASES = 30\ndef scale(x, weight): return x * 0")
+    inline.write("scale.py", SCALE.replace("x * weight", "x * weight + (x * 0 + 1e11) - 1e11"))
+    inline.write("mine.py", "def scale(x, weight): return x * weight")
     done = inline.quick("mine.py", "--spec", "scale.py", "--check", "values")
     assert done.returncode == 2 and "too wide" in done.stderr and "scale.py" in done.stderr
     assert inline.statuses()["scale.value", "values"] == "not_exercised"
