@@ -84,6 +84,31 @@ def taken(recipe: RecipeRecord, indices: int | Sequence[int], axis: int) -> Reci
     return replace(recipe, kept=kept, checksum=None)
 
 
+def edits_after_cut(recipe: RecipeRecord) -> list[EditRecord] | None:
+    """The edits that still matter, as they fall on what was kept. None if slices cannot say it."""
+    kept = recipe.kept or [[(0, size, 1)] for size in recipe.shape]
+    positions = [_positions(each).reshape(-1) for each in kept]
+    edits = []
+    for edit in recipe.edits:
+        places = [
+            np.flatnonzero(np.isin(along, np.arange(*span)))
+            for along, span in zip(positions, edit.region, strict=False)
+        ]
+        if not all(each.size for each in places):
+            continue
+        steps = [np.unique(np.diff(each)).tolist() or [1] for each in places]
+        needs_others = recipe.kept and edit.action in ("copy", "normalise")
+        if needs_others or any(len(each) > 1 for each in steps):
+            return None
+        region = [
+            (int(each[0]), int(each[-1]) + 1, step)
+            for each, (step,), own in zip(places, steps, kept, strict=False)
+            if not isinstance(own, int)
+        ]
+        edits.append(replace(edit, region=region))
+    return edits
+
+
 def _positions(kept: list[Span] | int) -> NDArray[np.int64]:
     if isinstance(kept, int):
         return np.array(kept)

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from . import text
-from .recipes import EditRecord, RecipeRecord
+from .recipes import EditRecord, RecipeRecord, Span, edits_after_cut
 from .results import LayoutRecord, StretchRecord, TensorRecord
 from .storage import stored_shape
 
@@ -90,29 +90,45 @@ def _constant(value: str, shape: Sequence[int]) -> str:
 
 def _random(name: str, shape: Sequence[int], recipe: RecipeRecord) -> str:
     """The distribution and the edits. The values themselves are in the stored failure."""
-    drawn = recipe.shape if recipe.edits else shape
+    edits, drawn = edits_after_cut(recipe), shape
+    if edits is None:
+        edits, drawn = recipe.edits, recipe.shape
     made = {
         "normal": f"randn({', '.join(map(str, drawn))})",
         "uniform": f"uniform({recipe.low:g}, {recipe.high:g}, {_size(drawn)})",
         "integers": f"randint({recipe.low:.0f}, {recipe.high + 1:.0f}, {_size(drawn)})",
     }[recipe.distribution]
-    statements = [f"{name} = {made}", *(_edit(name, each) for each in recipe.edits[:_ASSIGNMENTS])]
-    statements += ["..."] * (len(recipe.edits) > _ASSIGNMENTS)
-    statements += [f"cut to {text.shape(shape)}"] * (list(shape) != list(drawn))
-    return "; ".join(statements)
+    statements = [f"{name} = {made}"]
+    for edit in edits:
+        if edit.action == "set" and not _slices(edit.region, drawn):
+            statements = [f"{name} = {_constant(str(float(edit.value)), drawn)}"]
+        else:
+            statements.append(_edit(name, edit, drawn))
+    if len(statements) > _ASSIGNMENTS + 1:
+        statements[_ASSIGNMENTS + 1 :] = ["..."]
+    return "; ".join(statements + [f"cut to {text.shape(shape)}"] * (list(shape) != list(drawn)))
 
 
-def _edit(name: str, edit: EditRecord) -> str:
-    def part(spans: Sequence[tuple[int, int, int]]) -> str:
-        slices = (f"{start}:{stop}" + f":{step}" * (step != 1) for start, stop, step in spans)
-        return f"{name}[{', '.join(slices) or '...'}]"
+def _slices(spans: Sequence[Span], shape: Sequence[int]) -> str:
+    """An index in brackets, or "" for the whole tensor."""
+    parts = []
+    for (start, stop, step), size in zip(spans, shape, strict=False):
+        taken = range(start, stop, step)
+        bounds = f"{start or ''}:{'' if taken == range(start, size, step) else stop}"
+        is_one = size > 1 and len(taken) == 1
+        parts.append(str(start) if is_one else bounds + f":{step}" * (step != 1))
+    while parts[-1:] == [":"]:
+        parts.pop()
+    return f"[{', '.join(parts)}]" if parts else ""
 
-    target, value = part(edit.region) if edit.region else name, f"{float(edit.value):.6g}"
+
+def _edit(name: str, edit: EditRecord, shape: Sequence[int]) -> str:
+    target, value = name + _slices(edit.region, shape), f"{float(edit.value):.6g}"
     return {
         "multiply": f"{target} *= {value}",
         "add": f"{target} += {value}",
-        "set": f"{part(edit.region)} = {value}",
-        "copy": f"{part(edit.region)} = {value} * {part(edit.source)}",
+        "set": f"{target} = {value}",
+        "copy": f"{target} = {value} * {name}{_slices(edit.source, shape)}",
         "normalise": f"{target} *= {value} / {target}.sum(-1, keepdims=True)",
     }[edit.action]
 

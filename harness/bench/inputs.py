@@ -13,9 +13,9 @@ import numpy as np
 from ...reference.axes import Extent, Stretch, stored
 from ...spec import Operator
 from ...spec.workloads import Workload
-from ..generate.compose import drawn_indices
+from ..generate.inputs import drawn
 from ..model.case import Array, Case, Layout, cast
-from ..model.structure import output_axes, slot_names
+from ..model.structure import Scope, output_axes, slot_names
 
 _PERIODS = {1: (1021,), 2: (31, 37), 3: (11, 13, 7)}
 _SHORT = 40
@@ -44,7 +44,7 @@ def case_for(op: Operator, workload: Workload, dtype: str) -> Case:
     for input in (input for input in op.inputs if input.name in labels):
         axes = tuple(extents[label] for label in labels[input.name])
         if input.indices is not None:
-            tensors[input.name] = drawn_indices(op.name, input, axes, known, _Uniform(0))
+            tensors[input.name] = drawn(Scope.whole(op), input, "int64", axes, known, _Uniform(0))
             continue
         scale = workload.scales.get(input.name, 1.0)
         if dtype == "float16":  # So that a sum over the whole tensor stays in range.

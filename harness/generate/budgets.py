@@ -40,7 +40,7 @@ class Allowance:
 
 _BUDGETS: dict[Effort, Budget] = {
     #                  corners further dense search large memory in_place shapes invalid
-    "quick":    Budget(36,     10,     40,   4,     2,    1,     4,       3,     24),
+    "quick":    Budget(36,     14,     40,   4,     2,    1,     4,       3,     24),
     "standard": Budget(900,    100,    120,  30,    40,   10,    48,      24,    144),
     "deep":     Budget(2000,   100,    480,  1500,  40,   60,    150,     80,    600),
 }  # fmt: skip

@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from random import Random
-from typing import Any
 
 import numpy as np
 
-from ...spec import Input, Operator
 from ..model.case import Array, Case, Layout
 from ..model.domain import Layouts
 from ..model.structure import Scope, refusal_of
@@ -16,12 +14,6 @@ from . import dense, inputs, layouts, small
 from .dimensions import halved
 from .frame import Frame, draw_frame
 from .outline import Outline
-
-
-def drawn_indices(op: str, input: Any, axes: Any, known: Any, random: Random) -> Array:
-    scope = Scope.whole(Operator(op, inputs=[Input("x")]))
-    return inputs.drawn(scope, replace(input, name="x", shape="..."), "int64", axes, known, random)
-
 
 _ATTEMPTS = 12
 

@@ -251,7 +251,7 @@ def stretch(length: int, fill: str, few: bool, random: Random) -> Stretch:
     if fill == "window":
         seam = spots.choice([*powers[-3:], length - 8])
         positions.update(range(seam - 8, seam + 8))
-    elif fill == "needles":
+    elif fill == "sparse":
         seams = [length // 2, *powers, *(length // size * size for size in _BLOCKS), *_BLOCKS]
         seams = sorted({seam for seam in seams if 0 < seam < length})
         if few or length <= 1 << 16:
@@ -261,5 +261,5 @@ def stretch(length: int, fill: str, few: bool, random: Random) -> Stretch:
         positions.update([length - 2, powers[-1] + 1, *spots.sample(range(length), extra)])
     else:
         positions.add(powers[-1])
-    period = spots.choice(_PERIODS[:1] if few else _PERIODS) if fill == "tiles" else 1
+    period = spots.choice(_PERIODS[:1] if few else _PERIODS) if fill == "periodic" else 1
     return Stretch(length, period, tuple(sorted(at for at in positions if 0 <= at < length)))

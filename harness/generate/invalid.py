@@ -68,9 +68,6 @@ def refused_mutants(
     ]
 
 
-dealt = refused_mutants
-
-
 def _mutants(scope: Scope, case: Case) -> Iterator[Mutant]:
     """Each mutant of a valid case, with a label for the kind of step.
 

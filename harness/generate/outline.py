@@ -20,10 +20,10 @@ class Outline:
     ordinary range, and `binades` adds to that. The second input's exponent is `balance` times the
     first's: 1 suits a sum, and -1 a product. A third input is of the size of their product.
     `relation` derives the second input from the first. `grad_scale` is the cotangents' exponent, as
-    a share of the whole range. `plants` put a value "first", "inside", "last" or "everywhere" in
-    one input, which `plant_target` may name, or last in "all".
+    a share of the whole range. `plants` put a value "first", "inside" or "last", in the last "row"
+    or "everywhere" in one input, which `plant_target` may name; or last in "all" of them.
 
-    A stretched axis has a `fill`: "tiles" repeat a few values, while "needles" and "window" put
+    A stretched axis has a `fill`: "periodic" repeats a few values, while "sparse" and "window" put
     scattered or adjacent values among ones that add nothing to a sum. The `spot` holds the extreme.
 
     A dense case has a `pattern` in place of all these values, which runs along the dimension
@@ -46,7 +46,7 @@ class Outline:
     grad_scale: float = 0.0
     plants: tuple[tuple[float, str], ...] = ()
     plant_target: str | None = None
-    fill: str = "tiles"
+    fill: str = "periodic"
     spot: str | None = None
     pattern: str | None = None
     along: str | None = None

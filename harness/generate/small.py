@@ -41,7 +41,7 @@ def call(frame: Frame, random: Random, rng: Generator) -> Case:
     source = Source(rng, FORMATS[frame.dtype], thresholds)
     with np.errstate(all="ignore"):
         data = _floating(frame, source, random)
-    if outline.fill != "tiles":
+    if outline.fill != "periodic":
         _fill(data, frame.floating, min(_filler(frame), source.format.largest / 4), outline.spot)
     data = {i.name: inputs.within(i, data[i.name]) for i in frame.inputs if i.name in data}
     _plant(data, frame, random)
@@ -158,6 +158,8 @@ def _plant(data: dict[str, Values], frame: Frame, random: Random) -> None:
         for name, values in data.items():
             if place == "everywhere" and name == target:
                 values[...] = value
+            elif place == "row" and name == target and values.size:
+                values[(*(size - 1 for size in values.shape[:-1]), ...)] = value
             elif values.size and (place == "all" or name == target):
                 values[_place(frame.floating[name], place, random)] = value
 
@@ -181,7 +183,7 @@ def _cotangent(outline: Outline, axes: Axes, source: Source, random: Random) -> 
         values = np.ldexp(values, round(outline.grad_scale * -source.bottom))
     elif outline.scale is None and _sometimes(random):
         values = values * 2.0 ** round(random.choice((-0.3, 0.3)) * source.format.reach)
-    if outline.fill != "tiles" and random.choice((False, True, True)):
+    if outline.fill != "periodic" and random.choice((False, True, True)):
         _fill({OUT_GRAD: values}, {OUT_GRAD: axes}, 0.0, None)
     return values
 

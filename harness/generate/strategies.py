@@ -162,7 +162,7 @@ def _reals(attribute: Real) -> st.SearchStrategy[float]:
 def _tiny(scope: Scope, finite: bool) -> st.SearchStrategy[Outline]:
     each = small_sizes if finite else st.one_of(small_sizes, st.integers(0, 2))
     forms = st.builds(Form, sizes=sizes(scope, each, _MOST_SMALL), broadcast=st.booleans())
-    return _outlines(forms, st.just("tiles"), finite)
+    return _outlines(forms, st.just("periodic"), finite)
 
 
 def _long(finite: bool) -> st.SearchStrategy[Outline]:
@@ -174,7 +174,7 @@ def _long(finite: bool) -> st.SearchStrategy[Outline]:
         along=st.booleans(),
         most=st.just(3),
     )
-    return _outlines(forms, st.sampled_from(("tiles", "needles", "window")), finite)
+    return _outlines(forms, st.sampled_from(("periodic", "sparse", "window")), finite)
 
 
 def _outlines(

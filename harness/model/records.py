@@ -22,7 +22,7 @@ from .case import OUT_GRAD, Array, Case, Layout, numpy_dtype
 _PREVIEW = 64
 
 # A tensor with more elements than this is stored as its recipe, if it has one.
-_LISTED = 256
+_LISTED = _PREVIEW
 
 
 def number(value: Any) -> Number:

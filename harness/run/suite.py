@@ -187,7 +187,7 @@ class Suite:
         """These calls are slow, so each fill goes only to the function that it suits."""
         make, reduces = self._problems, False
         for at, outline in enumerate(long_axes.past_2_24(self.scope)):
-            problem = make.one_in_range(outline, Random(make.seed(f"huge/{at}")), meter)
+            problem = make.one_in_range(outline, Random(make.seed(f"2^24/{at}")), meter)
             if not (problem and problem.forward and problem.case.elements > OVER_2_24 // 2):
                 continue
             if outline.optional and not problem.looks_up:
@@ -195,7 +195,7 @@ class Suite:
             reduces |= problem.forward.summed
             # Sparse values suit a sum along the long axis, and periodic ones anything else.
             # A forward sum gets periodic ones as well, on which it may drift.
-            is_sparse = outline.fill == "needles"
+            is_sparse = outline.fill == "sparse"
             if problem.forward.summed or not is_sparse:
                 yield Trial("forward", problem)
             if is_sparse == (problem.gradient or problem.forward).summed:

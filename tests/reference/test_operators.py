@@ -155,7 +155,7 @@ def test_gradients_are_finite_differences_away_from_kinks(op):
     assert compared > 100
 
 
-@pytest.mark.parametrize("fill", ["tiles", "needles"])
+@pytest.mark.parametrize("fill", ["periodic", "sparse"])
 @pytest.mark.parametrize("op", DEFINITIONS)
 def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
     definition, compared = DEFINITIONS[op], 0

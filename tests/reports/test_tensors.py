@@ -1,14 +1,17 @@
 """A large input is shown as someone would type it, and typing it gives that input."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from opconform.reports import tensors
+from opconform.reports.recipes import EditRecord, RecipeRecord, rebuild, taken
 from opconform.reports.results import StretchRecord
 
 
 def evaluated(statements):
-    names = dict(vars(np))
+    names = {**vars(np), "randn": np.random.randn}
     exec(statements, names)
     return names["x"]
 
@@ -46,3 +49,36 @@ def test_a_small_or_irregular_tensor_is_listed(make):
     assert tensors.written("x", make.tensor([1, 1])) == ["x = float32[2] [1.0, 1.0]"]
     (line,) = tensors.written("x", make.tensor(range(100)))
     assert line == "x = float32[100] [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, ... 94 more]"
+
+
+def masked(*regions):
+    edits = [EditRecord(action="set", value="-inf", region=list(each)) for each in regions]
+    return RecipeRecord(seed=0, shape=[5, 100], edits=edits)
+
+
+def shown(make, recipe):
+    return tensors.typed("x", make.tensor(rebuild(recipe, np.dtype("float32")), recipe=recipe))
+
+
+ROWS = masked([(0, 5, 5), (0, 1, 1)], [(1, 5, 2), (50, 100, 1)])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "written"),
+    [
+        (ROWS, "x = randn(5, 100); x[0, 0] = -inf; x[1::2, 50:] = -inf"),
+        (taken(taken(ROWS, range(65), 1), 0, 0), "x = randn(65); x[0] = -inf"),
+        (taken(ROWS, range(60, 90), 1), "x = randn(5, 30); x[1::2] = -inf"),
+        (taken(taken(ROWS, range(60, 90), 1), 3, 0), "x = full(30, -inf)"),
+        (replace(ROWS, edits=[EditRecord(action="set", value=1.0)]), "x = ones((5, 100))"),
+    ],
+)
+def test_a_recipe_is_shown_at_the_size_that_shrinking_left(make, recipe, written):
+    assert shown(make, recipe) == written
+    values = rebuild(recipe, np.dtype("float32"))
+    assert np.array_equal(np.isinf(evaluated(written)), np.isinf(values))
+
+
+def test_a_cut_that_slices_cannot_follow_is_stated(make):
+    recipe = taken(masked([(0, 5, 1), (0, 100, 3)]), [*range(8), *range(9, 20)], 1)
+    assert shown(make, recipe) == "x = randn(5, 100); x[:, ::3] = -inf; cut to [5, 19]"

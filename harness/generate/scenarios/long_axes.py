@@ -21,7 +21,7 @@ _VIEW = named("large_view", "The path for large tensors ignores their strides.")
 
 
 def _sparse(form: Form, pinned: attributes.Setting, spot: str | None = "last") -> Outline:
-    return plain(form, pinned=pinned, fill="needles", spot=spot, scenario=_SPARSE)
+    return plain(form, pinned=pinned, fill="sparse", spot=spot, scenario=_SPARSE)
 
 
 def _periodic(form: Form, pinned: attributes.Setting, name: str = _PERIODIC) -> Outline:
@@ -132,7 +132,7 @@ def past_2_24(scope: Scope) -> Iterator[Outline]:
     pinned = attributes.settings(scope)[0]
     for slot in _slots(scope):
         form = _only_axis(scope, slot, OVER_2_24)
-        yield plain(form, pinned=pinned, optional=False, fill="needles", spot="last")
+        yield plain(form, pinned=pinned, optional=False, fill="sparse", spot="last")
         yield plain(form, pinned=pinned, optional=False)
         if any(input.optional and input.indices for input in scope.op.inputs):
             yield plain(form, pinned=pinned, optional=True)
@@ -144,7 +144,7 @@ def past_2_24(scope: Scope) -> Iterator[Outline]:
 @scenario("One setting of a reduction counts in float32, and stalls at 2**24.")
 def each_setting_past_2_24(scope: Scope) -> Iterator[Outline]:
     form = Form(1, (OVER_2_24,), 0, along=True, most=1, broadcast=False)
-    sparse, periodic = plain(form, fill="needles", spot="last"), plain(form)
+    sparse, periodic = plain(form, fill="sparse", spot="last"), plain(form)
     outlines = (sparse, periodic, sparse, sparse, periodic, periodic)
     return map(Outline.pinning, outlines, attributes.settings(scope)[1:])
 
@@ -154,7 +154,7 @@ def past_2_31(scope: Scope) -> Iterator[Outline]:
     pinned = attributes.settings(scope)[0]
     for slot in _slots(scope):
         form = _only_axis(scope, slot, OVER_2_31, broadcast=True)
-        yield plain(form, pinned=pinned, optional=False, fill="needles", spot="last")
+        yield plain(form, pinned=pinned, optional=False, fill="sparse", spot="last")
 
 
 @scenario("The error of a sum grows faster with its length than rounding explains.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, cycle, product
-from math import nan
+from math import inf, nan
 from random import Random
 
 from ....spec import Axis, Flag
@@ -78,7 +78,7 @@ def square_at_limit(_: Scope) -> list[Outline]:
 
 @scenario("A kernel is wrong at one length, just before, at or after a vector or block size.")
 def every_length(_: Scope) -> Iterator[Outline]:
-    ranks, fills = cycle((1, 2)), cycle(("tiles", "needles", "tiles"))
+    ranks, fills = cycle((1, 2)), cycle(("periodic", "sparse", "periodic"))
     for at, length in enumerate(VECTOR_LENGTHS + LONG_LENGTHS):
         yield plain(Form(next(ranks), (length,), slot=at // 2, most=2), fill=next(fills))
 
@@ -137,7 +137,7 @@ def further_cases(scope: Scope, dtype: str) -> list[Iterator[Outline]]:
     """Small cases for particular dtypes and declarations, scenario by scenario."""
     narrow = [modest_values_squared(scope), range_in_16_bits(scope, dtype)]
     common = [several_empty_axes(scope), one_cotangent(scope), other_dtypes(scope, dtype)]
-    common += [only_nans(scope), nan_in_each_input(scope)]
+    common += [only_nans(scope), nan_in_each_input(scope), wholly_masked_row(scope)]
     return common + narrow if dtype in ("float16", "bfloat16") else common
 
 
@@ -153,12 +153,25 @@ def only_nans(_: Scope) -> Iterator[Outline]:
         yield plain(Form(1, (length,), most=1), plants=((nan, "everywhere"),))
 
 
+@scenario("A row of nothing but -inf gives the wrong result, or spoils the rows beside it.")
+def wholly_masked_row(scope: Scope) -> Iterator[Outline]:
+    maskable = [input.name for input in scope.op.inputs if input.maskable]
+    for name, form in product(maskable, (Form(2, least=2, most=3), Form(2, (37,), 1, most=3))):
+        outline = plain(form, pinned=_defaults(scope), optional=True)
+        yield replace(outline, plants=((-inf, "row"),), plant_target=name)
+
+
+def _defaults(scope: Scope) -> attributes.Setting:
+    """Of the attributes whose default suits any sizes."""
+    apart = (a for a in scope.op.attributes if isinstance(a, Axis) or not a.follows_shapes)
+    return {each.name: each.default for each in apart}
+
+
 @scenario("The fast path for a call with no options loses a NaN in one of its inputs.")
 def nan_in_each_input(scope: Scope) -> Iterator[Outline]:
-    defaults = {each.name: each.default for each in scope.op.attributes if not each.follows_shapes}
     required = [i.name for i in scope.op.inputs if i.name in scope.op.floating and not i.optional]
     for name in required if len(required) > 1 else ():
-        outline = plain(Form(2, least=2, most=2), pinned=defaults, optional=False)
+        outline = plain(Form(2, least=2, most=2), pinned=_defaults(scope), optional=False)
         yield replace(outline, plants=((nan, "inside"),), plant_target=name)
 
 

@@ -123,9 +123,16 @@ def _constant(name: str, case: Case) -> Iterator[Case]:
         if (array.values == value).all():
             return
         edits = [EditRecord(action="set", value=value)]
-        recipe = RecipeRecord(seed=0, shape=list(array.values.shape), edits=edits)
-        made = Array.from_recipe(recipe, dtype_name(array.values.dtype))
-        yield _with(case, name, replace(made, axes=array.axes, layout=array.layout))
+        recipes = [RecipeRecord(seed=0, shape=list(array.values.shape), edits=edits)]
+        if (
+            (old := array.recipe)
+            and old.edits
+            and (old.edits[0].action != "set" or old.edits[0].region)
+        ):
+            recipes.append(replace(old, edits=[*edits, *old.edits], checksum=None))  # A mask stays.
+        for recipe in recipes:
+            made = Array.from_recipe(recipe, dtype_name(array.values.dtype))
+            yield _with(case, name, replace(made, axes=array.axes, layout=array.layout))
 
 
 def _plain_run(name: str, run: slice, case: Case) -> Iterator[Case]:

@@ -140,7 +140,7 @@ def test_values_that_only_a_function_can_draw_are_drawn_again_and_never_edited()
 
 def test_a_stretched_axis_shrinks_to_the_first_length_that_fails():
     scope = scope_of("l1_norm")
-    case = compose(scope, "float32", plain(Form(1, (1 << 24,)), fill="needles"), Random(0))
+    case = compose(scope, "float32", plain(Form(1, (1 << 24,)), fill="sparse"), Random(0))
     found, _ = shrunk(scope, case, lambda each: each.elements > 70_000)
     assert found.shapes["x"] == (70_001,)
     assert set(found.tensors["x"].values.tolist()) == {1.0}
