@@ -124,6 +124,16 @@ def inline(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def here(inline, check_here, monkeypatch):
+    """Like `inline`, with the kernel in this process too. It must not crash or hang."""
+    from opconform.harness.run import runner
+    from opconform.harness.worker.local import LocalWorker
+
+    monkeypatch.setattr(runner, "Worker", LocalWorker)
+    return inline
+
+
+@pytest.fixture
 def check_here(shell, monkeypatch):
     """`check` at quick effort in float32, with judge and kernel in this process to save time.
 

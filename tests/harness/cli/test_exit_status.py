@@ -53,17 +53,17 @@ def refusal(done):
         (["mine.py", "--known", "deep.toml"], "nested too deeply"),
     ],
 )
-def test_a_wrong_call_names_the_cause_and_the_mend(inline, arguments, said):
-    inline.write("mine.py", RIGHT)
-    inline.write("deep.toml", "known = " + "[" * 5000 + "]" * 5000)
-    assert said in refusal(inline("run", *arguments))
-    assert not (inline.folder / "conformance").exists()
+def test_a_wrong_call_names_the_cause_and_the_mend(here, arguments, said):
+    here.write("mine.py", RIGHT)
+    here.write("deep.toml", "known = " + "[" * 5000 + "]" * 5000)
+    assert said in refusal(here("run", *arguments))
+    assert not (here.folder / "conformance").exists()
 
 
-def test_help_works_and_an_unknown_flag_exits_2(inline):
-    assert inline("run", "--strcit").returncode == 2
+def test_help_works_and_an_unknown_flag_exits_2(here):
+    assert here("run", "--strcit").returncode == 2
     for command in ([], ["run"], ["replay"], ["report"]):
-        done = inline(*command, "--help")
+        done = here(*command, "--help")
         assert done.returncode == 0 and "Usage" in done.stdout
 
 
@@ -103,34 +103,34 @@ def test_a_full_disk_under_the_output_is_named(shell):
     assert NO_SPACE in refusal(done)
 
 
-def test_a_full_disk_under_the_reports_is_named(inline, monkeypatch):
+def test_a_full_disk_under_the_reports_is_named(here, monkeypatch):
     def write(path, text):
         raise OSError(errno.ENOSPC, NO_SPACE)
 
     monkeypatch.setattr(publish, "write_atomically", write)
-    inline.write("mine.py", RIGHT)
-    assert f"conformance: {NO_SPACE}" in refusal(inline.quick("mine.py", "--check", "values"))
+    here.write("mine.py", RIGHT)
+    assert f"conformance: {NO_SPACE}" in refusal(here.quick("mine.py", "--check", "values"))
 
 
-def test_a_full_disk_under_a_kernels_cache_is_not_its_fault(inline):
-    inline.write("mine.py", "def l1_norm(x): open('/dev/full', 'wb', 0).write(b'code')")
-    assert NO_SPACE in refusal(inline.quick("mine.py"))
+def test_a_full_disk_under_a_kernels_cache_is_not_its_fault(here):
+    here.write("mine.py", "def l1_norm(x): open('/dev/full', 'wb', 0).write(b'code')")
+    assert NO_SPACE in refusal(here.quick("mine.py"))
 
 
-def test_windows_is_pointed_to_wsl(inline, monkeypatch):
+def test_windows_is_pointed_to_wsl(here, monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
-    assert "WSL" in refusal(inline("run"))
+    assert "WSL" in refusal(here("run"))
 
 
-def test_a_run_that_cannot_load_leaves_no_earlier_pass_in_view(inline):
-    inline.write("mine.py", RIGHT)
-    assert inline.quick("mine.py", "--check", "values").returncode == 0
-    inline.write("mine.py", "def l1_norm(x:")
-    assert inline.quick("mine.py").returncode == 2
-    left = [path.name for path in (inline.folder / "conformance").glob("*.*")]
+def test_a_run_that_cannot_load_leaves_no_earlier_pass_in_view(here):
+    here.write("mine.py", RIGHT)
+    assert here.quick("mine.py", "--check", "values").returncode == 0
+    here.write("mine.py", "def l1_norm(x:")
+    assert here.quick("mine.py").returncode == 2
+    left = [path.name for path in (here.folder / "conformance").glob("*.*")]
     assert left == ["previous-results.json"]
 
 
-def test_two_runs_do_not_share_a_folder(inline):
-    with output.held(inline.folder / "conformance"):
-        assert "Another run is writing" in refusal(inline("run"))
+def test_two_runs_do_not_share_a_folder(here):
+    with output.held(here.folder / "conformance"):
+        assert "Another run is writing" in refusal(here("run"))

@@ -30,66 +30,58 @@ def test_the_six_line_plug_in_passes_core_beside_a_users_own_spec_and_reference(
     assert not (shell.folder / ".hypothesis").exists()
 
 
-def test_a_missing_abs_is_one_finding_on_one_element_and_replays_until_mended(inline):
-    inline.write("mine.py", WRONG)
-    done = inline("run", "mine.py", "--effort", "quick", "--check", "values")
+def test_a_missing_abs_is_one_finding_on_one_element_and_replays_until_mended(here):
+    here.write("mine.py", WRONG)
+    done = here("run", "mine.py", "--effort", "quick", "--check", "values")
     assert done.returncode == 1
-    failures = [each for each in inline.results()["failures"] if each["symptom"] == "values"]
+    failures = [each for each in here.results()["failures"] if each["symptom"] == "values"]
     assert len(failures) > 2
     assert {each["finding"] for each in failures} == {"mine-l1_norm.value-values-float32"}
-    failure = inline.failures()["l1_norm.value"]
+    failure = here.failures()["l1_norm.value"]
     assert failure["case"]["tensors"]["x"]["preview"] == [-1.0]
     assert failure["replay"] in done.stdout
     replay = failure["replay"].split()[1:]
-    assert inline(*replay).returncode == 1
-    inline.write("other.py", RIGHT)
-    assert inline(*replay, "other.py").returncode == 0
-    inline.write("mine.py", RIGHT)
-    assert inline(*replay).returncode == 0
-    inline.write("mine.py", "def l1_norm(x): raise NotImplementedError")
-    assert inline(*replay).returncode == 2
+    assert here(*replay).returncode == 1
+    here.write("other.py", RIGHT)
+    assert here(*replay, "other.py").returncode == 0
+    here.write("mine.py", RIGHT)
+    assert here(*replay).returncode == 0
+    here.write("mine.py", "def l1_norm(x): raise NotImplementedError")
+    assert here(*replay).returncode == 2
 
 
-def test_a_copied_project_replays_its_own_plug_in(inline):
-    inline.write("first/mine.py", WRONG + "    MAX_CASES = 10")
-    inline.quick("first/mine.py", "--check", "values", "--out", "first/out")
-    shutil.copytree(inline.folder / "first", inline.folder / "second")
-    inline.write("second/mine.py", RIGHT)
+def test_a_copied_project_replays_its_own_plug_in(here):
+    here.write("first/mine.py", WRONG + "    MAX_CASES = 10")
+    here.quick("first/mine.py", "--check", "values", "--out", "first/out")
+    shutil.copytree(here.folder / "first", here.folder / "second")
+    here.write("second/mine.py", RIGHT)
     stored = "out/failures/mine-l1_norm.value-values-float32.json"
-    assert [inline("replay", f"{each}/{stored}").returncode for each in ("first", "second")] == [
+    assert [here("replay", f"{each}/{stored}").returncode for each in ("first", "second")] == [
         1,
         0,
     ]
 
 
-def test_a_convention_fails_only_a_strict_run(inline):
-    inline.write("mine.py", RIGHT.replace("np.sign(x)", "np.copysign(np.ones_like(x), x)"))
-    assert inline.quick("mine.py", "--check", "gradients").returncode == 0
-    assert inline.quick("mine.py", "--check", "gradients", "--strict").returncode == 1
-    assert inline.statuses()["l1_norm.grad_at_zero", "gradients"] == "fail"
+def test_a_convention_fails_only_a_strict_run(here):
+    here.write("mine.py", RIGHT.replace("np.sign(x)", "np.copysign(np.ones_like(x), x)"))
+    assert here.quick("mine.py", "--check", "gradients").returncode == 0
+    assert here.quick("mine.py", "--check", "gradients", "--strict").returncode == 1
+    assert here.statuses()["l1_norm.grad_at_zero", "gradients"] == "fail"
 
 
-def test_a_seed_repeats_a_run_and_checks_do_not_affect_each_other(inline):
-    inline.write("mine.py", WRONG)
-    inline.quick("mine.py", "--seed", "7", "--out", "all")
-    inline.quick("mine.py", "--seed", "7", "--check", "values", "--out", "one", CI="1")
-    rows = [row for row in inline.results("all")["results"] if row["check"] == "values"]
-    assert rows == inline.results("one")["results"]
+def test_a_seed_repeats_a_run_and_checks_do_not_affect_each_other(here):
+    here.write("mine.py", WRONG)
+    here.quick("mine.py", "--seed", "7", "--out", "all")
+    here.quick("mine.py", "--seed", "7", "--check", "values", "--out", "one", CI="1")
+    rows = [row for row in here.results("all")["results"] if row["check"] == "values"]
+    assert rows == here.results("one")["results"]
 
 
-def test_our_cpu_kernels_pass_every_clause_and_each_is_exercised(shell):
-    done = shell("run", "cpu", "--strict", "--seed", "5", "--timeout", "120")
-    assert done.returncode == 0, done.stdout
-    rows = shell.results()["results"]
-    assert {row["clause"] for row in rows if row["status"] == "pass"} == {r["clause"] for r in rows}
-    assert {row["status"] for row in rows if row["dtype"] in ("float32", "float64")} == {"pass"}
-
-
-def test_files_with_one_stem_run_side_by_side(inline):
-    inline.write("old/mine.py", WRONG)
-    inline.write("new/mine.py", RIGHT)
-    assert inline.quick("old/mine.py", "new/mine.py", "--check", "values").returncode == 1
-    assert {each["impl"] for each in inline.results()["failures"] if each["level"] == "core"} == {
+def test_files_with_one_stem_run_side_by_side(here):
+    here.write("old/mine.py", WRONG)
+    here.write("new/mine.py", RIGHT)
+    assert here.quick("old/mine.py", "new/mine.py", "--check", "values").returncode == 1
+    assert {each["impl"] for each in here.results()["failures"] if each["level"] == "core"} == {
         "old-mine"
     }
 

@@ -70,31 +70,31 @@ def verdict(done):
         ),
     ],
 )
-def test_there_is_no_pass_without_a_comparison(inline, plugin, arguments, said):
-    inline.write("mine.py", plugin + FEW + "\n    VALIDATES = False")
-    done = inline.quick("mine.py", *arguments, "--check", "values,gradients,shapes")
+def test_there_is_no_pass_without_a_comparison(here, plugin, arguments, said):
+    here.write("mine.py", plugin + FEW + "\n    VALIDATES = False")
+    done = here.quick("mine.py", *arguments, "--check", "values,gradients,shapes")
     assert done.returncode == 2 and said in verdict(done) and said in done.stderr
 
 
-def test_a_plug_in_that_works_does_not_carry_a_stub_beside_it(inline):
-    inline.write("works.py", L1_NORM + FEW)
-    inline.write("stub.py", "MAX_CASES = 5\ndef l1_norm(x): raise NotImplementedError")
+def test_a_plug_in_that_works_does_not_carry_a_stub_beside_it(here):
+    here.write("works.py", L1_NORM + FEW)
+    here.write("stub.py", "MAX_CASES = 5\ndef l1_norm(x): raise NotImplementedError")
     results = check("works.py", "stub.py", effort="quick", dtypes=["float32"], checks=["values"])
     assert not passed(results)
 
 
-def test_a_refused_dtype_is_a_gap_unless_it_was_asked_for(inline):
+def test_a_refused_dtype_is_a_gap_unless_it_was_asked_for(here):
     refusal = "if x.dtype == np.float64: raise NotImplementedError('no doubles')\n        return"
-    inline.write("mine.py", L1_NORM.replace("return", refusal) + FEW)
+    here.write("mine.py", L1_NORM.replace("return", refusal) + FEW)
     common = ("run", "mine.py", "--effort", "quick", "--check", "values")
-    done = inline(*common)
+    done = here(*common)
     assert done.returncode == 0 and "(no doubles) (in float64)" in verdict(done)
-    assert inline(*common, "--dtype", "float32,float64").returncode == 2
+    assert here(*common, "--dtype", "float32,float64").returncode == 2
 
 
-def test_a_constant_behind_a_tile_constraint_fails(inline):
-    inline.write("scale.py", SCALE)
-    inline.write(
+def test_a_constant_behind_a_tile_constraint_fails(here):
+    here.write("scale.py", SCALE)
+    here.write(
         "mine.py",
         """
         import numpy as np
@@ -103,8 +103,8 @@ def test_a_constant_behind_a_tile_constraint_fails(inline):
             return np.full_like(x, 42)
         """,
     )
-    assert inline.quick("mine.py", "--spec", "scale.py", "--check", "values").returncode == 1
-    assert inline.failures("core")["scale.value"]["case"]["tensors"]["weight"]["shape"] == [128]
+    assert here.quick("mine.py", "--spec", "scale.py", "--check", "values").returncode == 1
+    assert here.failures("core")["scale.value"]["case"]["tensors"]["weight"]["shape"] == [128]
 
 
 @pytest.mark.parametrize(
@@ -141,61 +141,61 @@ def test_a_constant_behind_a_tile_constraint_fails(inline):
         ),
     ],
 )
-def test_a_pass_states_its_gaps(inline, plugin, gaps):
-    inline.write("mine.py", f"import numpy as np\nVALIDATES = False\n{plugin}")
-    done = inline.quick("mine.py", "--check", "values,gradients")
+def test_a_pass_states_its_gaps(here, plugin, gaps):
+    here.write("mine.py", f"import numpy as np\nVALIDATES = False\n{plugin}")
+    done = here.quick("mine.py", "--check", "values,gradients")
     assert done.returncode == 0, done.stdout
     assert [gap for gap in gaps if gap not in verdict(done)] == [], done.stdout
 
 
-def test_a_check_that_could_not_have_failed_is_not_exercised(inline):
-    inline.write("scale.py", SCALE.replace("x * weight", "x * weight + (x * 0 + 1e11) - 1e11"))
-    inline.write("mine.py", "def scale(x, weight): return x * weight")
-    done = inline.quick("mine.py", "--spec", "scale.py", "--check", "values")
+def test_a_check_that_could_not_have_failed_is_not_exercised(here):
+    here.write("scale.py", SCALE.replace("x * weight", "x * weight + (x * 0 + 1e11) - 1e11"))
+    here.write("mine.py", "def scale(x, weight): return x * weight")
+    done = here.quick("mine.py", "--spec", "scale.py", "--check", "values")
     assert done.returncode == 2 and "too wide" in done.stderr and "scale.py" in done.stderr
-    assert inline.statuses()["scale.value", "values"] == "not_exercised"
+    assert here.statuses()["scale.value", "values"] == "not_exercised"
 
 
-def test_the_cases_that_were_left_out_are_counted_by_reason(inline):
-    inline.write("mine.py", L1_NORM + "    MAX_ELEMENTS = 5")
-    done = inline.quick("mine.py", "--check", "values", "--verbose")
-    results = inline.results()
+def test_the_cases_that_were_left_out_are_counted_by_reason(here):
+    here.write("mine.py", L1_NORM + "    MAX_ELEMENTS = 5")
+    done = here.quick("mine.py", "--check", "values", "--verbose")
+    results = here.results()
     left_out = sum(row["skipped"] for row in results["results"] if row["status"] == "pass")
     left_out += sum(sum(each["dropped"].values()) for each in results["coverage"])
     assert left_out and f"judged, {left_out} skipped." in done.stdout
     assert "cases skipped: it has more than MAX_ELEMENTS = 5 elements" in done.stdout
 
 
-def test_coverage_has_the_sizes_the_scenarios_and_the_smallest_visible_error(inline):
-    inline.write("scale.py", SCALE)
-    inline.write("mine.py", "def scale(x, weight): return x * weight")
-    done = inline.quick(
+def test_coverage_has_the_sizes_the_scenarios_and_the_smallest_visible_error(here):
+    here.write("scale.py", SCALE)
+    here.write("mine.py", "def scale(x, weight): return x * weight")
+    done = here.quick(
         "mine.py", "--spec", "scale.py", "--check", "values", "--shape", "D=777", "-v"
     )
-    results = inline.results()
+    results = here.results()
     (coverage,) = results["coverage"]
     assert coverage["sizes"]["D"][1] >= 777 and "never reached" not in verdict(done)
     assert 2**-25 < coverage["resolution"]["out"] < 2**-18
     assert len(coverage["scenarios"]) > 9 and all(
         map(results["scenarios"].get, coverage["scenarios"])
     )
-    page = (inline.folder / "conformance/report.html").read_text()
+    page = (here.folder / "conformance/report.html").read_text()
     assert all(name in page for name in coverage["scenarios"])
     for report in (page, done.stdout):
         assert f"{coverage['resolution']['out']:.2g} in out" in report
 
 
-def test_a_users_spec_replaces_a_built_in_of_its_name_with_a_note(inline):
-    inline.write("own.py", SCALE.replace("scale", "rms_norm"))
-    inline.write("mine.py", "MAX_CASES = 30\ndef rms_norm(x, weight): return x * weight")
-    done = inline.quick("mine.py", "--spec", "own.py", "--check", "values")
+def test_a_users_spec_replaces_a_built_in_of_its_name_with_a_note(here):
+    here.write("own.py", SCALE.replace("scale", "rms_norm"))
+    here.write("mine.py", "MAX_CASES = 30\ndef rms_norm(x, weight): return x * weight")
+    done = here.quick("mine.py", "--spec", "own.py", "--check", "values")
     assert done.returncode == 0 and "rms_norm is judged by your spec" in done.stdout
 
 
-def test_library_operators_that_were_never_offered_appear_nowhere(inline):
-    inline.write("mine.py", "MAX_CASES = 30\ndef relu(x): return x.clip(0)")
-    done = inline.quick("mine.py", "--check", "values", "--verbose")
-    files = [path.read_text() for path in (inline.folder / "conformance").glob("*.*")]
+def test_library_operators_that_were_never_offered_appear_nowhere(here):
+    here.write("mine.py", "MAX_CASES = 30\ndef relu(x): return x.clip(0)")
+    done = here.quick("mine.py", "--check", "values", "--verbose")
+    files = [path.read_text() for path in (here.folder / "conformance").glob("*.*")]
     assert done.returncode == 0 and len(files) == 4
     for said in (done.stdout, *files):
         assert "relu" in said and "softmax" not in said and "l1_norm" not in said

@@ -53,16 +53,16 @@ def matmul(a, b): return cut(a) @ cut(b)
 
 
 @pytest.mark.parametrize("line", KERNELS)
-def test_the_line_that_a_finding_names_is_the_only_one_needed(inline, line):
+def test_the_line_that_a_finding_names_is_the_only_one_needed(here, line):
     check, kernel = KERNELS[line]
-    inline.write("mine.py", START + kernel)
-    done = inline.quick("mine.py", "--check", check)
+    here.write("mine.py", START + kernel)
+    done = here.quick("mine.py", "--check", check)
     assert done.returncode == 1
     assert done.stdout.count("FAIL [core]") == done.stdout.count(f"add: {line}") == 1, done.stdout
-    inline.write("mine.py", f"{START}{line}\n{kernel}")
-    done = inline.quick("mine.py", "--check", check)
-    assert not inline.failures("core"), done.stdout
-    assert inline.results()["implementations"][0]["declarations"]
+    here.write("mine.py", f"{START}{line}\n{kernel}")
+    done = here.quick("mine.py", "--check", check)
+    assert not here.failures("core"), done.stdout
+    assert here.results()["implementations"][0]["declarations"]
 
 
 @pytest.mark.parametrize(
@@ -73,15 +73,15 @@ def test_the_line_that_a_finding_names_is_the_only_one_needed(inline, line):
         ("return x.summ()", False),
     ],
 )
-def test_a_pytorch_kernel_that_was_handed_numpy_arrays_is_told_so(inline, body, is_hinted):
-    inline.write("mine.py", f"MAX_CASES = 10\ndef l1_norm(x): {body}")
-    done = inline.quick("mine.py", "--check", "values")
+def test_a_pytorch_kernel_that_was_handed_numpy_arrays_is_told_so(here, body, is_hinted):
+    here.write("mine.py", f"MAX_CASES = 10\ndef l1_norm(x): {body}")
+    done = here.quick("mine.py", "--check", "values")
     assert done.stdout.count("FAIL [core]") == 1
     assert ('add: ARRAYS = "torch"' in done.stdout) == is_hinted
 
 
-def test_values_that_go_wrong_past_some_size_get_no_excuse(inline):
+def test_values_that_go_wrong_past_some_size_get_no_excuse(here):
     kernel = "def matmul(a, b): return a[..., :32] @ b[..., :32, :]"
-    inline.write("mine.py", START + kernel)
-    done = inline.quick("mine.py", "--check", "values")
+    here.write("mine.py", START + kernel)
+    done = here.quick("mine.py", "--check", "values")
     assert done.returncode == 1 and "add: " not in done.stdout

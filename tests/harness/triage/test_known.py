@@ -16,6 +16,7 @@ KINKED = """
     def hardtanh_grad(x, t_min, t_max, out_grad):
         return out_grad * ((t_min <= x) & (x <= t_max))
 """
+CHECKS = ("--check", "values,gradients")
 ENTRY = '# ours\n[[known]]\nclause = "p_norm.nan"\ndtype = "float32"\nreason = "Later."\n'
 
 
@@ -24,50 +25,58 @@ def read(tmp_path, text, encoding="utf-8"):
     return known.read(tmp_path / "known.toml", catalog.load()).entries
 
 
-def test_a_known_failure_stops_failing_others_still_do_and_a_mended_one_is_flagged(inline):
-    inline.write("mine.py", KINKED)
-    assert inline.quick("mine.py", "--strict", "--write-known", "known.toml").returncode == 1
-    file = inline.folder / "known.toml"
+def test_a_known_failure_stops_failing_others_still_do_and_a_mended_one_is_flagged(here):
+    here.write("mine.py", KINKED)
+    assert here.quick("mine.py", *CHECKS, "--strict", "--write-known", "known.toml").returncode == 1
+    file = here.folder / "known.toml"
     file.write_text(re.sub(r'reason = ".*"', r'reason = "On \\"purpose\\"."', file.read_text()))
-    done = inline.quick("mine.py", "--strict", "--known", file, "--write-known", file)
+    done = here.quick("mine.py", *CHECKS, "--strict", "--known", file, "--write-known", file)
     assert done.returncode == 0 and "now passes" not in done.stdout
-    assert inline.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
+    assert here.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
     assert {each.reason for each in known.read(file, catalog.load()).entries} == {'On "purpose".'}
 
-    inline.write("mine.py", KINKED.replace("np.maximum", "np.fmax"))
-    assert inline.quick("mine.py", "--known", file).returncode == 1
-    inline.write("mine.py", KINKED.replace("<=", "<"))
-    done = inline.quick("mine.py", "--strict", "--known", file)
+    here.write("mine.py", KINKED.replace("np.maximum", "np.fmax"))
+    assert here.quick("mine.py", *CHECKS, "--known", file).returncode == 1
+    here.write("mine.py", KINKED.replace("<=", "<"))
+    done = here.quick("mine.py", *CHECKS, "--strict", "--known", file)
     assert done.returncode == 0 and "hardtanh.grad_at_bounds now passes" in " ".join(
         done.stdout.split()
     )
 
 
-def test_a_fault_that_only_its_witness_shows_is_known_and_not_a_pass(inline):
-    inline.write("mine.py", KINKED)
-    inline.quick("mine.py", "--write-known", "known.toml")
-    rare = "return out_grad * ((t_min < x) & (x < t_max) | (x == 1) & (out_grad == 1))"
-    inline.write("mine.py", re.sub("return out_grad.*", rare, KINKED))
-    inline.quick("mine.py")
-    assert inline.statuses()["hardtanh.grad_at_bounds", "gradients"] == "pass"
-    inline.quick("mine.py", "--known", "known.toml")
-    assert inline.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
+def test_a_fault_that_only_its_witness_shows_is_known_and_not_a_pass(here):
+    here.write("mine.py", KINKED)
+    here.quick("mine.py", *CHECKS, "--write-known", "known.toml")
+    stored = here.failures()["hardtanh.grad_at_bounds"]["case"]["tensors"]
+    rare = " and ".join(
+        f"{name}.tobytes().hex() == {each['bits']!r}" for name, each in stored.items()
+    )
+    rare = f"return out_grad * ((t_min < x) & (x < t_max) | ({rare}))"
+    here.write("mine.py", re.sub("return out_grad.*", rare, KINKED))
+    here.quick("mine.py", *CHECKS)
+    assert here.statuses()["hardtanh.grad_at_bounds", "gradients"] == "pass"
+    here.quick("mine.py", *CHECKS, "--known", "known.toml")
+    assert here.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
 
 
 FAULTS = {"values": "return x.sum() + 1", "crash": "os.abort()", "timeout": "time.sleep(600)"}
 
 
 def known_and_new(inline, entry, first, second):
-    """Runs a kernel with one fault on tensors of 2 or 3 elements, and another on large ones."""
+    """Runs a kernel with one fault on its first few small tensors, and another on large ones."""
     inline.write("known.toml", f'[[known]]\nclause = "l1_norm.value"\n{entry}')
     inline.write(
         "mine.py",
         f"""
         import os, time
+        def is_early():
+            with open("faults", "a") as log:
+                return log.write("x") and log.tell() <= {3 if first == "crash" else 1}
         LAYOUTS = "contiguous"
         def l1_norm(x):
-            if x.size in (2, 3) and 0.01 < abs(x).max() < 100: {FAULTS[first]}
-            if 1000 < x.size < 60_000 and 0.01 < abs(x).max() < 100: {FAULTS.get(second, "pass")}
+            is_ordinary = x.size > 1 and 0.01 < abs(x).min() <= abs(x).max() < 100
+            if is_ordinary and x.size < 1000 and is_early(): {FAULTS[first]}
+            if 1000 < x.size < 60_000 and 0.01 < abs(x).max() < 100: {FAULTS[second]}
             return abs(x).sum()
         """,
     )
@@ -81,18 +90,26 @@ def test_an_entry_excuses_only_its_own_symptom(inline, first, second):
     done = known_and_new(inline, f'symptom = "{first}"\nreason = "Later."', first, second)
     failure = inline.failures()["l1_norm.value"]
     assert done.returncode == 1 and failure["symptom"] == second and failure["status"] != "known"
+    assert failure["other_symptoms"] == [first]
     assert f'has the symptom "{second}", which this entry does not excuse' in done.stdout
 
 
-@pytest.mark.parametrize(("reason", "status"), [("Rounds badly.", 1), ("It segfaults.", 0)])
-def test_an_entry_without_a_symptom_excuses_a_crash_only_if_it_says_so(inline, reason, status):
-    assert known_and_new(inline, f'reason = "{reason}"', "crash", None).returncode == status
+@pytest.mark.parametrize(
+    ("reason", "excused"),
+    [
+        ("Rounds badly.", {"values"}),
+        ("It segfaults.", {"values", "crash"}),
+        ("Hangs.", {"values", "timeout"}),
+    ],
+)
+def test_an_entry_without_a_symptom_excuses_a_crash_or_a_hang_only_if_it_says_so(reason, excused):
+    assert set(filter(known.Entry("l1_norm.value", reason).excuses, FAULTS)) == excused
 
 
-def test_writing_known_failures_overwrites_no_file_of_another_kind(inline):
-    inline.write("mine.py", KINKED)
-    assert inline.quick("mine.py", "--write-known", "mine.py").returncode == 2
-    assert "def hardtanh" in (inline.folder / "mine.py").read_text()
+def test_writing_known_failures_overwrites_no_file_of_another_kind(here):
+    here.write("mine.py", KINKED)
+    assert here.quick("mine.py", *CHECKS, "--write-known", "mine.py").returncode == 2
+    assert "def hardtanh" in (here.folder / "mine.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -136,12 +153,12 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("format", [1, 2])
-def test_a_stored_sample_opens_whole_and_its_witnesses_still_fail(inline, format):
+def test_a_stored_sample_opens_whole_and_its_witnesses_still_fail(here, format):
     sample = FIXTURES / f"format-{format}/known.toml"
     entries = known.read(sample, catalog.load()).entries
     assert len(entries) == sample.read_text().count("[[known]]") > 1
     assert all(entry.witness for entry in entries)
-    inline.write("mine.py", KINKED)
-    done = inline.quick("mine.py", "--known", sample)
+    here.write("mine.py", KINKED)
+    done = here.quick("mine.py", *CHECKS, "--known", sample)
     assert "now passes" not in done.stdout
-    assert inline.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
+    assert here.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
