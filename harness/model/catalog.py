@@ -46,7 +46,8 @@ def notes(definitions: Iterable[Definition]) -> list[str]:
     """What a reader should know about the specs that these operators are judged by."""
     said = []
     for definition in definitions:
-        if (name := definition.operator.name) in DEFINITIONS and not is_built_in(definition):
+        name, is_traced = definition.operator.name, definition.operator.traced
+        if name in DEFINITIONS and not (is_traced or is_built_in(definition)):
             said.append(f"{name} is judged by your spec, not by the built-in one of that name.")
         said += getattr(definition, "notes", ())
     return said
@@ -77,14 +78,15 @@ def _installed() -> list[list[Definition]]:
     ]
 
 
-@cache
 def _from_file(path: Path) -> list[Definition]:
     pytorch = importlib.import_module("opconform.harness.tracing.specs")
     if not (file := pytorch.file_of(path)).is_file():
         raise UsageError(f"The spec file {file} does not exist. Check the path after --spec.")
-    if pytorch.is_pytorch(path):
-        return list(pytorch.definitions(path))
+    return list(pytorch.definitions(path)) if pytorch.is_pytorch(path) else _imported(path)
 
+
+@cache
+def _imported(path: Path) -> list[Definition]:
     def run() -> ModuleType:
         name = f"opconform_spec_{path.stem}_{len(sys.modules)}"
         spec = importlib.util.spec_from_file_location(name, path)

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
+from pathlib import Path
 
-from ...reference.ops import DEFINITIONS
 from ...spec.clauses import LEVELS, Level
 from ..checks.subject import Subject
 from ..checks.trial import Trial, examine, examined
 from ..checks.verdict import Verdict
+from ..model import catalog
 from ..model.protocol import Load
 from ..model.sources import Source
 from ..triage import witnesses
@@ -41,7 +42,8 @@ _TIMEOUT_SECONDS = 120.0
 class Kernel:
     """One operator of a library entry.
 
-    A fault has the `level` that it should be caught at, and may name the `clause`.
+    A fault has the `level` that it should be caught at, and may name the `clause`. With a
+    `load`, the plug-in and the operator's spec are those that it names.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Kernel:
     level: Level | None = None
     clause: str | None = None
     shrink: bool = True
+    load: Load | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class _Candidate:
     def __init__(self, kernel: Kernel, worker: Worker) -> None:
         self.kernel, self.outcome, self.failed = kernel, Outcome(kernel), False
         worker.switch(_load(kernel))
-        self.subject = Subject(DEFINITIONS[kernel.op], worker)
+        self.subject = Subject(catalog.load([*map(Path, worker.load.specs)])[kernel.op], worker)
         self.dtypes = worker.description.dtypes_of(kernel.op)
 
     def take_turn(self) -> None:
@@ -140,7 +143,7 @@ class _Candidate:
 
 
 def _load(kernel: Kernel) -> Load:
-    return Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
+    return kernel.load or Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
 
 
 # A suite, and the kernels that it serves.

@@ -1,7 +1,10 @@
 """assert_conforms: a kernel judged against a PyTorch reference, from inside any test or script."""
 
+import os
 import sys
 import tempfile
+import zlib
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +27,7 @@ _CONSTANTS = (
 _KEYWORDS = (*_CONSTANTS, "sizes", "shapes", "effort", "checks", "seed", "strict", "timeout", "out")
 
 _SHARED = SharedWorker()
+_FAILURES: Counter[object] = Counter()
 
 
 def assert_conforms(
@@ -79,17 +83,23 @@ def assert_conforms(
         worker.stop()  # The kernel may have written over anything in it.
     if overview.outcome == "open":
         raise UsageError(terminal.summary(results, False))
-    with output.writing(Path(out), "out="):
-        Path(out).mkdir(parents=True, exist_ok=True)
-        kept = Path(out, Path(tempfile.mkdtemp(prefix=f"{name}-", dir=out)).name)
+    kept = Path(out, _folder_name(name, home))
+    with output.held(kept), output.writing(kept, "out="):
         shipment.written(kept, whole=False)
-    results = output.publish(_moved(results, str(folder), str(kept.resolve())), kept)
+        results = output.publish(_moved(results, str(folder), str(kept.resolve())), kept)
     lines = ["", terminal.summary(results, False), f"Reports: {kept / 'report.html'}"]
     if any(failure.hint for failure in results.failures):
         lines.append("Give a declaration to assert_conforms as a keyword.")
     if not pickling.is_sent_by_name(kernel):
         lines.append("Replay runs a saved copy of the kernel. After a change, run this test again.")
     raise AssertionError("\n".join(lines))
+
+
+def _folder_name(kernel: str, home: Mapping[str, Any]) -> str:
+    """Each failure has its own folder, which the same test or script takes again when rerun."""
+    caller = os.environ.get("PYTEST_CURRENT_TEST", ""), home.get("__file__"), kernel
+    _FAILURES[caller] += 1
+    return f"{kernel}-{zlib.crc32(repr((caller, _FAILURES[caller])).encode()):08x}"
 
 
 def _sorted(

@@ -25,6 +25,8 @@ _ADDRESS = "OPCONFORM_TRACER"
 _PATIENCE_SECONDS = 300.0
 
 SAVED_SUFFIX = ".reference.py"
+# Each call of assert_conforms makes a new file, so a process remembers only the latest.
+FILES_KEPT = 16
 
 _started: list[subprocess.Popen[bytes]] = []
 

@@ -20,13 +20,16 @@ class Construction:
 
     `arguments` are the example's for the constructor, pickled. Each of `numbers` is one of their
     integers, or an input, an axis and the factor that give it.
-    `positional` names the arguments of `forward`.
+    `positional` names the arguments of `forward`. `small` are the integers of a module that is
+    cheap to build, and with `random_constants` it draws tensors that are no weights.
     """
 
     arguments: bytes
     numbers: tuple[int | tuple[str, int, Fraction], ...]
     positional: tuple[str, ...]
     weights: Mapping[str, Weight]
+    small: tuple[int, ...]
+    random_constants: bool
 
     def numbers_for(self, shapes: Mapping[str, Sequence[int]]) -> tuple[int, ...]:
         return tuple(

@@ -245,7 +245,11 @@ def _outputs(traces: _Traces) -> Iterator[Output]:
 
 
 def _dimensions(outline: Outline) -> Iterator[Dimension]:
-    yield from (Dimension(name, among=sizes) for name, sizes in outline.sizes.items())
+    for name, sizes in sorted(outline.sizes.items(), key=lambda item: item[0] in outline.multiples):
+        if name in outline.multiples:
+            yield Dimension(name, multiple_of=outline.multiples[name], at_least=1)
+        else:
+            yield Dimension(name, among=sizes)
     for name, (of, ratio) in outline.ratios.items():
         yield Dimension(name, equals=_function_of(of, partial(_multiple, ratio)))
 

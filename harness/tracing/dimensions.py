@@ -23,6 +23,8 @@ _LARGEST_HELD = 256
 _FAR = 1 << 24
 _LARGEST_ODD_STEP = 16
 _SUBSETS_TRIED = 300
+_MULTIPLES = ((6, 3), (5, 5), (3, 1), (1, 1))
+_NOT_MULTIPLES = ((7, 3), (6, 4))
 
 
 def changed(sizes: Sizes, group: Sequence[Slot], size: int) -> dict[Slot, int]:
@@ -85,6 +87,15 @@ def proportional(stuck: Sequence[Group], sizes: Sizes, accepts: Accepts) -> list
             if fits and accepts(changed(sizes, group, 2 * size)):
                 found.append(group)
     return found
+
+
+def is_multiple(group: Group, of: Group, sizes: Sizes, accepts: Accepts) -> bool:
+    """Whether one group can be any multiple of another and nothing else, as grouped heads can."""
+
+    def valid(pair: tuple[int, int]) -> bool:
+        return accepts({**sizes, **dict.fromkeys(group, pair[0]), **dict.fromkeys(of, pair[1])})
+
+    return not any(map(valid, _NOT_MULTIPLES)) and all(map(valid, _MULTIPLES))
 
 
 def _others(size: int) -> Iterator[int]:

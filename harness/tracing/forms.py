@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, permutations
 from typing import Any
 
 from . import agreement, dimensions, running
@@ -38,6 +38,7 @@ _WIDEST_WINDOW = 16
 class Form:
     """`base` is a small valid call. `free` has the groups that can vary from it, each with the axes
     that it sizes. The `held` slots cannot vary, and the `kept_equal` ones need not be equal.
+    Each group in `multiples` is any multiple of another.
     """
 
     def __init__(self, reference: Reference, examples: Sequence[Example], mode: SizeMode) -> None:
@@ -53,6 +54,7 @@ class Form:
         }
         self.free: dict[Group, list[Slot]] = {}
         self.kept_equal: list[tuple[Slot, Slot]] = []
+        self.multiples: dict[Group, Group] = {}
         self._accepted: dict[tuple[int, ...], bool] = {}
         with suppress(TooLongError):
             self.program(self.given)
@@ -152,12 +154,33 @@ class Form:
             else:
                 self._keep_operands_alike(groups)
             stuck += [tuple(rest)] if rest else []
+        self._find_multiples(stuck)
         for group in dimensions.proportional(stuck, self._small, self.accepts):
             self._enter(group)
         self.held = [slot for slot in chain(*stuck) if not any(slot in g for g in self.free)]
         self.base = dimensions.scaled_down(self.given, [*self.free], self._may_accept)
         self.base = dimensions.in_proportion(self.base, self.held, self._may_accept)
         self.base = dimensions.scaled_down(self.base, [*self.free], self._may_accept)
+
+    def _find_multiples(self, stuck: list[Group]) -> None:
+        """A group that could not vary alone leaves `stuck` if another is a multiple of it."""
+        plain = [
+            group
+            for group in (*self.free, *stuck)
+            if all(name != CONSTRUCTOR and at != SCALAR for name, at in group)
+        ]
+        for group, of in permutations(plain, 2):
+            size, divisor = self.given[group[0]], self.given[of[0]]
+            if (
+                group in self.free.keys() - self.multiples.keys()
+                and size > divisor
+                and size % divisor == 0
+                and not self.accepts(changed(self._small, group, self._small[group[0]] + 1))
+                and dimensions.is_multiple(group, of, self._small, self.accepts)
+            ):
+                self.multiples[group] = of
+                self.free.setdefault(of, list(of))
+        stuck[:] = [group for group in stuck if group not in self.free]
 
     def _can_double(self, group: Group) -> bool:
         return self.accepts(changed(self._small, group, 2 * self._small[group[0]]))
@@ -242,6 +265,8 @@ class Form:
 
     def admitted(self, group: Group, axis: Slot) -> Sequence[int]:
         """The sizes that one of a group's axes can take."""
+        if group in (*self.multiples, *self.multiples.values()):
+            return range(1, UNBOUNDED)
         sizes = dimensions.admitted(group, self.base, self.given[group[0]], self.accepts)
         own, first = self.axes_at(self.base)[axis], self.base[group[0]]
         if not isinstance(sizes, range):

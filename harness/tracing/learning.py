@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -19,7 +20,7 @@ from .naming import Naming
 from .outline import Argument, Outline, Sample, SizeMode, Span
 from .program import Call, InvalidSizesError, Program
 from .reference import ModuleReference, Reference
-from .weights import summaries
+from .weights import seeded_tensors, summaries
 
 # With the examples' own sizes, no tensor may have more elements than this.
 _MOST_GIVEN = 1 << 26
@@ -59,6 +60,7 @@ class Learner:
             fixed=fixed,
             sizes=self.naming.sizes,
             ratios=self.naming.ratios,
+            multiples=self.naming.multiples,
             aliases={f"{k}_{at}": name for (k, at), name in axes if k and at != SCALAR},
             outputs=self._output_dtypes(),
             differentiable=agreement.live_outputs(self.program, self.differentiable),
@@ -187,11 +189,14 @@ class Learner:
         usual = form.numbers(form.given if self.mode == "given" else form.base)
         numbers = (self.naming.numbers.get(at, n) for at, n in enumerate(usual))
         weights = zip(reference.paths, summaries(reference.built(reference.numbers)), strict=True)
+        seeded = seeded_tensors(partial(reference.construct, usual))
         return Construction(
             cloudpickle.dumps(reference.constructor),
             tuple(numbers),
             tuple(reference.names),
             dict(weights),
+            usual,
+            random_constants=not set(seeded) <= set(reference.paths.values()),
         )
 
     def _size_gaps(self, samples: Sequence[Sample]) -> Iterator[str]:

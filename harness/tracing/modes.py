@@ -1,5 +1,6 @@
 """Ways to run a user's PyTorch code: on the CPU, without large allocations, or all in float64."""
 
+import sys
 import sysconfig
 import traceback
 from contextlib import suppress
@@ -12,12 +13,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .program import TensorType
+from .program import TensorType, UntraceableError
 
 # A tensor with more elements than this gets a shape and no memory.
 MOST_ALLOCATED = 1 << 22
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
+_EXPORTS = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist)
 _WIDENED = (torch.float16, torch.bfloat16, torch.float32)
 
 
@@ -57,6 +59,11 @@ class OnCpu(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
+        if func in _EXPORTS and args[0].is_meta:
+            raise UntraceableError(
+                f"{place_of(sys._getframe())}: Tensor.{func.__name__} takes values out of PyTorch, "
+                "where no trace can follow them. Write that step with PyTorch's operators"
+            )
         if func is torch.Tensor.cuda or func is torch.Tensor.cpu:
             return args[0]
         if func is torch.Tensor.new_tensor:
@@ -72,7 +79,10 @@ class OnCpu(TorchFunctionMode):  # type: ignore[misc]
 
 
 class Sparing(DispatchMode):
-    """Makes large tensors, and whatever is computed from them, on the meta device."""
+    """Makes large tensors, and whatever is computed from them, on the meta device.
+
+    Uninitialised tensors hold zeros, so that the same seed always builds the same module.
+    """
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
@@ -84,7 +94,8 @@ class Sparing(DispatchMode):
                 sizes = (leaf.numel() for leaf in tree_leaves(result) if torch.is_tensor(leaf))
                 if max(sizes, default=0) > MOST_ALLOCATED:
                     return result
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        return result.zero_() if "empty" in func.overloadpacket.__name__ else result
 
 
 def _on_meta(func: Any, args: Any, kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ class Naming:
 
     `slots` has, for each form, the dimension of each axis and count that varies. A dimension has
     `sizes` of its own, or else `ratios` gives it as a multiple of another. `numbers` says the same
-    of a constructor's integers, in terms of an axis.
+    of a constructor's integers, in terms of an axis. One in `multiples` is any multiple of another.
     """
 
     def __init__(self, forms: Sequence[Form], unused: Collection[str]) -> None:
@@ -20,11 +20,14 @@ class Naming:
         self.slots: list[dict[Slot, str]] = []
         self.sizes: dict[str, Sequence[int]] = {}
         self.ratios: dict[str, tuple[str, Fraction]] = {}
+        self.multiples: dict[str, str] = {}
         self.numbers: dict[int, tuple[str, int, Fraction]] = {}
         for form in forms:
             self.slots.append({})
             for group, axes in form.free.items() if form.mode != "given" else ():
                 self._name_free(form, group, [axis for axis in axes if axis[0] not in unused])
+            for group, of in form.multiples.items() if form.mode != "given" else ():
+                self.multiples[self.slots[-1][group[0]]] = self.slots[-1][of[0]]
             self._name_listed(form)
 
     def _name_free(self, form: Form, group: Group, axes: Sequence[Slot]) -> None:

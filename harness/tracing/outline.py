@@ -51,12 +51,12 @@ class Outline:
     """`scalars` has the values tried for each plain argument, the example's first.
 
     An integer argument in `counts` equals a dimension, and any argument in `fixed` is pickled and
-    never varies. A dimension has `sizes`, or `ratios` gives it as a multiple of another.
-    `aliases` gives the dimension of every axis, such as `weight_0`. `outputs` has
-    the dtypes of the results, for each dtype of a call that the reference takes, and
-    `differentiable` the positions of those with gradients. It is `strided`
-    if it takes tensors that are not contiguous. Each of `shapes` has one dimension at its size in
-    an example that is too large to judge whole. `gaps` are phrases for the verdict line.
+    never varies. A dimension has `sizes`, or `ratios` gives it as a fixed multiple of another. One
+    in `multiples` is any multiple of another. `aliases` gives the dimension of every axis, such as
+    `weight_0`. `outputs` has the dtypes of the results, for each dtype of a call that the reference
+    takes, and `differentiable` the positions of those with gradients. It is `strided` if it takes
+    tensors that are not contiguous. Each of `shapes` has one dimension at its size in an example
+    that is too large to judge whole. `gaps` are phrases for the verdict line.
     """
 
     name: str
@@ -66,6 +66,7 @@ class Outline:
     fixed: Mapping[str, bytes]
     sizes: Mapping[str, Sequence[int]]
     ratios: Mapping[str, tuple[str, Fraction]]
+    multiples: Mapping[str, str]
     aliases: Mapping[str, str]
     outputs: Mapping[str, tuple[str, ...]]
     differentiable: frozenset[int]

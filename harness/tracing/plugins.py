@@ -2,7 +2,7 @@
 
 import inspect
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
@@ -122,8 +122,24 @@ class _Candidate:
             if name not in paths:
                 raise weights.missing(construction.weights[name], module)
             self.paths[name] = paths[name]
+        if not construction.random_constants:
+            self._refuse_copies(paths.values())
         self.usual = outline.examples[0].call.dtype
         self.follower = next(each.name for each in outline.tensors if None in each.dtypes)
+
+    def _refuse_copies(self, paths: Collection[str]) -> None:
+        """A tensor made from the initial weights would be stale, and the kernel wrongly blamed."""
+        build = partial(self.model, *with_integers(self.arguments, self.construction.small))
+        try:
+            with Sparing():
+                seeded = weights.seeded_tensors(build)
+        except Exception:  # It refuses these sizes, which its calls will show.
+            return
+        if copy := next((path for path in seeded if path not in paths), None):
+            raise UsageError(
+                f"{CANDIDATE} makes {copy} from its weights or at random when it is built, so it "
+                "cannot be given other weights. Compute that in forward."
+            )
 
     def __call__(self, /, **arguments: Any) -> Any:
         shapes = {name: each.shape for name, each in arguments.items() if torch.is_tensor(each)}

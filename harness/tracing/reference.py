@@ -138,19 +138,22 @@ class ModuleReference(Reference):
 
     def _built(self, numbers: tuple[int, ...]) -> Any:
         torch.manual_seed(0)
+        return self.construct(numbers)
+
+    def construct(self, numbers: tuple[int, ...]) -> Any:
         with OnCpu(), Sparing():
             return self.model(*with_integers(self.constructor, numbers))
 
 
 def described(error: BaseException) -> str:
-    sentence = str(error).strip().partition("\n")[0]
+    sentence = str(error).strip().partition("\n")[0].rstrip(".")
     return f"{place_of(error)}: {type(error).__name__}: {sentence}"
 
 
 def load(path: Path) -> list[Reference]:
     """The references in a file. Raises whatever the user's code does."""
     before, folder = set(sys.modules), str(path.parent)
-    module = sys.modules[f"_spec_{len(before)}"] = ModuleType(f"_spec_{len(before)}")
+    module = sys.modules["_spec"] = ModuleType("_spec")
     module.__file__ = str(path)
     sys.path.insert(0, folder)
     try:
@@ -162,7 +165,7 @@ def load(path: Path) -> list[Reference]:
         sys.path.remove(folder)
         for name in sys.modules.keys() - before:  # Another spec may have siblings of these names.
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
-            if str(Path(file).parent) == folder and sys.modules[name] is not module:
+            if str(Path(file).parent) == folder:
                 del sys.modules[name]
 
 

@@ -12,7 +12,7 @@ import torch
 from ..model import watchdog
 from ..model.errors import UsageError
 from . import agreement, reference
-from .client import Question, SpecFile
+from .client import FILES_KEPT, Question, SpecFile
 from .learning import Learner
 from .outline import Outline
 from .program import CONSTANT, Call, InvalidSizesError, Program, UntraceableError
@@ -23,7 +23,6 @@ from .reference import Reference, described
 _ALWAYS_CHECKED = 1 << 13
 _CHECKED_IF_NEW = 1 << 22
 
-_FILES_KEPT = 16
 # One call of a reference, or the import of its file, may take this long.
 _MOST_SECONDS = 60.0
 
@@ -60,7 +59,7 @@ class Service:
         torch.set_num_threads(1)
         _leave_out_compiler()
         torch.empty(1, device="meta") + 1  # Its slow imports overlap with the asker's own start.
-        self.learnt = lru_cache(maxsize=_FILES_KEPT)(_learn)
+        self.learnt = lru_cache(maxsize=FILES_KEPT)(_learn)
 
     def answer(self, spec: SpecFile, question: Question) -> object:
         """The outlines if there is no question, and otherwise a trace. An error is returned."""
@@ -98,7 +97,7 @@ def _leave_out_compiler() -> None:
 def _learn(spec: SpecFile) -> dict[str, Traced]:
     try:
         references = reference.load(Path(spec.path))
-    except UsageError as error:
+    except (UsageError, UntraceableError) as error:
         raise UntraceableError(str(error)) from error
     except (Exception, SystemExit) as error:
         raise UntraceableError(described(error)) from error

@@ -3,13 +3,14 @@
 import ast
 import hashlib
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import cast, get_args
 
 from ...reference.definition import Definition
 from ..model.errors import UsageError, nearest
 from . import client
-from .client import SAVED_SUFFIX, SpecFile
+from .client import FILES_KEPT, SAVED_SUFFIX, SpecFile
 from .outline import SizeMode
 
 EXAMPLES_SUFFIX = "_inputs"
@@ -68,9 +69,13 @@ def _nodes(path: Path) -> list[ast.AST]:
 
 def definitions(path: Path) -> list[Definition]:
     """Raises UsageError for a reference that cannot be traced."""
-    from .declaration import defined
-
     file = file_of(path)
     mode = cast(SizeMode, str(path).removeprefix(str(file)).removeprefix(_MODE) or "varied")
-    spec = SpecFile(str(file), hashlib.sha256(file.read_bytes()).hexdigest(), mode)
+    return _defined(SpecFile(str(file), hashlib.sha256(file.read_bytes()).hexdigest(), mode))
+
+
+@lru_cache(maxsize=FILES_KEPT)
+def _defined(spec: SpecFile) -> list[Definition]:
+    from .declaration import defined
+
     return [defined(spec, outline) for outline in client.ask(spec)]

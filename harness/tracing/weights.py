@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
+
 from ..model.errors import UsageError
 from .constructor import Weight
 
@@ -48,6 +50,21 @@ def matched(wanted: Mapping[str, Weight], module: Any) -> dict[str, str]:
                 paths[name] = own.path
                 spare.remove(own)
     return paths
+
+
+def seeded_tensors(build: Callable[[], Any]) -> list[str]:
+    """The paths of all the tensors in a module whose values depend on the random seed."""
+    found = []
+    for seed in (0, 1):
+        torch.manual_seed(seed)
+        module = build()
+        tensors = dict(module.named_parameters()) | dict(module.named_buffers())
+        for prefix, part in module.named_modules():
+            own = {k: v for k, v in vars(part).items() if torch.is_tensor(v)}
+            tensors |= {f"{prefix}.{name}".lstrip("."): each for name, each in own.items()}
+        found.append({path: each for path, each in tensors.items() if not each.is_meta})
+    first, second = found
+    return [k for k in first if k in second and not torch.equal(first[k], second[k])]
 
 
 def missing(weight: Weight, module: Any) -> UsageError:
