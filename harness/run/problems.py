@@ -18,6 +18,7 @@ from ..model.structure import Scope
 NO_VALID_CALL = "no valid call has the shapes that a scenario asks for"
 OVER_TIME = "the reference's time for this effort was used up"
 OVER_MEMORY = "a case is too large for the reference's memory"
+OVER_KERNEL_MEMORY = "a long axis would give the kernel very large intermediate tensors"
 
 ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
 
@@ -37,6 +38,13 @@ _OVERRUN = 2
 # divisors: about 1/4, 1/2 and others between, which suit sums of fourth powers, squares and so on.
 _DIVIDING_POWERS = (0.0, 0.27, 0.5, 0.39, 0.0, 0.6)
 
+# A group's time counts as used up once so many cases in a row have not fitted into it.
+_MISFITS = 8
+
+# A model multiplies a long axis by its channels and windows, and libraries pad channels to 16.
+# So no tensor in it may pass both this size and twice the longest axis.
+_MOST_MULTIPLIED = 1 << 22
+
 
 @dataclass
 class Meter:
@@ -44,11 +52,13 @@ class Meter:
 
     seconds: float
     assured: int = 0
+    misfits: int = 0
 
     def admits(self, seconds: float) -> bool:
         if seconds > self.seconds and self.assured <= 0:
+            self.misfits += 1
             return False
-        self.seconds, self.assured = self.seconds - seconds, self.assured - 1
+        self.seconds, self.assured, self.misfits = self.seconds - seconds, self.assured - 1, 0
         return True
 
 
@@ -66,6 +76,9 @@ class Problems:
         return f"{self.scope.op.name}/{self.dtype}/{group}"
 
     def one(self, outline: Outline, random: Random, meter: Meter) -> Problem | None:
+        if meter.misfits >= _MISFITS:  # Even finding what a case would cost takes time.
+            self.dropped[OVER_TIME] += 1
+            return None
         case = compose(self.scope, self.dtype, outline, random)
         if case is None:
             self.dropped[NO_VALID_CALL] += 1
@@ -74,7 +87,8 @@ class Problems:
     def admitted(self, problem: Problem, meter: Meter) -> Problem | None:
         if not self.scope.backward:  # Then no time goes into gradients that nobody compares.
             problem = Problem(self.definition, problem.forward_case)
-        if reason := problem.skipped or ("" if meter.admits(problem.seconds) else OVER_TIME):
+        reason = problem.skipped or (OVER_KERNEL_MEMORY if _is_multiplied(problem) else "")
+        if reason := reason or ("" if meter.admits(problem.seconds) else OVER_TIME):
             self.dropped[reason] += 1
         return None if reason else problem
 
@@ -154,3 +168,12 @@ def _even_share(claims: Sequence[tuple[float, int]], seconds: float) -> float:
             return max(seconds / shares, _LEAST_SHARE)
         seconds, shares = seconds - cost, shares - own
     return math.inf
+
+
+def _is_multiplied(problem: Problem) -> bool:
+    """Whether a traced model is far larger on a case than the reference, which stores one tile."""
+    largest, arrays = getattr(problem.definition, "largest", None), problem.case.inputs.values()
+    lengths = [max(array.shape) for array in arrays if array.stretched]
+    if not (largest and lengths):
+        return False
+    return bool(largest(problem.arguments) > max(_MOST_MULTIPLIED, 2 * max(lengths)))

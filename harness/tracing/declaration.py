@@ -69,8 +69,11 @@ class TracedOperator(Operator):
 
 @dataclass(eq=False, kw_only=True)
 class TracedDefinition(Definition):
+    """`largest` gives, for a call's shapes and scalars, the elements of its largest tensor."""
+
     outline: Outline
     path: str
+    largest: Callable[[Mapping[str, Any]], int]
 
     @property
     def file(self) -> str:
@@ -123,7 +126,9 @@ def defined(spec: SpecFile, outline: Outline) -> TracedDefinition:
         outline=outline,
     )
     formula = traces.taking_arguments(traces.formula)
-    return TracedDefinition(operator, formula, outline=outline, path=spec.path)
+    return TracedDefinition(
+        operator, formula, outline=outline, path=spec.path, largest=traces.largest
+    )
 
 
 def named(function: Callable[..., Any], names: Sequence[str], title: str = "rule") -> Any:
@@ -152,6 +157,9 @@ class _Traces:
 
     def shape_of(self, position: int, /, **arguments: Any) -> tuple[int, ...]:
         return self._program(arguments).results[position].shape
+
+    def largest(self, arguments: Mapping[str, Any]) -> int:
+        return self._program(arguments).largest
 
     def span_of(self, argument: Argument, arguments: Mapping[str, Any]) -> Span:
         return span_in(self._program(arguments), argument.name, argument.span)

@@ -4,11 +4,12 @@ import importlib.machinery
 import importlib.util
 import inspect
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -95,6 +96,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         }
 
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType):  # cloudpickle would drop its file, which messages name.
+            return marshal.loads, (marshal.dumps(item),)
         if isinstance(item, torch.Tensor):
             moves = self.on_cpu and item.device.type not in ("cpu", "meta")
             if moves or item.grad_fn is not None:

@@ -39,6 +39,7 @@ class Shipment:
     """The members of a spec and of a plug-in. `home` is the globals of whoever gave them."""
 
     name: str
+    reference_name: str
     spec: Mapping[str, Any]
     plugin: Mapping[str, Any]
     home: Mapping[str, Any]
@@ -46,7 +47,8 @@ class Shipment:
     def written(self, folder: Path, whole: bool) -> tuple[Path, Path]:
         """The two files. `whole` is as for `pickling.dumps`."""
         # With a dot in its stem, neither file can be imported in place of a module of the user's.
-        spec, plugin = folder / (self.name + SAVED_SUFFIX), folder / f"{self.name}.kernel.py"
+        spec = folder / (self.reference_name + SAVED_SUFFIX)
+        plugin = folder / f"{self.name}.kernel.py"
         for what, path, members in (
             ("reference", spec, self.spec),
             ("kernel", plugin, self.plugin),
@@ -115,7 +117,7 @@ def shipped(
         spec = {name: Forwarded(reference, *parameters), name + EXAMPLES_SUFFIX: inputs}
         plugin[name] = Forwarded(kernel, *parameters)
         plugin |= {} if plugin["GRADIENTS"] else {f"{name}_grad": None}
-    return Shipment(name, spec, plugin, home)
+    return Shipment(name, name_of(reference) or "lambda", spec, plugin, home)
 
 
 def takes(function: Any, name: str) -> bool | None:

@@ -13,6 +13,7 @@ from torch import nn
 
 from opconform.harness import UsageError, assert_conforms
 from opconform.harness.testing import assertion
+from opconform.harness.triage import witnesses
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "pytorch"
 FEW = {"MAX_CASES": 24, "MAX_ELEMENTS": 1 << 14, "timeout": 300.0}
@@ -22,6 +23,12 @@ FACTOR = 2.0
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_second_opinions(monkeypatch):
+    """A failure is otherwise confirmed in a new worker, which takes seconds to import PyTorch."""
+    monkeypatch.setattr(witnesses, "passes_afresh", lambda *_: False)
 
 
 def double(x):
@@ -60,7 +67,7 @@ def test_a_global_is_judged_with_the_value_that_the_test_gave_it(monkeypatch):
 
 def test_a_kernel_that_is_right_only_on_the_unit_interval_fails_on_one_element():
     text = failure_of(lambda x: x.clone(), torch.relu, torch.rand(64, 64))
-    assert re.search(r"input \| \w+ = float32\[1, 1\] \[-", text)
+    assert re.search(r"input \| \w+ = float32\[1, 1\] \[-", text), text
 
 
 def test_keywords_of_the_example_reach_both_functions_and_vary():
@@ -139,7 +146,7 @@ def test_a_kernel_that_is_never_judged_does_not_pass():
     def unfinished(x):
         raise NotImplementedError
 
-    with pytest.raises(UsageError, match="NOT JUDGED"):
+    with pytest.raises(UsageError, match="NOTHING JUDGED"):
         assert_conforms(unfinished, double, torch.randn(8), **FEW)
 
 

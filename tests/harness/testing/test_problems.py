@@ -42,7 +42,7 @@ class ModelNew(nn.Module):
 {FEW}"""
 
 ABS = "import torch\ndef size(x):\n    return x.abs()\nsize_inputs = lambda: torch.rand(8)\n"
-RANDOM = "import torch\ndef noisy(x):\n    return torch.rand_like(x)\nnoisy_inputs = lambda: torch.ones(8)\n"
+RANDOM = ABS.replace("size", "noisy").replace("x.abs()", "torch.rand_like(x)")
 
 
 @pytest.fixture
