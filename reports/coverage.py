@@ -6,21 +6,26 @@ from dataclasses import replace
 from functools import reduce
 
 from . import text
-from .results import Coverage, Results
+from .results import UNNAMED, Coverage, Results
 from .verdict import grouped
 
 
 def sizes(coverage: Coverage) -> str:
     """Each dimension's least and greatest size, and the case that was large on most axes."""
     spans = [
-        f"{text.name(name)} {least:,}" + f" to {most:,}" * (most != least)
-        for name, (least, most) in coverage.sizes.items()
-        if list(coverage.sizes) != ["..."]  # Then the count of elements says it all.
+        f"{_dimension(name)} {least:,}" + f" to {most:,}" * (most != least)
+        for name, (least, most) in sorted(coverage.sizes.items(), key=lambda d: d[0] == UNNAMED)
+        if list(coverage.sizes) != [UNNAMED]  # Then the count of elements says it all.
     ]
     parts = [", ".join(spans), f"up to {text.count(coverage.elements, 'element')}"]
-    if len(coverage.together) > 1:
-        parts.append(f"{text.sizes(coverage.together)} at once")
+    long = [f"{_dimension(name)} {size:,}" for name, size in coverage.together.items() if size > 1]
+    if len(long) > 1:
+        parts.append(f"{' × '.join(long)} at once")
     return text.line("; ".join(filter(None, parts)), 600)
+
+
+def _dimension(name: str) -> str:
+    return "other axes" if name == UNNAMED else text.name(name)
 
 
 def resolution(coverage: Coverage) -> str:

@@ -139,6 +139,10 @@ def where(accuracy: Accuracy) -> str:
     return f"in [{', '.join(spans)}] of {whole}"
 
 
+def excess(accuracy: Accuracy) -> str:
+    return f"{text.amount(accuracy.ratio)} times the plain formula's error, {where(accuracy)}"
+
+
 def bin_start(bin: int, bins: int, size: int) -> int:
     """The first index in a bin, where index i falls in bin `i * bins // size`."""
     return -(-bin * size // bins)
@@ -189,6 +193,7 @@ def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
         ]
     found += [
         ("where", where(failure.accuracy) if failure.accuracy else ""),
+        ("unshrunk", excess(failure.unshrunk) if failure.unshrunk else ""),
         ("worst", worst(failure)),
         ("flaky", text.line(failure.intermittent or "")),
         ("scenario", scenario(failure)),

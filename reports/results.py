@@ -25,6 +25,9 @@ Shape = Annotated[list[Count], Meta(max_length=64)]
 Format = Annotated[int, Meta(ge=1, le=FORMAT)]
 GRID_ROWS, GRID_COLUMNS = 32, 64
 
+# The dimension under which the axes that a shape leaves unnamed are counted together.
+UNNAMED = "..."
+
 
 @dataclass(frozen=True)
 class Text:
@@ -283,6 +286,7 @@ class Failure:
     before: CaseRecord | None = None  # Another call that the failure needs, or may need.
     mismatch: Mismatch | None = None
     accuracy: Accuracy | None = None
+    unshrunk: Accuracy | None = None  # On the case as it was found, where whole tiles show.
     worst: Element | None = None
     hint: str = ""  # A declaration that would explain the failure, as the line to add.
     scenario: str = ""  # The scenario of the case that first failed, before it was shrunk.

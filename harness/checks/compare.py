@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...reference.axes import Stretch, stored
-from ...reports.results import Element, Mismatch
+from ...reports.results import GRID_COLUMNS, GRID_ROWS, Element, Mismatch
 from ...spec.dtypes import STORAGE
 from ..model.case import Array, entries, first_positions
 from ..model.protocol import Result
@@ -19,7 +19,6 @@ from .expected import Expected, Keys
 Mask = NDArray[np.bool_]
 
 _LISTED = 64
-_GRID = (32, 64)
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Comparison:
         axes, shape = self.expected.axes, self.expected.shape
         columns = shape[-1] if shape else 1
         rows = math.prod(shape) // columns
-        down, across = min(rows, _GRID[0]), min(columns, _GRID[1])
+        down, across = min(rows, GRID_ROWS), min(columns, GRID_COLUMNS)
         grid = np.zeros(down * across, np.int64)
 
         def count(positions: NDArray[np.int64]) -> NDArray[np.int64]:

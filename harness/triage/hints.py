@@ -8,15 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...reports.results import Failure
+from ...reports.results import UNNAMED, Failure
 from ...spec import Operator
 from ..checks.subject import Subject
 from ..checks.trial import Trial
 from ..checks.verdict import Verdict
 from ..model.case import Case, Layout
-
-# The name under which the axes that a shape leaves unnamed are counted together.
-UNNAMED = "..."
 
 # A pattern in fewer right cases than this could be chance.
 _LEAST_EVIDENCE = 3

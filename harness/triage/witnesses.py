@@ -206,6 +206,8 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
     before = trial.before(subject.scope) or (trial.other().case if needs_other else None)
     starts_forward = trial.role == "gradient" and subject.gradient_needs_forward
     worsts = [each for each in (witness.worst, evidence.worst) if each]
+    found = witness.verdict.evidence.accuracy if witness.verdict.evidence else None
+    is_cut = found and evidence.accuracy and found.shape != evidence.accuracy.shape
     return Failure(
         id=id,
         finding=id,
@@ -242,6 +244,7 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         mismatch=evidence.mismatch() if evidence.mismatch else None,
         worst=max(worsts, key=lambda each: float(each.share), default=None),
         accuracy=evidence.accuracy,
+        unshrunk=found if is_cut else None,
         hint=evidence.hint,
         scenario=witness.trial.case.scenario,
         overwrites=list(subject.domain.overwrites),

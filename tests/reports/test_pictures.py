@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from opconform.reports import pictures
-from opconform.reports.results import Growth
+from opconform.reports import diagnostic, pictures
+from opconform.reports.results import Accuracy, Growth
 
 
 def chart(make, **curves):
@@ -49,6 +49,21 @@ def test_every_point_lies_inside_the_picture(make, curve):
 def test_implementations_in_one_chart_have_different_markers(make):
     charts = chart(make, **{f"impl{n}": [(1, 1, 1)] for n in range(8)})
     assert [len({key for key, _ in picture.legend}) - 1 for picture in charts] == [6, 2]
+
+
+def test_a_tile_with_too_much_error_is_named_mapped_and_profiled():
+    grid = np.ones((32, 64))
+    grid[8:16, 48:] = 50
+    accuracy = Accuracy(
+        output="out", position=0, shape=[256, 128], ratio=25, limit=10, axis=0, start=64, stop=128,
+        profiles=[grid.max(1).tolist(), grid.max(0).tolist()], grid=grid.tolist(),
+    )  # fmt: skip
+    assert diagnostic.where(accuracy) == "in [64:128, 96:128] of out[256, 128]"
+    map, *profiles = pictures.excess_error(accuracy)
+    assert re.findall(r"M(\d+) (\d+)h(\d+)", map.svg) == [
+        ("48", str(r), "16") for r in range(8, 16)
+    ]
+    assert [each.svg.count('class="wrong"') for each in profiles] == [8, 16]
 
 
 @pytest.mark.parametrize(
