@@ -36,6 +36,7 @@ class ModelNew(Model):
         return (out * 1.05).to(out.dtype)
 """,
     "compiled": """
+MAX_CASES = 20  # Each new pattern of strides and of sizes that are 1 goes through a C++ compiler.
 torch._dynamo.config.recompile_limit = 1000  # Past it, PyTorch would run the module uncompiled.
 torch._dynamo.config.accumulated_recompile_limit = 1000
 class ModelNew(Model):
