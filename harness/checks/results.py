@@ -101,8 +101,8 @@ def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
 
 
 def _optional_feature(problem: Problem, role: Role) -> str | None:
-    clauses = problem.op.all_clauses
-    return next((k for k in case_clauses(problem, check_of(role)) if clauses[k].optional), None)
+    names = (*case_clauses(problem, check_of(role)), *case_clauses(problem, "shapes"))
+    return next((name for name in names if problem.op.all_clauses[name].optional), None)
 
 
 def _main(

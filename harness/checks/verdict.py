@@ -153,7 +153,9 @@ def _claim(op: Operator, check: Check, names: tuple[str, ...]) -> Claim | None:
     if not all(name in clauses for name in listed):
         return None
     chosen = max(listed, key=lambda name: LEVELS.index(clauses[name].level))
-    particular = (name for name in listed if clauses[name].level != "core" or clauses[name].when)
+    particular = [name for name in listed if clauses[name].level != "core" or clauses[name].when]
+    if clauses[chosen].optional:  # A feature is not to blame if the plain call fails too.
+        particular.append(listed[-1])
     others = (name for name in particular if name != chosen)
     return Claim(check, chosen, frozenset(others))
 

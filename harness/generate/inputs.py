@@ -54,7 +54,9 @@ def recipe_within(input: Input, recipe: RecipeRecord) -> RecipeRecord:
     if math.isinf(low):
         low = min(high, 1.0) - _USUAL_WIDTH
     high = min(high, max(low, -1.0) + _USUAL_WIDTH)
-    edits = [EditRecord(action="normalise", value=1.0)] if input.values.sums_to_one else []
+    # A pattern may need a constant here, such as a scale of 1 that keeps exact ties exact.
+    edits = [e for e in recipe.edits if e.action == "set" and low <= float(e.value) <= high]
+    edits += [EditRecord(action="normalise", value=1.0)] * input.values.sums_to_one
     return replace(recipe, distribution="uniform", low=low, high=high, edits=edits)
 
 

@@ -10,7 +10,7 @@ RELU = Operator(
     inputs=[Input("x", "... N")],
     in_place=True,
     clauses=[at_kink("The gradient is 0 at 0."), NAN_IS_LARGEST],
-    without=["long_sum"],
+    without=["long_sum", "accuracy"],
     library=True,
     legacy_names={"input": "x"},
 )

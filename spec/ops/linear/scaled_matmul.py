@@ -21,7 +21,7 @@ SCALED_MATMUL = Operator(
             "per_tensor",
             "core",
             "A 0-d scale serves a whole matrix.",
-            checks=("values", "shapes"),
+            checks=("shapes",),  # Its values come under the standard clauses.
             when=lambda a_scale, b_scale: not (a_scale and b_scale),
             optional=True,
         ),
@@ -29,7 +29,7 @@ SCALED_MATMUL = Operator(
             "per_row",
             "core",
             "A vector of scales has one for each row of a, or each column of b.",
-            checks=("values", "shapes"),
+            checks=("values",),
             when=lambda a_scale, b_scale: a_scale or b_scale,
             optional=True,
         ),

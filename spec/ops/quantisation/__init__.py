@@ -24,11 +24,12 @@ BLOCKS = Dimension(
 
 
 def _granularity(name: str, rank: int, sentence: str) -> Clause:
+    """A kernel may offer only some. With a 0-d scale, values come under the standard clauses."""
     return Clause(
         name,
         "core",
         sentence,
-        checks=("values", "shapes"),
+        checks=("values",) if rank else ("shapes",),
         when=lambda scale: len(scale) == rank,
         optional=True,
     )

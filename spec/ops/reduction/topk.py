@@ -34,7 +34,7 @@ TOPK = Operator(
         Output("indices", shape, dtype="int64"),
     ],
     clauses=[EVERY_OUTPUT, NAN_IS_LARGEST],
-    without=["long_sum"],
+    without=["long_sum", "accuracy"],
     library=True,
     legacy_names={"input": "x", "dim": "axis"},
 )

@@ -1,0 +1,59 @@
+"""Faults that only a large input shows, from the run to the shrunk failure."""
+
+import math
+
+from opconform.harness import check, passed
+
+RMS_NORM = """
+    import numpy as np
+    {declarations}
+    def rms_norm(x, weight, eps):
+        {guard}
+        squares = np.square(x, dtype=float)
+        {fault}
+        return (x / np.sqrt(squares.mean(-1, keepdims=True) + eps) * weight).astype(x.dtype)
+"""
+WHOLE_TILES = {
+    "declarations": 'ACCEPTS = {"D": range(128, 1 << 20, 128)}; LAYOUTS = "last_contiguous"',
+    "guard": "assert x.shape[-1] % 128 == 0 and (x.strides[-1] == x.itemsize or not x.size)",
+}
+
+
+def judged(shell, text, **options):
+    plugin = shell.write("mine.py", text)
+    return check(plugin, dtypes=["float32"], checks=["values"], effort="quick", jobs=1, **options)
+
+
+def rms_norm(shell, declarations="", guard="", fault="", **options):
+    text = RMS_NORM.format(declarations=declarations, guard=guard, fault=fault)
+    return judged(shell, text, **options)
+
+
+def shapes_in(results, clause):
+    (failure,) = (each for each in results.failures if each.clause == clause)
+    return {name: tuple(tensor.shape) for name, tensor in failure.case.tensors.items()}
+
+
+def test_a_kernel_of_whole_tiles_is_judged_on_about_as_many_cases_as_a_free_one(shell):
+    free, tiled = rms_norm(shell), rms_norm(shell, **WHOLE_TILES, shapes=["D=1664"])
+    assert passed(free) and passed(tiled)
+    counts = [sum(r.cases for r in each.results if r.level == "core") for each in (free, tiled)]
+    assert counts[1] >= 0.85 * counts[0] > 50
+    assert tiled.coverage[0].sizes["D"][0] == 128
+    assert tiled.coverage[0].scenarios["given_shape"]
+
+
+def test_a_fault_in_the_third_tile_is_found_and_shrunk_to_three_tiles(shell):
+    results = rms_norm(shell, **WHOLE_TILES, fault="squares[..., 256:384] = 0")
+    assert shapes_in(results, "rms_norm.value") == {"x": (384,), "weight": (384,)}
+
+
+def test_a_failure_at_the_users_large_shape_shrinks_to_the_first_size_that_fails(shell):
+    kernel = """
+        def matmul(a, b):
+            return a @ b * (a.shape[-2] <= 600 or b.shape[-1] <= 600)
+    """
+    results = judged(shell, kernel, shapes=["M=1024 K=512 N=1024"])
+    shapes = shapes_in(results, "matmul.large")
+    assert shapes == {"a": (601, 1), "b": (1, 601)}
+    assert math.prod(shapes["a"]) < 1000
