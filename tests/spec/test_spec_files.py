@@ -174,7 +174,7 @@ SQUARE = """
         ("def square(x)", "def square(z)", "takes 'z'"),
         ('Input("x", "N")', 'Input("x", "N+1")', "cannot read"),
         ('Output("out", "N")', 'Output("out", lambda x: x[3])', "shape rule of square fails"),
-        ("x * x", "x * x * (1 + (1e9 + x * 0) - 1e9)", "too wide"),
+        ("x * x", "x * x + (x * 0 + 1e11) - 1e11", "too wide"),
     ],
 )
 def test_the_authors_mistake_is_no_verdict_and_names_the_spec(shell, old, new, said):

@@ -35,7 +35,9 @@ def level_failed(problem, *answers):
     )
     returned = [Result(each.shape, each.dtype.name, Array.dense(each)) for each in arrays]
     verdicts = results.judge(problem, role, Reply("returned", results=returned))
-    assert any(v.claim.check in ("values", "gradients") and v.status != "not_exercised" for v in verdicts)
+    assert any(
+        v.claim.check in ("values", "gradients") and v.status != "not_exercised" for v in verdicts
+    )
     levels = {problem.op.all_clauses[v.claim.clause].level for v in verdicts if v.failed}
     return next((level for level in ("core", "convention", "robust") if level in levels), None)
 
@@ -52,7 +54,8 @@ ROWS = {
         call("quantize", x=[[0.5, 2.5]], scale=1), [[0, 2]], [[1, 3]], "core",
     ),
     "cumsum carried in 16 bits": (
-        call("cumsum", "bfloat16", x=[256, 1, 1]), [[256, 256, 258]], [[256, 256, 256]], "core",
+        call("cumsum", "bfloat16", x=[256, 1, 1, 1, 1]),
+        [[256, 256, 258, 260, 260]], [[256] * 5], "core",
     ),
     "topk on short keys": (
         call("topk", x=[1] * 2048 + [1.0001]), [1.0001, 2048], [1, 0], "core",
@@ -96,8 +99,8 @@ def test_any_of_several_tied_positions_is_right():
 
 
 def test_either_neighbour_is_right_where_a_division_could_round_either_way():
-    problem = call("quantize", x=[[7.5]], scale=3)
-    assert [level_failed(problem, n) for n in (1, 2, 3, 4)] == ["core", None, None, "core"]
+    problem = call("quantize", x=[[31.5]], scale=3)
+    assert [level_failed(problem, n) for n in (9, 10, 11, 12)] == ["core", None, None, "core"]
 
 
 def test_a_dense_case_has_exact_ties_although_its_scale_is_limited():
