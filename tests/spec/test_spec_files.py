@@ -18,9 +18,9 @@ from opconform.spec import *
 """
 
 
-def judged(shell, spec, kernels, **options):
-    specs = [shell.write("my_op.py", IMPORTS + textwrap.dedent(spec))] if spec else []
-    plugin = shell.write("mine.py", "import numpy as np\n" + textwrap.dedent(kernels))
+def judged(inline, spec, kernels, **options):
+    specs = [inline.write("my_op.py", IMPORTS + textwrap.dedent(spec))] if spec else []
+    plugin = inline.write("mine.py", "import numpy as np\n" + textwrap.dedent(kernels))
     options = {"specs": specs, "dtypes": ["float32"], "effort": "quick", "jobs": 1} | options
     return check(plugin, **options)
 
@@ -35,7 +35,7 @@ def test_an_example_is_short_and_holds_no_tolerance_or_gradient(path):
     assert len(text.splitlines()) <= 80 and "tol" not in text and "gradient" not in text
 
 
-def test_pytorch_passes_core_on_the_examples():
+def test_pytorch_passes_core_on_the_examples(inline):
     pytest.importorskip("torch")
     kernels = ROOT / "examples" / "torch_kernels.py"
     results = check(kernels, specs=EXAMPLES, dtypes=["float32"], effort="quick", jobs=1)
@@ -44,8 +44,8 @@ def test_pytorch_passes_core_on_the_examples():
     assert {f"{path.stem}.{name}" for path in EXAMPLES for name in ("value", "gradient")} <= passing
 
 
-def test_the_last_releases_spec_files_still_tell_right_from_wrong(shell):
-    specs = [shell.write(path.stem, path.read_text()) for path in RELEASED]
+def test_the_last_releases_spec_files_still_tell_right_from_wrong(inline):
+    specs = [inline.write(path.stem, path.read_text()) for path in RELEASED]
     kernels = """
         VALIDATES = False
         def cosine(a, b, eps):
@@ -60,13 +60,13 @@ def test_the_last_releases_spec_files_still_tell_right_from_wrong(shell):
             whole = a.shape[1] // 32 * 32 or None
             return a[:, :whole] @ b[:whole]
     """
-    results = judged(shell, "", kernels, specs=specs, checks=["values"])
+    results = judged(inline, "", kernels, specs=specs, checks=["values"])
     values = {row.op: row.status for row in results.results if row.clause.endswith(".value")}
     assert values == {"cosine": "pass", "softmax": "fail", "layer_norm": "fail", "matmul": "fail"}
     assert "cosine" not in {each.op for each in core_failures(results).values()}
 
 
-def test_a_sum_of_exponentials_needs_no_filler_to_show_one_lost_element(shell):
+def test_a_sum_of_exponentials_needs_no_filler_to_show_one_lost_element(inline):
     spec = """
         @formula(Operator("log_total", inputs=[Input("x", "M N")], outputs=[Output("out", "M")],
                           sizes=[Dimension("N", at_least=1)]))
@@ -79,10 +79,10 @@ def test_a_sum_of_exponentials_needs_no_filler_to_show_one_lost_element(shell):
             x = np.delete(x, 4096, 1) if x.shape[1] > 4096 else x
             return np.logaddexp.reduce(x.astype(float), 1).astype(x.dtype)
     """
-    assert core_failures(judged(shell, spec, kernels, checks=["values"]))
+    assert core_failures(judged(inline, spec, kernels, checks=["values"]))
 
 
-def test_a_function_that_draws_indices_is_told_the_sizes_that_it_must_fill(shell):
+def test_a_function_that_draws_indices_is_told_the_sizes_that_it_must_fill(inline):
     spec = """
         def labels(random, N, C):
             return [random.randrange(C) if C and random.randrange(3) else -1 for _ in range(N)]
@@ -97,12 +97,12 @@ def test_a_function_that_draws_indices_is_told_the_sizes_that_it_must_fill(shell
         def picked(x, label):
             return np.where(label < 0, 0, x[np.arange(len(x)), label])
     """
-    results = judged(shell, spec, kernels)
+    results = judged(inline, spec, kernels)
     assert passed(results)
     assert results.coverage[0].sizes["N"][1] > 1000
 
 
-def test_a_shrunk_case_holds_only_indices_that_their_function_draws(shell):
+def test_a_shrunk_case_holds_only_indices_that_their_function_draws(inline):
     """The kernel knows the positions without reading them, so it is right only on those."""
     spec = """
         @formula(Operator("ramp", inputs=[Input("x", "N"),
@@ -115,11 +115,11 @@ def test_a_shrunk_case_holds_only_indices_that_their_function_draws(shell):
         def ramp(x, at):
             return x * np.minimum(np.arange(len(x), dtype=x.dtype), 20)
     """
-    failure = core_failures(judged(shell, spec, kernels))["ramp.value"]
+    failure = core_failures(judged(inline, spec, kernels))["ramp.value"]
     assert failure.case.tensors["at"].preview == list(range(22))
 
 
-def test_a_shape_rule_may_make_up_a_symbol(shell):
+def test_a_shape_rule_may_make_up_a_symbol(inline):
     spec = """
         def shape(x):
             return (x[0] // 2 if isinstance(x[0], int) else "HALF",)
@@ -134,12 +134,12 @@ def test_a_shape_rule_may_make_up_a_symbol(shell):
         def odds_shape(x):
             return (x[0] // 2 if isinstance(x[0], int) else "MINE",)
     """
-    results = judged(shell, spec, kernels)
+    results = judged(inline, spec, kernels)
     assert passed(results)
     assert [row.status for row in results.results if row.clause == "odds.shape_rule"] == ["pass"]
 
 
-def test_a_formula_may_leave_a_call_unspecified_by_a_plain_bool(shell):
+def test_a_formula_may_leave_a_call_unspecified_by_a_plain_bool(inline):
     spec = """
         @formula(Operator("last", inputs=[Input("x", "M N")], outputs=[Output("out", "M")]))
         def last(x):
@@ -151,7 +151,7 @@ def test_a_formula_may_leave_a_call_unspecified_by_a_plain_bool(shell):
         def last(x):
             return x[:, -1] * (x.shape[1] > 1)
     """
-    assert passed(judged(shell, spec, kernels))
+    assert passed(judged(inline, spec, kernels))
 
 
 SQUARE = """
@@ -177,9 +177,9 @@ SQUARE = """
         ("x * x", "x * x + (x * 0 + 1e11) - 1e11", "too wide"),
     ],
 )
-def test_the_authors_mistake_is_no_verdict_and_names_the_spec(shell, old, new, said):
+def test_the_authors_mistake_is_no_verdict_and_names_the_spec(inline, old, new, said):
     with pytest.raises((UsageError, SpecError), match=said) as caught:
-        judged(shell, SQUARE.replace(old, new), "def square(x): return x * x")
+        judged(inline, SQUARE.replace(old, new), "def square(x): return x * x")
     assert "my_op.py" in str(caught.value)
 
 

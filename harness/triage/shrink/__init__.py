@@ -14,6 +14,7 @@ Hypothesis's shrinker cannot serve here, as most cases come from scenarios and n
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...generate.layouts import consistent
 from ...model.case import Case
@@ -22,7 +23,7 @@ from . import simpler, smaller
 from .edits import Move, mended
 
 _PASSES = (
-    smaller.corners,
+    smaller.small_corners,
     simpler.plain_options,
     smaller.shorter_dimensions,
     smaller.fewer_axes,
@@ -40,12 +41,14 @@ class Allowance:
     seconds: float
     clock: Callable[[], float] = time.monotonic
 
-    def __post_init__(self) -> None:
-        self._deadline = self.clock() + self.seconds
+    @cached_property
+    def _start(self) -> float:
+        """The first time that it is asked, so that confirming the failure is not charged."""
+        return self.clock()
 
     @property
     def spent(self) -> bool:
-        return self.calls <= 0 or self.clock() > self._deadline
+        return self.calls <= 0 or self._start + self.seconds < self.clock()
 
 
 def shrink(scope: Scope, case: Case, fails: Callable[[Case], bool], allowance: Allowance) -> Case:

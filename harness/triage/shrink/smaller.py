@@ -12,35 +12,38 @@ from ...model.structure import Member, Scope, refusal_of
 from .edits import Cut, Move, dimensions, edited
 
 # The sides of the corners that are tried: tiny ones, and one past each tile from 16 up.
-_CORNERS = (1, 3, *((1 << bits) + 1 for bits in range(4, 32)))
+_SMALL_CORNERS = (1, 3, 17, 33, 65)
+_LARGE_CORNERS = tuple((1 << bits) + 1 for bits in range(7, 32))
 
 # An axis too long to be cut entry by entry loses runs of at least this share of it.
 _PARTS_OF_LONG_AXIS = 4
 
 
-def corners(scope: Scope, case: Case) -> Iterator[Move]:
+def small_corners(scope: Scope, case: Case) -> Iterator[Move]:
+    yield partial(_corners, scope, _SMALL_CORNERS)
+
+
+def _corners(scope: Scope, sides: Sequence[int], case: Case) -> Iterator[Case | None]:
     """Every dimension cut at once, to just past a tile: its first entries, or its last."""
-
-    def move(case: Case) -> Iterator[Case | None]:
-        whole = dimensions(scope, case)
-        for size in _CORNERS:
-            longer = [each for each in whole if each.before > size]
-            for is_last in (False, True) if len(longer) > 1 else ():
-                yield edited(scope, case, [c.to_length(size, c.before * is_last) for c in longer])
-
-    yield move
+    whole = dimensions(scope, case)
+    for size in sides:
+        longer = [each for each in whole if each.before > size]
+        for is_last in (False, True) if len(longer) > 1 else ():
+            yield edited(scope, case, [c.to_length(size, c.before * is_last) for c in longer])
 
 
 def shorter_dimensions(scope: Scope, case: Case) -> Iterator[Move]:
     """Each dimension down to one entry, if it is beside the point, and then to the fewest it needs.
 
+    Large corners come between those, as they cost more than a case with a dimension of 1.
     In an invalid call, whose tensors need not agree, each axis is also cut alone.
     """
     groups = [(each.label, each.members) for each in dimensions(scope, case)]
     if refusal_of(scope.op, case):
         groups += [("", [(k, at)]) for k, a in case.tensors.items() for at in range(len(a.axes))]
-    for cuts in (_to_one_entry, _to_fewer_entries):
-        yield from (partial(_shorter, scope, label, members, cuts) for label, members in groups)
+    yield from (partial(_shorter, scope, *group, _to_one_entry) for group in groups)
+    yield partial(_corners, scope, _LARGE_CORNERS)
+    yield from (partial(_shorter, scope, *group, _to_fewer_entries) for group in groups)
 
 
 def _shorter(

@@ -19,14 +19,14 @@ WHOLE_TILES = {
 }
 
 
-def judged(shell, text, **options):
-    plugin = shell.write("mine.py", text)
+def judged(inline, text, **options):
+    plugin = inline.write("mine.py", text)
     return check(plugin, dtypes=["float32"], checks=["values"], effort="quick", jobs=1, **options)
 
 
-def rms_norm(shell, declarations="", guard="", fault="", **options):
+def rms_norm(inline, declarations="", guard="", fault="", **options):
     text = RMS_NORM.format(declarations=declarations, guard=guard, fault=fault)
-    return judged(shell, text, **options)
+    return judged(inline, text, **options)
 
 
 def shapes_in(results, clause):
@@ -34,8 +34,8 @@ def shapes_in(results, clause):
     return {name: tuple(tensor.shape) for name, tensor in failure.case.tensors.items()}
 
 
-def test_a_kernel_of_whole_tiles_is_judged_on_about_as_many_cases_as_a_free_one(shell):
-    free, tiled = rms_norm(shell), rms_norm(shell, **WHOLE_TILES, shapes=["D=1664"])
+def test_a_kernel_of_whole_tiles_is_judged_on_about_as_many_cases_as_a_free_one(inline):
+    free, tiled = rms_norm(inline), rms_norm(inline, **WHOLE_TILES, shapes=["D=1664"])
     assert passed(free) and passed(tiled)
     counts = [sum(r.cases for r in each.results if r.level == "core") for each in (free, tiled)]
     assert counts[1] >= 0.85 * counts[0] > 50
@@ -43,17 +43,17 @@ def test_a_kernel_of_whole_tiles_is_judged_on_about_as_many_cases_as_a_free_one(
     assert tiled.coverage[0].scenarios["given_shape"]
 
 
-def test_a_fault_in_the_third_tile_is_found_and_shrunk_to_three_tiles(shell):
-    results = rms_norm(shell, **WHOLE_TILES, fault="squares[..., 256:384] = 0")
+def test_a_fault_in_the_third_tile_is_found_and_shrunk_to_three_tiles(inline):
+    results = rms_norm(inline, **WHOLE_TILES, fault="squares[..., 256:384] = 0")
     assert shapes_in(results, "rms_norm.value") == {"x": (384,), "weight": (384,)}
 
 
-def test_a_failure_at_the_users_large_shape_shrinks_to_the_first_size_that_fails(shell):
+def test_a_failure_at_the_users_large_shape_shrinks_to_the_first_size_that_fails(inline):
     kernel = """
         def matmul(a, b):
             return a @ b * (a.shape[-2] <= 600 or b.shape[-1] <= 600)
     """
-    results = judged(shell, kernel, shapes=["M=1024 K=512 N=1024"])
+    results = judged(inline, kernel, shapes=["M=1024 K=512 N=1024"])
     shapes = shapes_in(results, "matmul.large")
     assert shapes == {"a": (601, 1), "b": (1, 601)}
     assert math.prod(shapes["a"]) < 1000
