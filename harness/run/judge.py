@@ -40,6 +40,8 @@ _WHOLE_TILES = range(128, 1 << 20, 128)
 # cases of their own scenario, and this many known crashes stop none.
 _BORNE = {"timeout": 4, "crash": 16}
 
+_GENERAL_ROWS: tuple[Key, ...] = (("values", "value"), ("gradients", "gradient"))
+
 _INT32_ELEMENTS = 1 << 31
 
 
@@ -191,6 +193,8 @@ class _Session:
 
     def _failures(self) -> tuple[dict[Key, Failure], list[tuple[str, str]]]:
         """Each failing row's case, shrunk unless it is known, and which of them share a cause."""
+        with self.interruption.enforced():
+            self._enter_parts_of_large_failures()
         subject, found = self.subject, self.ledger.witnesses()
 
         def is_left(key: Key) -> bool:
@@ -226,12 +230,25 @@ class _Session:
         links = [(failures[a].id, failures[b].id) for a, others in related.items() for b in others]
         return failures, links
 
+    def _enter_parts_of_large_failures(self) -> None:
+        found = self.ledger.witnesses()
+        for general in _GENERAL_ROWS:
+            large = found.get((general[0], "large"))
+            if not large or general in found or large.verdict.status != "fail":
+                continue
+            part = witnesses.smaller_than_large(self.subject, large, self._budget(), general)
+            # A known failure must not turn into a new one.
+            if part and (self._is_known(part.verdict) or not self._is_known(large.verdict)):
+                self.ledger.enter(part.trial, [part.verdict])
+
+    def _budget(self) -> Allowance:
+        return Allowance(*_SHRINKING[self.plan.effort], self.subject.clock)
+
     def _shrunk(self, witness: Witness) -> Shrunk:
         def is_new(verdict: Verdict) -> bool:  # A new fault must not shrink into a known one.
             return not self._is_known(verdict)
 
-        budget = Allowance(*_SHRINKING[self.plan.effort], self.subject.clock)
-        return witnesses.minimise(self.subject, witness, budget, is_new)
+        return witnesses.minimise(self.subject, witness, self._budget(), is_new)
 
     def _record(self, key: Key, witness: Witness, shrunk: Shrunk, hint: str) -> Failure:
         failure = witnesses.record(self.subject, key, witness, shrunk)

@@ -87,7 +87,7 @@ def minimise(
         for _ in range(tries):
             calls, verdict = subject.worker.starts, failing(subject, trial, claim)
             crashed = subject.worker.starts != calls or (verdict and verdict.status == "crash")
-            allowance.calls -= 1 + case.elements / (4 * LARGE) + _CRASH_COST * bool(crashed)
+            allowance.calls -= _calls_for(case) + _CRASH_COST * bool(crashed)
             if verdict and verdict.status != "timeout" and counts(verdict):
                 best.trial, best.verdict = trial, verdict
                 return True
@@ -99,6 +99,34 @@ def minimise(
     if best.intermittent is None and best.verdict.status == "fail":
         _tries_needed(subject, best)  # The smaller case may have failed by chance.
     return best if counts(best.verdict) else Shrunk(witness.trial, witness.verdict)
+
+
+def smaller_than_large(
+    subject: Subject, witness: Witness, allowance: Allowance, general: Key
+) -> Shrunk | None:
+    """A part of a large failing case that fails the `general` row, which no other case did.
+
+    Shrinking keeps to one clause, so without this the case could never cease to be large.
+    """
+    found: list[Shrunk] = []
+    own = witness.verdict.claim.check, witness.verdict.claim.clause
+
+    def fails(case: Case) -> bool:
+        trial = witness.trial.on(case)
+        failed = {v.claim[:2]: v for v in attempt(subject, trial) if v.status == "fail"}
+        allowance.calls -= _calls_for(case)
+        if general in failed:
+            found.append(Shrunk(trial, failed[general]))
+            allowance.calls = 0
+        return own in failed
+
+    shrink(subject.scope, witness.trial.case, fails, allowance)
+    return found[0] if found else None
+
+
+def _calls_for(case: Case) -> float:
+    """What one call counts as. A case of a few times LARGE elements takes twice as long."""
+    return 1 + case.elements / (4 * LARGE)
 
 
 def _without_earlier_call(subject: Subject, best: Shrunk) -> None:
