@@ -31,6 +31,7 @@ _SHRINKING: dict[Effort, tuple[int, float]] = {
     "standard": (400, 6.0),
     "deep": (2000, 60.0),
 }
+_TIMES_OWN_COST = 2  # A costlier case may take this many times as long as judging it did.
 
 # A kernel that refuses every case may want whole tiles, so it gets this many trials of such sizes.
 _WHOLE_TILE_TRIALS = 24
@@ -193,15 +194,15 @@ class _Session:
 
     def _failures(self) -> tuple[dict[Key, Failure], list[tuple[str, str]]]:
         """Each failing row's case, shrunk unless it is known, and which of them share a cause."""
+        related: dict[Key, set[Key]] = {}
         with self.interruption.enforced():
-            self._enter_parts_of_large_failures()
+            related |= self._parts_of_large_failures()
         subject, found = self.subject, self.ledger.witnesses()
 
         def is_left(key: Key) -> bool:
-            return self.interruption() or self._is_known(found[key].verdict)
+            return key in related or self.interruption() or self._is_known(found[key].verdict)
 
         shrunk = {key: Shrunk(each.trial, each.verdict) for key, each in found.items()}
-        related: dict[Key, set[Key]] = {}
         precision: dict[Key, str] = {}
         with self.interruption.enforced():
             confirmed = False
@@ -212,7 +213,7 @@ class _Session:
                 shrunk[key] = best = self._shrunk(found[key])
                 evidence = best.verdict.evidence
                 if evidence and evidence.symptom in ("values", "accuracy"):
-                    trials = [found[key].trial, best.trial]
+                    trials = list(dict.fromkeys([best.trial, found[key].trial]))
                     precision[key] = precision_hint(subject, best.verdict.claim, trials)
                 plain = key[1] in ("value", "gradient") and best.verdict.status == "fail"
                 if plain and not confirmed and not best.intermittent:
@@ -230,25 +231,30 @@ class _Session:
         links = [(failures[a].id, failures[b].id) for a, others in related.items() for b in others]
         return failures, links
 
-    def _enter_parts_of_large_failures(self) -> None:
-        found = self.ledger.witnesses()
+    def _parts_of_large_failures(self) -> dict[Key, set[Key]]:
+        """Enter a smaller part of each, if one fails. Gives the large rows that this explains."""
+        found, explained = self.ledger.witnesses(), {}
         for general in _GENERAL_ROWS:
-            large = found.get((general[0], "large"))
+            large = found.get(key := (general[0], "large"))
             if not large or general in found or large.verdict.status != "fail":
                 continue
-            part = witnesses.smaller_than_large(self.subject, large, self._budget(), general)
+            part = witnesses.smaller_than_large(self.subject, large, self._budget(large), general)
             # A known failure must not turn into a new one.
             if part and (self._is_known(part.verdict) or not self._is_known(large.verdict)):
                 self.ledger.enter(part.trial, [part.verdict])
+                explained[key] = {general}
+        return explained
 
-    def _budget(self) -> Allowance:
-        return Allowance(*_SHRINKING[self.plan.effort], self.subject.clock)
+    def _budget(self, witness: Witness) -> Allowance:
+        calls, seconds = _SHRINKING[self.plan.effort]
+        own = witness.trial.problem.seconds if witnesses.has_values(witness.trial) else 0.0
+        return Allowance(calls, max(seconds, _TIMES_OWN_COST * own), self.subject.clock)
 
     def _shrunk(self, witness: Witness) -> Shrunk:
         def is_new(verdict: Verdict) -> bool:  # A new fault must not shrink into a known one.
             return not self._is_known(verdict)
 
-        return witnesses.minimise(self.subject, witness, self._budget(), is_new)
+        return witnesses.minimise(self.subject, witness, self._budget(witness), is_new)
 
     def _record(self, key: Key, witness: Witness, shrunk: Shrunk, hint: str) -> Failure:
         failure = witnesses.record(self.subject, key, witness, shrunk)

@@ -25,6 +25,8 @@ _CRASH_COST = 40  # Restarting the worker takes about as long as this many calls
 _REPEATS = 6
 _RARE_REPEATS = 200
 
+_SECONDS_TO_VARY = 1.0  # A case that takes the reference longer is not tried with other values.
+
 
 @dataclass
 class Witness:
@@ -196,7 +198,7 @@ def _plainer_trials(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> Ite
     yield trial
     if not has_values(trial) or trial.probe == "memory":
         return
-    if trial.case.elements <= 16 * LARGE:
+    if trial.case.elements <= 16 * LARGE and trial.problem.seconds <= _SECONDS_TO_VARY:
         if trial.role == "gradient" and subject.gradient_needs_forward:
             yield Trial("forward", trial.problem)
         plain = trial.on(replace(trial.case.contiguous(), wrt=None))
