@@ -100,7 +100,7 @@ def test_any_of_several_tied_positions_is_right():
 
 def test_either_neighbour_is_right_where_a_division_could_round_either_way():
     problem = call("quantize", x=[[31.5]], scale=3)
-    assert [level_failed(problem, n) for n in (9, 10, 11, 12)] == ["core", None, None, "core"]
+    assert [level_failed(problem, n) for n in (8, 10, 11, 12)] == ["core", None, None, "core"]
 
 
 def test_a_dense_case_has_exact_ties_although_its_scale_is_limited():
