@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..spec import Real, SpecError
+from ..spec.attributes import Scalar
+from ..spec.calling import call_by_name, parameters
 from ..spec.dtypes import FORMATS, INTEGERS
-from ..spec.signature import Scalar, call_by_name, parameters
 from ..spec.validation import infer, output_dtypes
 from . import axes as geometry
 from . import marks

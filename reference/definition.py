@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..spec import Operator, SpecError
-from ..spec.signature import parameters
+from ..spec.calling import parameters
 
 Formula = Callable[..., Any]
 

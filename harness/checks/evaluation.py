@@ -21,7 +21,7 @@ from ...reference.precision import MODEST, Precision, precision_for
 from ...reference.scalar.evaluator import ScalarEvaluator
 from ...reference.scalar.grid import Grid
 from ...reference.scalar.wide import Wide
-from ...spec.signature import Scalar
+from ...spec.attributes import Scalar
 from ..model.case import Array, Case, dtype_name
 from .expected import Floats
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...reference.axes import NotPlanted, NotStretchable
 from ...reference.definition import Definition
 from ...reference.graph import Node
-from ...spec.signature import call_by_name
+from ...spec.calling import call_by_name
 from ..model.case import OUT_GRAD, Array, Case, cast
 from .elements import RANGE, expectation
 from .evaluation import Evaluation, estimate

@@ -10,8 +10,8 @@ import numpy as np
 from ...reference.marks import OUT_OF_RANGE
 from ...reports.results import FAILING, Accuracy, Element, Mismatch, Status, Symptom
 from ...spec import Clause, Operator
+from ...spec.calling import call_by_name
 from ...spec.clauses import LEVELS, Check
-from ...spec.signature import call_by_name
 from ..generate.large import LARGE
 from ..model.case import dtype_name
 from ..model.protocol import Reply, Role

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...reference.axes import Axes, lengths
 from ...spec import Axis, Input
+from ...spec.calling import call_by_name
 from ...spec.dtypes import FORMATS
-from ...spec.signature import call_by_name
 from ...spec.validation import output_dtypes
 from ..model.case import OUT_GRAD, Array, Case
 from ..model.structure import Scope, output_axes

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Stretch, stored
 from ...spec import Operator, Real
+from ...spec.calling import call_by_name
 from ...spec.dtypes import FORMATS
-from ...spec.signature import call_by_name
 from ..model.case import OUT_GRAD, Array, Case, cast, dtype_name
 from ..model.structure import Scope
 from . import inputs, layouts

@@ -14,8 +14,8 @@ from ...reference import axes as geometry
 from ...reference.axes import Axes, Stretch
 from ...reports import recipes
 from ...reports.recipes import RecipeRecord
+from ...spec.attributes import Scalar
 from ...spec.shapes import Shape
-from ...spec.signature import Scalar
 
 OUT_GRAD = "out_grad"
 

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Any, cast
 
 from ...spec import InvalidCallError, Operator, Output
+from ...spec.calling import call_by_name
 from ...spec.shapes import parse
-from ...spec.signature import call_by_name
 from ...spec.validation import infer
 
 Sizes = tuple[int, ...]

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Literal
 
 from ...spec import Operator
-from ...spec.signature import Attribute
+from ...spec.attributes import Attribute
 
 # Version 2 only adds to version 1, so one loader serves both.
 ABI_VERSION = 2

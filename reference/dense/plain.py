@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...spec.signature import Scalar
+from ...spec.attributes import Scalar
 from ..call import Call
 from ..definition import Definition
 from .arrays import Array

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from opconform import reference as r
 from opconform.reference import marks
+from opconform.reference.arranging import fold, literal
 from opconform.reference.call import Call
 from opconform.reference.dense import DenseEvaluator, arrays, plain_values, sums
 from opconform.reference.dense.rules import RULES
@@ -56,7 +57,7 @@ INDEX = [[2, 0, 2], [1, 1, 0]]
 
 
 def index():
-    return r.literal(np.ravel(INDEX).tolist(), (2, 3))
+    return literal(np.ravel(INDEX).tolist(), (2, 3))
 
 
 def scattered(x, y):
@@ -72,7 +73,7 @@ EXAMPLES = {
     "number": same(lambda x, y: x * 0.1),
     "attribute": (lambda x, y, scale: x * scale, lambda x, y: x * 0.3),
     "numbers": (
-        lambda x, y: x * r.arange(3) + r.literal([0.1, 1, 2], (3,)),
+        lambda x, y: x * r.arange(3) + literal([0.1, 1, 2], (3,)),
         lambda x, y: x * np.arange(3) + np.array([0.1, 1, 2]),
     ),
     "negate": same(lambda x, y: -x),
@@ -138,7 +139,7 @@ EXAMPLES = {
     **dict.fromkeys(("slice", "unslice"), same(lambda x, y: x[::-1, 1:] ** 2 * y[0])),
     "windows": (lambda x, y: r.windows(x * y, [2]), lambda x, y: windows_of(x * y)),
     "fold": (
-        lambda x, y: r.fold(r.windows(x * y, [2]), [3]),
+        lambda x, y: fold(r.windows(x * y, [2]), [3]),
         lambda x, y: x * y * np.array([1, 2, 1]),
     ),
     "gather": (

@@ -11,7 +11,6 @@ from ....reference import (
     concatenate,
     constant,
     contract,
-    fold,
     full,
     gather,
     rsqrt,
@@ -19,6 +18,7 @@ from ....reference import (
     where,
     windows,
 )
+from ....reference.arranging import fold
 from ....reference.graph import BOOLEAN
 from ....reference.ops import DEFINITIONS
 from ....reference.ops.attention import attended, scores

@@ -9,7 +9,7 @@ from ....reference.functions import with_gradient
 from ....reference.graph import BUILDER, Builder
 from ....reference.marks import UNJUDGED
 from ....reference.ops import DEFINITIONS
-from ....spec.signature import call_by_name
+from ....spec.calling import call_by_name
 
 
 class _WithoutClauses(Builder):

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
-from ....reference import Tensor, cast, constant, literal, promote, round_to
+from ....reference import Tensor, cast, constant, promote, round_to
+from ....reference.arranging import literal
 from ....reference.graph import BOOLEAN, INTEGER
+from ....spec.calling import call_by_name
 from ....spec.dtypes import FORMATS, INTEGERS
-from ....spec.signature import call_by_name
 from ..program import CONSTANT, INPUT, Program, Step, TensorType, UntraceableError, Value
 from .table import LOWERINGS, substituted
 

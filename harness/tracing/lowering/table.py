@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ....spec.signature import call_by_name, parameters
+from ....spec.calling import call_by_name, parameters
 from ..program import TensorType, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])

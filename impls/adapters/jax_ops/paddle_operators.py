@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 import jax
 import jax.numpy as jnp
 
+from ....spec.calling import parameters
 from ....spec.ops.hsigmoid_loss import LOGIT_LIMIT
-from ....spec.signature import parameters
 
 Array = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
