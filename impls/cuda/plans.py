@@ -4,6 +4,7 @@ Calls are alike if they have the same attributes, and device arrays of the same 
 dtypes and alignments. Validation, tiling and the choice of kernel depend on nothing more.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,15 +14,26 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from .backends import Stream, backend
 from .kernel import PACKET_BYTES
 from .queue import Queue, Step
-from .tensor import FLOAT64, DType, Ints, Layout, Tensor
+from .tensor import FLOAT64, Description, Layout, Tensor
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Export = Callable[[Stream, list[int], list[Any]], Any]
+Allocate = Callable[[Stream], tuple[int, Any]]
 
 MAX_PLANS = 1024  # For each function. Beyond that, all are dropped and recorded again as needed.
 _ALIGNMENT = 256  # Of each temporary in a workspace, in bytes, as CUDA's allocators give.
-_PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
+
+
+class _Describers(dict[type, Callable[[Any], Description | None] | None]):
+    """How to describe a value of each class, or None for the classes of attributes."""
+
+    def __missing__(self, cls: type) -> Callable[[Any], Description | None]:
+        describe = self[cls] = backend.describer(cls)
+        return describe
+
+
+_DESCRIBERS = _Describers(dict.fromkeys((bool, int, float, str, type(None))))
 
 
 @dataclass(frozen=True)
@@ -43,9 +55,9 @@ class FirstElement:
 class _Plan(NamedTuple):
     """Each result has an allocation of its own. All the temporaries share one, the workspace."""
 
-    words: int  # The workspace's size, in float64.
+    workspace: Allocate | None
     offsets: list[int]  # Each allocated buffer's place in it. That of a result is not used.
-    results: list[tuple[int, Ints, DType]]  # Each one's buffer, shape and dtype.
+    results: list[tuple[int, Allocate]]  # With each one's buffer.
     steps: list[Step]
     export: Export
 
@@ -53,16 +65,15 @@ class _Plan(NamedTuple):
 def planned(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Give a function Operands for device arrays, export the Tensors it returns, and keep plans."""
     plans: dict[tuple[Any, ...], _Plan] = {}
-    describe = backend.describe
 
     @wraps(function)
     def call(*positional: Any, **named: Any) -> Any:
         key: list[Any] = [*named]
-        arrays, addresses, handles, layouts = [], [], [], []
+        arrays, addresses, handles = [], [], []
         keyed = True
-        for value in (*positional, *named.values()):
+        for value in (*positional, *named.values()) if named else positional:
             kind = type(value)
-            if kind in _PLAIN_TYPES:
+            if (describe := _DESCRIBERS[kind]) is None:
                 key += kind, value  # The type counts, since 1.0 equals 1 but is no axis.
             elif found := describe(value):
                 address, handle, layout = found
@@ -70,7 +81,6 @@ def planned(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
                 arrays.append(value)
                 addresses.append(address)
                 handles.append(handle)
-                layouts.append(layout)
             elif kind in (tuple, list) and set(map(type, value)) <= {str}:
                 key += kind, tuple(value)
             else:
@@ -79,25 +89,26 @@ def planned(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
             return function(*positional, **named)
 
         stream = Stream(arrays[0], handles, addresses)
-        identity = (stream.device, *key)
-        if keyed and (plan := plans.get(identity)):
+        key.append(stream.device)
+        if keyed and (plan := plans.get(identity := tuple(key))):
+            new_workspace, offsets, results, steps, export = plan
             given = len(arrays)
-            start, workspace = stream.allocate((plan.words,), FLOAT64) if plan.words else (0, None)
-            for offset in plan.offsets:
+            start, workspace = new_workspace(stream) if new_workspace else (0, None)
+            for offset in offsets:
                 addresses.append(start + offset)
-                arrays.append(workspace)
-            for buffer, shape, dtype in plan.results:
-                addresses[buffer], arrays[buffer] = stream.allocate(shape, dtype)
-            for step in plan.steps:
+            arrays += [workspace] * len(offsets)
+            for buffer, allocate in results:
+                addresses[buffer], arrays[buffer] = allocate(stream)
+            for step in steps:
                 if step(stream, addresses):
                     break
             else:
-                return plan.export(stream, addresses, arrays)
+                return export(stream, addresses, arrays)
             del addresses[given:], arrays[given:]
 
         queue = Queue(stream, addresses, arrays)
-        result = _record(function, queue, layouts, positional, named)
-        export = _exporter(result)
+        result = _record(function, queue, positional, named)
+        export = _exporter(stream, result)
         if keyed and queue.repeatable:
             if len(plans) >= MAX_PLANS:
                 plans.clear()
@@ -110,17 +121,16 @@ def planned(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 def _record(
     function: Callable[..., Any],
     queue: Queue,
-    layouts: list[Any],
     positional: tuple[Any, ...],
     named: dict[str, Any],
 ) -> Any:
     """Call the function in full. Each device array is a buffer, even one that is given twice."""
-    on_device, remaining = set(map(id, queue.owners)), enumerate(map(Layout._make, layouts))
+    buffers = itertools.count()
 
     def operand(value: Any) -> Any:
-        if id(value) not in on_device:
+        if not (describe := _DESCRIBERS[type(value)]) or not (found := describe(value)):
             return value
-        buffer, layout = next(remaining)
+        buffer, layout = next(buffers), Layout(*found[2])
         return Operand(layout.tensor(buffer, queue.addresses[buffer]), layout.writable, queue)
 
     arguments = [operand(value) for value in positional]
@@ -133,10 +143,11 @@ def _plan(queue: Queue, returned: set[int], export: Export) -> _Plan:
     for buffer, (shape, dtype) in enumerate(queue.allocations, first):
         offsets.append(size)
         if buffer in returned:
-            results.append((buffer, shape, dtype))
+            results.append((buffer, queue.stream.allocator(shape, dtype)))
         else:
             size += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
-    return _Plan(size // FLOAT64.itemsize, offsets, results, queue.steps, export)
+    workspace = queue.stream.allocator((size // FLOAT64.itemsize,), FLOAT64) if size else None
+    return _Plan(workspace, offsets, results, queue.steps, export)
 
 
 def _buffers(result: Any) -> Iterator[int]:
@@ -148,19 +159,26 @@ def _buffers(result: Any) -> Iterator[int]:
         yield result.buffer
 
 
-def _exporter(result: Any) -> Export:
+def _exporter(stream: Stream, result: Any) -> Export:
     """A function that makes the caller's results from a call's buffers, and keeps none alive."""
     if isinstance(result, tuple):
-        parts = [_exporter(part) for part in result]
-        return lambda *call: tuple([part(*call) for part in parts])
+        parts = [_exporter(stream, part) for part in result]
+
+        def export(stream: Stream, addresses: list[int], owners: list[Any]) -> tuple[Any, ...]:
+            exported: tuple[Any, ...] = ()
+            for part in parts:
+                exported += (part(stream, addresses, owners),)
+            return exported
+
+        return export
+    if isinstance(result, Tensor):
+        return stream.exporter(result)
     if isinstance(result, Operand):
         buffer = result.tensor.buffer
         return lambda stream, addresses, owners: owners[buffer]
-    if isinstance(result, Tensor | FirstElement):
-        export = Stream.export if isinstance(result, Tensor) else Stream.first_element
-        tensor = result if isinstance(result, Tensor) else result.tensor
-        buffer = tensor.buffer
-        return lambda stream, addresses, owners: export(
-            stream, owners[buffer], addresses[buffer], tensor
+    if isinstance(result, FirstElement):
+        tensor = result.tensor
+        return lambda stream, addresses, owners: stream.first_element(
+            owners[tensor.buffer], addresses[tensor.buffer], tensor
         )
     return lambda stream, addresses, owners: result

@@ -27,7 +27,7 @@ class Queue:
         return self.addresses[tensor.buffer] + tensor.offset
 
     def empty(self, shape: Ints, dtype: DType) -> Tensor:
-        address, owner = self.stream.allocate(shape, dtype)
+        address, owner = self.stream.allocator(shape, dtype)(self.stream)
         self.addresses.append(address)
         self.owners.append(owner)
         self.allocations.append((shape, dtype))

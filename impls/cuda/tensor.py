@@ -88,12 +88,14 @@ class Layout(NamedTuple):
     shape: Ints
     strides: Ints | None
     in_bytes: bool
-    dtype: DType
+    dtype: Any  # NumPy's, or PyTorch's, which is converted only when a plan is recorded.
     writable: bool
 
     def tensor(self, buffer: int, address: int) -> Tensor:
         """The array as a tensor. Raises ValueError if a kernel could not address its elements."""
         dtype, shape = self.dtype, tuple(map(int, self.shape))
+        if not isinstance(dtype, np.dtype):
+            dtype = np.dtype(str(dtype).removeprefix("torch."))
         if not dtype.isnative:
             raise ValueError("A device array must have the machine's byte order.")
         strides, unit = dense_strides(shape), dtype.itemsize if self.in_bytes else 1

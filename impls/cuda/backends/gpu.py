@@ -39,9 +39,9 @@ def prepare() -> None:
         ) from error
 
 
-def describe(value: Any) -> Description | None:
-    """Describe a device array. Anything else gives None."""
-    return _kind(type(value)).describe(value)  # type: ignore[arg-type]
+def describer(cls: type) -> Callable[[Any], Description | None]:
+    """A function that describes a device array of some class, and gives None for anything else."""
+    return _kind(cls).describe
 
 
 @cache
@@ -55,7 +55,9 @@ class Stream:
     __slots__ = ("context", "device", "first", "handle", "kind", "native")
 
     def __init__(self, first: Any, handles: Sequence[int], addresses: Sequence[int]) -> None:
-        self.context, self.device = _context()
+        # Numba's own look-up of the current context costs more than a launch.
+        known = _CONTEXTS and _CONTEXTS.get(int(binding.cuCtxGetCurrent()[1]))
+        self.context, self.device = known or _new_context()
         self.first, self.kind = first, _kind(type(first))  # type: ignore[arg-type]
         self.handle = handle = handles[0] if handles else 0
         self.native = _native_stream(handle, self.device)
@@ -65,13 +67,16 @@ class Stream:
             for other in set(handles) - {handle}:
                 driver.cuStreamSynchronize(other)
 
-    def allocate(self, shape: Ints, dtype: DType) -> tuple[int, Any]:
-        """The address of new memory, and the object that keeps it alive."""
-        return self.kind.allocate(self, shape, dtype)
+    def allocator(self, shape: Ints, dtype: DType) -> Callable[["Stream"], tuple[int, Any]]:
+        """A function that gives the address of new memory, and the object that keeps it alive.
 
-    def export(self, owner: Any, address: int, tensor: Tensor) -> Any:
-        """The device array for memory from `allocate`, or for its transpose."""
-        return self.kind.export(self, owner, address, tensor)
+        Like the next method's, it serves any later stream whose first array is of the same class.
+        """
+        return self.kind.allocator(shape, dtype)
+
+    def exporter(self, tensor: Tensor) -> Callable[["Stream", list[int], list[Any]], Any]:
+        """A function of the buffers' addresses and owners that gives a result's device array."""
+        return self.kind.exporter(tensor)
 
     def first_element(self, array: Any, address: int, tensor: Tensor) -> Any:
         """A 0-d view of the first element of the call's first device array."""
@@ -100,12 +105,16 @@ class Stream:
         function = _loaded(kernel, variant, self.device)[0]
         configuration = core.LaunchConfig(grid=blocks, block=MAX_THREADS)
         scalars, pointers = flatten(kernel, parameters)
+        template: list[Any] = [None, configuration, function, *scalars]
+        first = len(template) - len(scalars)
+        patches = [(first + place, buffer, int(scalars[place])) for place, buffer in pointers]
 
         def launch(stream: Stream, addresses: Sequence[int]) -> None:
-            arguments = scalars.copy()
-            for place, buffer in pointers:
-                arguments[place] += addresses[buffer]
-            core.launch(stream.native, configuration, function, *arguments)
+            arguments = template.copy()
+            arguments[0] = stream.native
+            for place, buffer, offset in patches:
+                arguments[place] = addresses[buffer] + offset if offset else addresses[buffer]
+            core.launch(*arguments)
 
         return launch
 
@@ -170,10 +179,8 @@ def _native_stream(handle: int, device: int) -> Any:
     return core.Stream.from_handle(handle) if handle else core.LEGACY_DEFAULT_STREAM
 
 
-def _context() -> tuple[Any, int]:
-    """Numba's current context and its device. Numba's own look-up costs more than a launch."""
-    if _CONTEXTS and (known := _CONTEXTS.get(int(binding.cuCtxGetCurrent()[1]))):
-        return known
+def _new_context() -> tuple[Any, int]:
+    """Numba's current context and its device, which are remembered."""
     try:
         context = cuda.current_context()
     except Exception:

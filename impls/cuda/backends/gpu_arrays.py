@@ -2,7 +2,8 @@
 
 import math
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from numba.cuda.cudadrv.driver import MemoryPointer, binding
 from ..tensor import Description, DType, Ints, Tensor
 
 _LEGACY_STREAM = 1  # How the CUDA array interface spells stream 0.
+
+Allocator = Callable[[Any], tuple[int, Any]]
+Exporter = Callable[[Any, list[int], list[Any]], Any]
 
 
 class ArrayKind:
@@ -34,8 +38,10 @@ class ArrayKind:
     def _strides(self, value: Any, interface: dict[str, Any]) -> Any:
         return interface.get("strides")
 
-    def allocate(self, stream: Any, shape: Ints, dtype: DType) -> tuple[int, Any]:
-        size = math.prod(shape) * dtype.itemsize
+    def allocator(self, shape: Ints, dtype: DType) -> Allocator:
+        return partial(self._allocate, math.prod(shape) * dtype.itemsize)
+
+    def _allocate(self, size: int, stream: Any) -> tuple[int, Any]:
         if stream.handle or not size:
             # A pool frees on the stream, and a result may outlive a stream that is not ours.
             owner = cuda.device_array(size, np.uint8)
@@ -43,7 +49,13 @@ class ArrayKind:
         owner = _pool(stream.device).allocate(size, stream=stream.native)
         return int(owner.handle), owner
 
-    def export(self, stream: Any, owner: Any, address: int, tensor: Tensor) -> Any:
+    def exporter(self, tensor: Tensor) -> Exporter:
+        at = tensor.buffer
+        return lambda stream, addresses, owners: self._wrap(
+            stream, owners[at], addresses[at], tensor
+        )
+
+    def _wrap(self, stream: Any, owner: Any, address: int, tensor: Tensor) -> Any:
         size = tensor.dtype.itemsize
         pointer = binding.CUdeviceptr(address)
         memory = MemoryPointer(stream.context, pointer, tensor.size * size, owner)
@@ -55,7 +67,7 @@ class ArrayKind:
         return cuda.external_stream(stream.handle)
 
     def first_element(self, stream: Any, array: Any, address: int, tensor: Tensor) -> Any:
-        return self.export(stream, array, address, tensor.view(()))
+        return self._wrap(stream, array, address, tensor.view(()))
 
 
 class _Numba(ArrayKind):
@@ -67,12 +79,15 @@ class _Numba(ArrayKind):
 
 
 class _CuPy(ArrayKind):
-    def allocate(self, stream: Any, shape: Ints, dtype: DType) -> tuple[int, Any]:
-        owner = sys.modules["cupy"].empty(shape, dtype)
-        return owner.data.ptr, owner
+    def allocator(self, shape: Ints, dtype: DType) -> Allocator:
+        empty = sys.modules["cupy"].empty
+        return lambda stream: ((owner := empty(shape, dtype)).data.ptr, owner)
 
-    def export(self, stream: Any, owner: Any, address: int, tensor: Tensor) -> Any:
-        return owner.T if tensor.transposed else owner
+    def exporter(self, tensor: Tensor) -> Exporter:
+        at = tensor.buffer
+        if tensor.transposed:
+            return lambda stream, addresses, owners: owners[at].T
+        return lambda stream, addresses, owners: owners[at]
 
     def first_element(self, stream: Any, array: Any, address: int, tensor: Tensor) -> Any:
         return array[(0,) * len(tensor.shape) + (...,)]
@@ -81,18 +96,20 @@ class _CuPy(ArrayKind):
 class _Torch(_CuPy):
     """PyTorch's array interface is slow, names no stream, and refuses what autograd tracks."""
 
+    def __init__(self) -> None:
+        self._torch = sys.modules["torch"]
+
     def describe(self, value: Any) -> Description | None:
         if not value.is_cuda:
             return None
         # The public current_stream() builds a Python object, which costs as much as a launch.
-        handle = sys.modules["torch"]._C._cuda_getCurrentRawStream(value.get_device())
-        dtype = _numpy_dtype(value.dtype)
-        layout = value.shape, value.stride(), False, dtype, not value.requires_grad
+        handle = self._torch._C._cuda_getCurrentRawStream(value.get_device())
+        layout = value.shape, value.stride(), False, value.dtype, not value.requires_grad
         return value.data_ptr(), handle, layout
 
-    def allocate(self, stream: Any, shape: Ints, dtype: DType) -> tuple[int, Any]:
-        owner = stream.first.new_empty(shape, dtype=_torch_dtype(dtype))
-        return owner.data_ptr(), owner
+    def allocator(self, shape: Ints, dtype: DType) -> Allocator:
+        own = getattr(self._torch, dtype.name)
+        return lambda stream: ((new := stream.first.new_empty(shape, dtype=own)).data_ptr(), new)
 
 
 def kind_of(cls: type) -> ArrayKind:
@@ -101,16 +118,6 @@ def kind_of(cls: type) -> ArrayKind:
         if (module := sys.modules.get(name)) and issubclass(cls, getattr(module, array)):
             return kind()
     return _Numba() if issubclass(cls, cuda.devicearray.DeviceNDArrayBase) else ArrayKind()
-
-
-@cache
-def _numpy_dtype(dtype: Any) -> DType:
-    return np.dtype(str(dtype).removeprefix("torch."))
-
-
-@cache
-def _torch_dtype(dtype: DType) -> Any:
-    return getattr(sys.modules["torch"], dtype.name)
 
 
 @cache

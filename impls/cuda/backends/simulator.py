@@ -1,11 +1,10 @@
 """Memory and launches in Numba's CUDA simulator, where device memory is the host's."""
 
 import ctypes
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numba import cuda
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..kernel import MAX_THREADS, Geometry, Kernel, Variant, View
 from ..tensor import Description, DType, Ints, Tensor
+from .simulator_blocks import Block
 from .simulator_primitives import WARP
 
 # Every simulated thread is a Python thread. With so few, launches are cheap, and tensors of a few
@@ -21,8 +21,6 @@ from .simulator_primitives import WARP
 THREADS = 4
 GEOMETRY = Geometry(resident=3, blocks=2, threads=THREADS, warp=WARP, share=4, run=1, fan=4)
 
-# The simulator spins while it waits for its threads, so each barrier costs a switch interval.
-_SWITCH_SECONDS = 1e-6
 _SHARED_BYTES = 9 * MAX_THREADS * 8  # The widest state, for every thread of the largest block.
 
 
@@ -33,10 +31,12 @@ def prepare() -> None:
     )
 
 
-def describe(value: Any) -> Description | None:
-    """Describe a device array. Anything else gives None."""
-    if not isinstance(value, FakeCUDAArray):
-        return None
+def describer(cls: type) -> Callable[[Any], Description | None]:
+    """A function that describes a device array of some class, and gives None for anything else."""
+    return _describe if issubclass(cls, FakeCUDAArray) else lambda value: None
+
+
+def _describe(value: Any) -> Description:
     address, readonly = value.__array_interface__["data"]
     return address, 0, (tuple(value.shape), value.strides, True, value.dtype, not readonly)
 
@@ -49,13 +49,16 @@ class Stream:
     def __init__(self, first: Any, handles: Sequence[int], addresses: Sequence[int]) -> None:
         """The simulator has one device and no streams, so the arrays decide nothing."""
 
-    def allocate(self, shape: Ints, dtype: DType) -> tuple[int, Any]:
+    def allocator(self, shape: Ints, dtype: DType) -> Callable[["Stream"], tuple[int, Any]]:
         # Filled so that a read of what was never written spoils a result, or leaves its table.
-        array = np.full(shape, np.iinfo(dtype).min // 2 if dtype.kind in "iu" else np.nan, dtype)
-        return array.ctypes.data, array
+        poison = np.iinfo(dtype).min // 2 if dtype.kind in "iu" else np.nan
+        return lambda stream: ((array := np.full(shape, poison, dtype)).ctypes.data, array)
 
-    def export(self, owner: Any, address: int, tensor: Tensor) -> Any:
-        return FakeCUDAArray(owner.T if tensor.transposed else owner)
+    def exporter(self, tensor: Tensor) -> Callable[["Stream", list[int], list[Any]], Any]:
+        at, transposed = tensor.buffer, tensor.transposed
+        return lambda stream, addresses, owners: FakeCUDAArray(
+            owners[at].T if transposed else owners[at]
+        )
 
     def first_element(self, array: Any, address: int, tensor: Tensor) -> Any:
         return array[(0,) * len(tensor.shape) + (...,)]
@@ -85,14 +88,8 @@ class Stream:
                 )
                 for kinds, parameter in zip(kernel.kinds, parameters, strict=True)
             ]
-            interval = sys.getswitchinterval()
-            sys.setswitchinterval(_SWITCH_SECONDS)
-            try:
-                # A GPU does not warn of overflow, and np.errstate would not reach the new threads.
-                with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                    function[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
-            finally:
-                sys.setswitchinterval(interval)
+            with mock.patch("numba.cuda.simulator.kernel.BlockManager", Block):
+                function[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
 
         return launch
 

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from opconform.impls import cuda as ops
-from opconform.impls.cuda.backends import gpu
 from opconform.spec import validation
 
 STUB = runpy.run_path(Path(__file__).with_name("stub_device.py"))
@@ -73,7 +72,6 @@ def test_float32_weights_beside_16_bit_data_get_their_own_variant_and_gradient(l
 def test_a_repeated_call_allocates_its_results_and_one_workspace(launches):
     _, gradient = STUB["calls"]()["hsigmoid_loss"]
     gradient()
-    with mock.patch.object(gpu.Stream, "allocate") as allocate:
-        allocate.return_value = 0, torch.empty(1)
+    with mock.patch.object(torch.Tensor, "new_empty", return_value=torch.empty(1)) as allocate:
         gradient()
     assert allocate.call_count == 3

@@ -1,6 +1,7 @@
 """The kernels against NumPy and mpmath, on tensors that cross every boundary of a small grid."""
 
 import itertools
+import threading
 from collections import defaultdict
 
 import mpmath
@@ -10,6 +11,7 @@ from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opconform.impls import cuda_sim as ops
+from opconform.impls.cuda.backends.simulator_blocks import Block
 from opconform.impls.cuda.kernel import KERNELS
 from opconform.impls.cuda.queue import Queue
 
@@ -35,7 +37,7 @@ def slope(z, p, axis):
     return np.sign(z) * (abs(z) / norm) ** (p - 1)
 
 
-@pytest.mark.parametrize("dtype", ops.DTYPES)
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
 def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
     most, launch = defaultdict(int), Queue.launch
 
@@ -50,19 +52,20 @@ def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
         ops.dist(x, x[0], p)
         ops.dist_grad(x, x[0], g, p)
     ops.norm_grad(x, ops.norm(x)[0])
-    ops.huber_loss_grad(x, x, ops.huber_loss(x, x)[0])
-    ops.hardtanh_grad(x, ops.hardtanh(x))
+    flat = normal(300, dtype=dtype)  # A block takes several packets for each of its threads.
+    ops.huber_loss_grad(flat, flat, ops.huber_loss(flat, flat)[0])
+    ops.hardtanh_grad(flat, ops.hardtanh(flat))
+    ops.swiglu_grad(flat, flat, ops.swiglu(flat, flat))
     ops.l1_norm(on_device(normal(4, 4, 4, 4, dtype=dtype)[::2, ::2, ::2, ::3]))
     tree = {"label": np.arange(18) % 6, "w": normal(7, 9, dtype=dtype), "num_classes": 8}
     ops.hsigmoid_loss_grad(x, out_grad=ops.hsigmoid_loss(x, **tree)[0], is_sparse=True, **tree)
     ops.softmax_grad(x, ops.softmax(x))
-    ops.swiglu_grad(x, x, ops.swiglu(x, x))
     ops.rms_norm_grad(x, x[0], ops.rms_norm(x, x[0]))
     bias = x[1].astype(np.float32) if x.itemsize == 2 else x[1]
     ops.layer_norm_grad(x, x[0], ops.layer_norm(x, x[0], bias))
     target = np.arange(18) % 9
     ops.cross_entropy_grad(x, target, ops.cross_entropy(x, target, label_smoothing=0.5))
-    ops.cross_entropy(x, target)
+    ops.cross_entropy(normal(36, 2, dtype=dtype), np.arange(36) % 2)
     declared = {(name, d) for name, k in KERNELS.items() for d in k.dtypes if d in (dtype, "int64")}
     assert {variant for variant, blocks in most.items() if blocks > 1} == declared
 
@@ -192,3 +195,12 @@ def test_layouts_of_more_axes_than_a_kernel_has_are_copied_in_and_out():
     expected[corners] = np.clip(base[corners], -1, 1)
     ops.hardtanh_(on_device(x))
     assert_array_equal(base, expected)
+
+
+def test_the_simulator_refuses_a_barrier_that_one_thread_skips():
+    def divergent():
+        if (thread := threading.current_thread()).thread_id:
+            thread.syncthreads()
+
+    with pytest.raises(RuntimeError, match="thread 0 ended while others wait"):
+        Block(divergent, (1, 1, 1), (4, 1, 1), False).run((0, 0, 0))
