@@ -35,7 +35,7 @@ def softmax(x: ArrayLike, axis: int = -1) -> Array:
 def softmax_grad(
     x: ArrayLike, out_grad: ArrayLike, axis: int = -1, *, out: ArrayLike | None = None
 ) -> Array:
-    """The gradient of x. The forward pass's `out` saves the exponentials in float32 and float64."""
+    """The gradient of x. The forward pass's `out` saves the exponentials, except in float16."""
     x, layout = tensor(x)
     out_grad, grad_layout = tensor(out_grad, x)
     out, known = tensor(out)
@@ -97,12 +97,13 @@ def _plan_softmax(
     if backward:
         check_out_grad(op, out_grad.shape, shape)
         strides[OTHER] = out_grad.strides
-    if out and dtype.itemsize >= 4:  # A 16-bit result has lost bits that we keep.
+    if out and dtype != np.float16:  # Its small probabilities have underflowed.
         strides[Y] = out.strides
     if not math.prod(shape):
         return lambda *_: None, new, False
     along = int(axis) % max(len(shape), 1)
-    plan, table = planned_slices(dtype, shape, memory_order(x), along, strides, _COST, "tile", True)
+    layout = (dtype, shape, memory_order(x), along, strides)
+    plan, table = planned_slices(*layout, _COST, "tile" if backward else "result", True)
     plan.map_loop, plan.exponentials = address(softmaxes.softmax), _loop(EXPONENTIALS, plan)
     if backward:
         plan.project, plan.any_loop = _loop(PROJECT, plan), address(softmaxes.careful_gradient)
@@ -143,7 +144,7 @@ def _plan_loss(
     plan, table = RowPlan(format=CODES[dtype.char]), None
     if samples and classes:
         layout = (dtype, logits.shape, order, 1, strides)
-        plan, table = planned_slices(*layout, _COST, "tile" if backward else "none", True)
+        plan, table = planned_slices(*layout, _COST, "result" if backward else "none", True)
         program = softmaxes.loss_gradients if backward else softmaxes.losses
         plan.plain_run, plan.map_loop = address(sweeps.run), address(program)
         plan.exponentials = _loop(EXPONENTIALS, plan)

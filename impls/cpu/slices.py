@@ -8,6 +8,7 @@ import numpy as np
 
 from .calls import Shape
 from .native import sweeps
+from .native.compiling import processor
 from .native.records import COLUMN_SUMS, COLUMNS, HEADER, RESULT, ROWS, STRIDED, RowPlan, X
 from .native.vectors import LANES
 from .tiling import (
@@ -24,9 +25,10 @@ from .tiling import (
 _TILE = 4096  # Elements that stay in the fastest cache with their intermediates.
 _MOST_ROWS = 128
 _SHORT = 24  # Slices of fewer elements are quicker side by side, even if they must be transposed.
-_LONG = 1024  # A row this long is worth streaming even if its two ends are not aligned.
 _RUN_BYTES = 256  # What is read in one place before a long stride.
 _MOST_ELEMENTS = 1 << 21  # The largest tile that such runs may make, unless its slices are longer.
+# On these a streamed copy takes a quarter longer than one whose result is prefetched.
+_SLOW_TO_STREAM = ("skylake-avx512", "cascadelake", "cooperlake")
 _ROWS_A_SUM, _MOST_SUMS = 128, 64  # Each task has its own column sums to clear and to merge.
 
 
@@ -59,15 +61,16 @@ def planned_slices(
     axis: int,
     strides: Mapping[int, Shape],
     cost: int,
-    cache: Literal["none", "tile", "column sums"],
+    cache: Literal["none", "tile", "result", "column sums"],
     sideways: bool,
     **fields: float,
 ) -> tuple[RowPlan, object]:
     """The plan for a tensor that is not empty, and a table that must outlive it.
 
     A slice along `axis` is a row of a tile or, if `sideways` allows it and it is quicker, a column.
-    `cache` is what a thread keeps beside a tile: nothing, a number for each of its elements, or
-    running sums down its columns. Other arguments are as in `planned`.
+    `cache` is what a thread keeps beside a tile: nothing, a number for each of its elements, the
+    same but in the result where that can hold them, or running sums down its columns. Other
+    arguments are as in `planned`.
     """
     itemsize, size = dtype.itemsize, math.prod(shape)
     axes = merged_axes(shape, order, [axis], strides)
@@ -79,9 +82,13 @@ def planned_slices(
     table = describe(plan, sweeps.map_panel, dtype, axes, down, along)
     plan.tasks = min(task_count(size * cost), plan.panels)
     aligned = all(each.strides[RESULT] % 64 == 0 for each in axes if each is not along)
-    aligned |= along.reduced and length >= _LONG
     direct = along.strides[RESULT] == itemsize and along.size >= LANES
-    plan.streaming = aligned and direct and size * itemsize >= STREAMED_BYTES
+    plan.streaming = (
+        aligned
+        and direct
+        and size * itemsize >= STREAMED_BYTES
+        and processor() not in _SLOW_TO_STREAM
+    )
     for slot in range(RESULT):
         if along.reduced and along.strides[slot] == itemsize:
             plan.write_leads[slot] = down.block * down.strides[slot]
@@ -94,7 +101,9 @@ def planned_slices(
         plan.partial_bytes = HEADER + COLUMN_SUMS * plan.cache_pitch
         height = size // length
         plan.tasks = min(plan.tasks, max(height // _ROWS_A_SUM, 1 + (height >= LANES)), _MOST_SUMS)
-    elif cache == "tile" or plan.by_column:
+    elif cache == "result" and along.reduced and direct and itemsize >= 4 and not plan.streaming:
+        plan.in_place, plan.cache_pitch = True, down.strides[RESULT]
+    elif cache != "none" or plan.by_column:
         plan.cache_pitch = padded(width * max(itemsize, 4))
         plan.sums += down.block * plan.cache_pitch
     plan.seat_bytes = plan.sums + 2 * plan.span + 64

@@ -113,9 +113,14 @@ def _fingerprint(module: str) -> str:
     digest = hashlib.sha256(source)
     for imported in re.findall(rb"^from \.(\w+) import", source, re.MULTILINE):
         digest.update(_fingerprint(imported.decode()).encode())
-    processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
-    digest.update(f"{numba.__version__} {processor} {features()}".encode())
+    digest.update(f"{numba.__version__} {processor()} {features()}".encode())
     return digest.hexdigest()[:12]
+
+
+@cache
+def processor() -> str:
+    """LLVM's name for the processor that Numba compiles for."""
+    return str(numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name())
 
 
 @cache

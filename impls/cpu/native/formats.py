@@ -41,12 +41,6 @@ def lane_format(format: int) -> int:
 
 
 @inline
-def first_column(row: int, format: int, streaming: bool) -> int:
-    """Where to start counting a row's vectors, at or before 0, so that they can be streamed."""
-    return -(row // itemsize(format) % LANES) if streaming else 0
-
-
-@inline
 def fetch(address: int, format: int) -> None:
     """Prefetch a vector."""
     prefetch(address)
@@ -102,10 +96,14 @@ def _from_bfloat16(builder: Any, shorts: Any) -> Any:
     return builder.bitcast(builder.shl(builder.zext(shorts, _INTS), _all(_INTS, 16)), _SINGLES)
 
 
-def _to_bfloat16(builder: Any, singles: Any) -> Any:
-    rounded = _rounded_shift(builder, builder.bitcast(singles, _INTS), 16)
-    is_nan = builder.fcmp_unordered("!=", singles, singles)
-    return builder.trunc(builder.select(is_nan, _all(_INTS, 0x7FC0), rounded), _SHORTS)
+def _to_bfloat16(builder: Any, singles: Any, ties_to_even: bool) -> Any:
+    wide, is_nan = builder.bitcast(singles, _INTS), builder.fcmp_unordered("!=", singles, singles)
+    if ties_to_even:
+        rounded = builder.select(is_nan, _all(_INTS, 0x7FC0), _rounded_shift(builder, wide, 16))
+    else:  # Arithmetic sets a NaN's highest fraction bit, so its upper half is a NaN too.
+        raised = builder.select(is_nan, wide, builder.add(wide, _all(_INTS, 0x8000)))
+        rounded = builder.lshr(raised, _all(_INTS, 16))
+    return builder.trunc(rounded, _SHORTS)
 
 
 def _rounded_shift(builder: Any, wide: Any, places: int) -> Any:
@@ -127,11 +125,13 @@ def _decoded(builder: Any, stored: Any, format: int) -> Any:
     return (_from_float16 if format == FLOAT16 else _from_bfloat16)(builder, stored)
 
 
-def _encoded(builder: Any, value: Any, format: int) -> Any:
+def _encoded(builder: Any, value: Any, format: int, ties_to_even: bool = True) -> Any:
     value = _resized(builder, value, _DOUBLES if format == FLOAT64 else _SINGLES)
     if format in (FLOAT32, FLOAT64):
         return value
-    return (_to_float16 if format == FLOAT16 else _to_bfloat16)(builder, value)
+    if format == FLOAT16:
+        return _to_float16(builder, value)
+    return _to_bfloat16(builder, value, ties_to_even)
 
 
 def _read(builder: Any, address: Any, format: int) -> Any:
@@ -179,9 +179,10 @@ def load(_: Any, address: Any, format: Any, like: Any) -> Any:
 
 
 @primitive
-def widened(_: Any, value: Any) -> Any:
-    """A vector as float64."""
-    return DOUBLES(value), lambda context, builder, _, args: _resized(builder, args[0], _DOUBLES)
+def converted(_: Any, value: Any, like: Any) -> Any:
+    """A vector in the precision of the number `like`."""
+    result, vector = _lanes_like(like)
+    return result(value, like), lambda context, builder, _, args: _resized(builder, args[0], vector)
 
 
 @primitive
@@ -249,26 +250,35 @@ def load_difference(_: Any, left: Any, right: Any, format: Any) -> Any:
     return DOUBLES(types.int64, types.int64, types.int64), generate
 
 
-@primitive
-def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
-    """Round and write a vector. Streaming bypasses the cache, at addresses that are aligned."""
+def _storing(ties_to_even: bool) -> Callable[..., Any]:
+    def store(_: Any, address: Any, value: Any, format: Any, streaming: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            def emit(code: int) -> None:
+                _write(builder, args[0], _encoded(builder, args[1], code, ties_to_even), args[3])
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        def emit(code: int) -> None:
-            stored = _encoded(builder, args[1], code)
-            target = pointer(builder, args[0], stored.type)
-            alignment = 2 * LANES if code in (FLOAT16, BFLOAT16) else 64
-            mask = builder.select(args[3], WORD(alignment - 1), WORD(-1))
-            aligned = builder.icmp_unsigned("==", builder.and_(args[0], mask), WORD(0))
-            with builder.if_else(builder.and_(args[3], aligned)) as (streamed, cached):
-                with streamed:
-                    hint = builder.module.add_metadata([ir.IntType(32)(1)])
-                    builder.store(stored, target, align=alignment).set_metadata("nontemporal", hint)
-                    keep_branch(builder)  # Merging the two stores would drop the hint.
-                with cached:
-                    builder.store(stored, target, align=1)
+            _switch(builder, args[2], emit)
+            return context.get_dummy_value()
 
-        _switch(builder, args[2], emit)
-        return context.get_dummy_value()
+        return types.void(types.int64, value, types.int64, types.boolean), generate
 
-    return types.void(types.int64, value, types.int64, types.boolean), generate
+    return primitive(store)
+
+
+def _write(builder: Any, address: Any, stored: Any, streaming: Any) -> None:
+    target = pointer(builder, address, stored.type)
+    alignment = 2 * LANES if stored.type == _SHORTS else 64
+    aligned = builder.icmp_unsigned("==", builder.and_(address, WORD(alignment - 1)), WORD(0))
+    with builder.if_else(builder.and_(streaming, aligned)) as (streamed, cached):
+        with streamed:
+            hint = builder.module.add_metadata([ir.IntType(32)(1)])
+            builder.store(stored, target, align=alignment).set_metadata("nontemporal", hint)
+            keep_branch(builder)  # Merging the two stores would drop the hint.
+        with cached:
+            builder.store(stored, target, align=1)
+
+
+# Round and write a vector. Streaming bypasses the cache, at addresses that are aligned.
+store = _storing(ties_to_even=True)
+# The same for a value that earlier roundings have moved, whose ties are accidents. In bfloat16 they
+# go away from zero, which takes half the instructions.
+store_inexact = _storing(ties_to_even=False)

@@ -8,10 +8,11 @@ import numpy as np
 from .compiling import inline
 from .exponentials import boosted_exp
 from .flags import clear_flags, left_range
-from .formats import FLOAT64, fetch, itemsize, load, store
+from .formats import FLOAT64, fetch, itemsize, load, store, store_inexact
 from .pointers import call, fence
 from .powers import split
 from .records import OPPOSITE, OTHER, RESULT, Tile, X, Y, as_plan, as_tile
+from .rows import ahead_of_result, vectors
 from .vectors import (
     LANES,
     any_lane,
@@ -39,7 +40,7 @@ def _fast(tile: Tile, format: int, backward: int, like: float) -> bool:
     size, streaming = itemsize(format), plan.streaming != 0 and not plan.outbox
     data, pitches, columns = tile.data, tile.pitches, tile.columns
     upcoming, fetch_pitches = tile.upcoming, plan.fetch_pitches
-    last, lowest = max(columns - LANES, 0), splat_like(0.0, like)
+    lowest = splat_like(0.0, like)
     for row in range(tile.rows):
         gates, ups = data[X] + row * pitches[X], data[Y] + row * pitches[Y]
         gs = data[OTHER] + row * pitches[OTHER]
@@ -48,8 +49,11 @@ def _fast(tile: Tile, format: int, backward: int, like: float) -> bool:
         next_g = upcoming[OTHER] + row * fetch_pitches[OTHER]
         results = data[RESULT] + row * pitches[RESULT] if data[RESULT] else 0
         up_grads = data[OPPOSITE] + row * pitches[OPPOSITE] if data[OPPOSITE] else 0
-        for start in range(0, columns, LANES):
-            at = min(start, last) * size
+        next_result = ahead_of_result(tile, RESULT, row)
+        next_up_grad = ahead_of_result(tile, OPPOSITE, row)
+        for _, column in vectors(0, columns, columns):
+            at = column * size
+            fetch(next_result + at, format)
             fetch(next_gate + at, format)
             fetch(next_up + at, format)
             gate = unseen(load(gates + at, format, like), 0, columns, 0.0)
@@ -58,17 +62,18 @@ def _fast(tile: Tile, format: int, backward: int, like: float) -> bool:
             exponent = at_least(negated(gate), -_SATURATED) if backward else negated(gate)
             odds = boosted_exp(exponent, 0, format)
             if not backward:
-                store(results + at, gate / (1.0 + odds) * up, format, streaming)
+                store_inexact(results + at, gate / (1.0 + odds) * up, format, streaming)
                 continue
             fetch(next_g + at, format)
+            fetch(next_up_grad + at, format)
             g = unseen(load(gs + at, format, like), 0, columns, 0.0)
             sigmoid = 1.0 / (1.0 + odds)
             shared = g * sigmoid
             if results:
                 slope = fma(odds * sigmoid, negated(exponent), 1.0)
-                store(results + at, shared * up * slope, format, streaming)
+                store_inexact(results + at, shared * up * slope, format, streaming)
             if up_grads:
-                store(up_grads + at, shared * gate, format, streaming)
+                store_inexact(up_grads + at, shared * gate, format, streaming)
     return bool(any_lane(lowest < -_SATURATED))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import inline
-from .formats import FLOAT64, fetch, first_column, itemsize, lane_format, load, store
+from .formats import FLOAT64, fetch, itemsize, lane_format, load, store, store_inexact
 from .pointers import reals, words
 from .records import (
     BIAS,
@@ -27,7 +27,8 @@ from .records import (
     as_row_plan,
     as_tile,
 )
-from .vectors import LANES, fma, lane_max, lane_sum, negated, splat_like, two_sum, unseen
+from .rows import ahead_of_result, vectors
+from .vectors import fma, lane_max, lane_sum, negated, splat_like, two_sum, unseen
 
 # The panel's arrays. With y = (x - SHIFT) · INVERSE + OFFSET, the output is y · weight + bias, and
 # x's gradient is (g · weight - LEVEL + y · SLOPE) · INVERSE.
@@ -40,20 +41,18 @@ def _moments(address: int, format: int, centred: int, backward: int, like: float
     tile = as_tile(address)
     plan, operands = as_row_plan(tile.plan), words(as_panel(address - TILE_OFFSET).operands)
     size, lanes, span, weights = itemsize(format), lane_format(format), plan.span, operands[WEIGHT]
-    columns, last, zero = tile.columns, max(tile.columns - LANES, 0), splat_like(0.0, like)
+    columns, zero, share = tile.columns, splat_like(0.0, like), plan.inverse_columns
+    shifts, inverses = reals(tile.arrays + SHIFT * span), reals(tile.arrays + INVERSE * span)
+    offsets, averages = reals(tile.arrays + OFFSET * span), reals(tile.arrays + LEVEL * span)
+    products = reals(tile.arrays + SLOPE * span)
     for row in range(tile.rows):
         xs, gs = tile.data[X] + row * tile.pitches[X], tile.data[OTHER] + row * tile.pitches[OTHER]
-        shift, attempts = zero, 0
+        shift, attempts = like, 0
         while True:
             firsts = squares = levels = slopes = first = square = level = slope = zero
-            for begin in range(0, columns, RUN):
-                if begin:
-                    firsts, first = two_sum(firsts, first)
-                    squares, square = two_sum(squares, square)
-                    levels, level = two_sum(levels, level)
-                    slopes, slope = two_sum(slopes, slope)
-                for start in range(begin, min(begin + RUN, columns), LANES):
-                    column = min(start, last)
+            begin = 0
+            while True:
+                for start, column in vectors(begin, begin + RUN, columns):
                     x = unseen(load(xs + column * size, format, like), start, columns, shift)
                     if centred:
                         x = x - shift
@@ -63,24 +62,34 @@ def _moments(address: int, format: int, centred: int, backward: int, like: float
                         g = unseen(load(gs + column * size, format, like), start, columns, 0.0)
                         g = g * load(weights + column * itemsize(lanes), lanes, like)
                         level, slope = level + g, fma(g, x, slope)
-            mean = lane_sum(firsts + first) * plan.inverse_columns if centred else 0.0
-            variance = lane_sum(squares + square) * plan.inverse_columns - mean * mean
+                begin += RUN
+                if begin >= columns:
+                    break
+                firsts, first = two_sum(firsts, first)
+                squares, square = two_sum(squares, square)
+                levels, level = two_sum(levels, level)
+                slopes, slope = two_sum(slopes, slope)
+            mean = lane_sum(firsts + first) * share if centred else 0.0
+            variance = lane_sum(squares + square) * share - mean * mean
             attempts += 1
             # The second attempt's shift is the rounded mean, and the third's is nearest to it.
             if not centred or attempts == 3 or not 4.0 * mean * mean > variance:
                 break
-            shift = shift + mean
-        inverse = 1.0 / math.sqrt((0.0 if variance < 0.0 else variance) + plan.epsilon)
-        arrays = tile.arrays + 8 * row
-        reals(arrays + INVERSE * span)[0] = inverse
+            shift = lane_max(splat_like(shift, like) + mean)
+        inverses[row] = 0.0 if variance < 0.0 else variance
         if centred:
-            reals(arrays + SHIFT * span)[0] = lane_max(shift)
-            reals(arrays + OFFSET * span)[0] = -mean * inverse
+            shifts[row], offsets[row] = shift, mean
         if backward:
-            average = lane_sum(levels + level) * plan.inverse_columns if centred else 0.0
-            product = lane_sum(slopes + slope) * plan.inverse_columns
-            reals(arrays + LEVEL * span)[0] = average
-            reals(arrays + SLOPE * span)[0] = (average * mean - product) * inverse
+            average = averages[row] = lane_sum(levels + level) * share if centred else 0.0
+            products[row] = average * mean - lane_sum(slopes + slope) * share
+
+    # In a loop of their own, the roots and divisions of short rows overlap.
+    for row in range(tile.rows):
+        inverse = inverses[row] = 1.0 / math.sqrt(inverses[row] + plan.epsilon)
+        if centred:
+            offsets[row] *= -inverse
+        if backward:
+            products[row] *= inverse
 
 
 @inline
@@ -88,7 +97,7 @@ def _write(address: int, format: int, centred: int, backward: int, like: float) 
     tile, home = as_tile(address), address - TILE_OFFSET
     plan, operands = as_row_plan(tile.plan), words(as_panel(home).operands)
     size, lanes, span = itemsize(format), lane_format(format), plan.span
-    columns, last, streaming = tile.columns, max(tile.columns - LANES, 0), plan.streaming != 0
+    columns, streaming = tile.columns, plan.streaming != 0
     weights, biases = operands[WEIGHT], operands[BIAS]
     weight_sums = home + plan.cache + WEIGHT_SUM * plan.cache_pitch
     bias_sums = home + plan.cache + BIAS_SUM * plan.cache_pitch
@@ -106,10 +115,8 @@ def _write(address: int, format: int, centred: int, backward: int, like: float) 
         if backward:
             level = splat_like(reals(arrays + LEVEL * span)[0], like)
             slope = splat_like(reals(arrays + SLOPE * span)[0], like)
-        # The sums down the columns need every row cut into the same vectors.
-        begin = 0 if backward else first_column(results, format, streaming)
-        for start in range(begin, columns, LANES):
-            column = min(max(start, 0), last)
+        next_result = ahead_of_result(tile, RESULT, row)
+        for start, column in vectors(0, columns, columns):
             at, beside = column * size, column * itemsize(lanes)
             fetch(next_x + at, format)
             x = unseen(load(xs + at, format, like), 0, columns, 0.0)
@@ -128,7 +135,8 @@ def _write(address: int, format: int, centred: int, backward: int, like: float) 
                 value = fma(y, weight, load(biases + beside, lanes, like))
             else:
                 value = y * weight
-            store(results + at, value, format, streaming)
+            fetch(next_result + at, format)
+            store_inexact(results + at, value, format, streaming)
 
 
 def specialised(format: int, centred: int, backward: int) -> Callable[[int], int]:

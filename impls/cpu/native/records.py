@@ -24,7 +24,7 @@ AXIS_WORDS = STRIDES + STRIDED
 
 # A panel's arrays of one float64 a slice. The loops read the first four; see terms.py.
 A, B, C, D, NORM, SAVED, PACKED = range(7)
-ARRAYS = 7
+ARRAYS = 8  # softmax_rows.py names them in its own way.
 
 # A task's sums down the columns: the two gradients, and both again scaled out of overflow's reach.
 WEIGHT_SUM, BIAS_SUM, SHRUNK_SUMS = range(3)
@@ -81,6 +81,8 @@ class RowPlan(ctypes.Structure):
         "plain_task plain_run fast_loop exponentials rescale project fold "
         # The offset of a thread's rows of intermediates, and the size of a task's column sums.
         "cache cache_pitch partial_bytes columns centred "
+        # Whether the intermediates are kept in the result instead.
+        "in_place "
         # The norms' weight and bias.
         "weight_format weight_step weight_copy bias_format bias_step bias_copy "
         # The loss.

@@ -12,10 +12,12 @@ import numpy as np
 
 from .compiling import inline
 from .exponentials import boosted_exp
-from .formats import FLOAT64, fetch, itemsize, lane_format, load, store, widened
+from .formats import FLOAT64, converted, fetch, itemsize, lane_format, load, store, store_inexact
 from .records import OTHER, RESULT, Tile, X, Y, as_row_plan, as_tile
 from .softmax_rows import (
     BOOST,
+    CLASS,
+    CLASS_OFFSET,
     EXPONENTIALS,
     FACTOR,
     OFFSET,
@@ -31,7 +33,6 @@ from .vectors import (
     LANES,
     Vector,
     at_least,
-    at_most,
     fma,
     get,
     magnitude,
@@ -55,11 +56,11 @@ def _clear(at: int, span: int, sums: int, errors: int) -> None:
 def _add(sums: int, errors: int, addend: Vector, format: int) -> None:
     """Add to a vector of float64 sums, which for float64 data carry their rounding errors."""
     if format == FLOAT64:
-        total, error = two_sum(get(sums), get(errors) + widened(addend))
+        total, error = two_sum(get(sums), get(errors) + converted(addend, 0.0))
         put(sums, total)
         put(errors, error)
     else:
-        put(sums, get(sums) + widened(addend))
+        put(sums, get(sums) + converted(addend, 0.0))
 
 
 @inline
@@ -116,10 +117,15 @@ def _rescale(tile: Tile, cache: int, format: int, like: float) -> int:
             factor = load(at + FACTOR * span, FLOAT64, like)
             offset = load(at + OFFSET * span, FLOAT64, like)
             live = load(at + SKIPPED * span, FLOAT64, like) == 0.0
+            class_offset, to_class = offset, splat_like(-1.0, like)
+            if plan.samples:
+                class_offset = load(at + CLASS_OFFSET * span, FLOAT64, like)
+                to_class = converted(get(at + CLASS * span) - first, like)
             for row in range(first, min(first + _HEIGHT, rows)):
-                value = fma(load(kept + row * cache_pitch, lanes, like), factor, offset)
+                addend, to_class = where(to_class == 0.0, class_offset, offset), to_class - 1.0
+                value = fma(load(kept + row * cache_pitch, lanes, like), factor, addend)
                 value = where(live, value, 0.0)
-                store(results + row * pitch + column * size, value, format, streaming)
+                store_inexact(results + row * pitch + column * size, value, format, streaming)
     return 0
 
 
@@ -131,7 +137,7 @@ def _project(tile: Tile, cache: int, format: int, like: float) -> int:
     ys, y_pitch = (cache, plan.cache_pitch) if cache else (tile.data[Y], tile.pitches[Y])
     gs, g_pitch, streaming = tile.data[OTHER], tile.pitches[OTHER], plan.streaming != 0
     results, pitch = tile.data[RESULT], tile.pitches[RESULT]
-    largest, smallest = splat_like(0.0, like), splat_like(1.0, like)
+    largest, y_format = splat_like(0.0, like), lanes if cache else format
     for start in range(0, columns, LANES):
         _clear(arrays + 8 * start, span, OFFSET, SPREAD)
         if not cache:
@@ -140,17 +146,15 @@ def _project(tile: Tile, cache: int, format: int, like: float) -> int:
         for start in range(0, columns, LANES):
             column, dot = min(start, last), splat_like(0.0, like)
             for row in range(first, min(first + _HEIGHT, rows)):
-                y_at = ys + row * y_pitch + column * itemsize(lanes)
+                y_at = ys + row * y_pitch + column * itemsize(y_format)
                 g_at = gs + row * g_pitch + column * size
-                fetch(y_at + _HEIGHT * y_pitch, lanes)
+                fetch(y_at + _HEIGHT * y_pitch, format)
                 fetch(g_at + _HEIGHT * g_pitch, format)
-                y, g = load(y_at, lanes, like), load(g_at, format, like)
+                y, g = load(y_at, y_format, like), load(g_at, format, like)
                 largest, dot = at_least(largest, magnitude(g)), fma(y, g, dot)
-                if not cache:
-                    smallest = at_most(smallest, y)
             at = arrays + 8 * column
             _add(at + OFFSET * span, at + SPREAD * span, unseen(dot, start, columns, 0.0), format)
-    if needs_more_range(smallest, largest, format):
+    if needs_more_range(largest, cache):
         return 1
 
     for at in range(arrays, arrays + 8 * columns, 8 * LANES):
@@ -161,12 +165,12 @@ def _project(tile: Tile, cache: int, format: int, like: float) -> int:
             dot = load(arrays + OFFSET * span + 8 * column, FLOAT64, like)
             factor = load(arrays + FACTOR * span + 8 * column, FLOAT64, like)
             for row in range(first, min(first + _HEIGHT, rows)):
-                y_at = ys + row * y_pitch + column * itemsize(lanes)
+                y_at = ys + row * y_pitch + column * itemsize(y_format)
                 g_at = gs + row * g_pitch + column * size
-                fetch(y_at + _HEIGHT * y_pitch, lanes)
+                fetch(y_at + _HEIGHT * y_pitch, format)
                 fetch(g_at + _HEIGHT * g_pitch, format)
-                value = load(y_at, lanes, like) * (load(g_at, format, like) - dot) * factor
-                store(results + row * pitch + column * size, value, format, streaming)
+                value = load(y_at, y_format, like) * (load(g_at, format, like) - dot) * factor
+                store_inexact(results + row * pitch + column * size, value, format, streaming)
     return 0
 
 

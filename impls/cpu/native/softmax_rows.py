@@ -12,17 +12,26 @@ import numpy as np
 
 from .compiling import inline
 from .exponentials import boosted_exp
-from .formats import FLOAT64, fetch, first_column, itemsize, lane_format, load, store
-from .pointers import reals
+from .formats import (
+    FLOAT64,
+    fetch,
+    itemsize,
+    lane_format,
+    load,
+    load_one,
+    store,
+    store_inexact,
+    store_one,
+)
+from .pointers import memset, reals
 from .records import OTHER, RESULT, RUN, TILE_OFFSET, Tile, X, Y, as_row_plan, as_tile
+from .rows import ahead_of_result, vectors
 from .vectors import (
     LANES,
     Vector,
     at_least,
-    at_most,
     fma,
     lane_max,
-    lane_min,
     lane_sum,
     magnitude,
     splat_like,
@@ -30,8 +39,9 @@ from .vectors import (
     unseen,
 )
 
-# The panel's arrays. SKIPPED is 1 for a row whose target is ignored.
-TOP, TOTAL, FACTOR, OFFSET, SPREAD, SKIPPED, CLASS = range(7)
+# The panel's arrays. SKIPPED is 1 for a row whose target is ignored. CLASS is its target,
+# and at that element CLASS_OFFSET takes the place of OFFSET.
+TOP, TOTAL, FACTOR, OFFSET, SPREAD, SKIPPED, CLASS, CLASS_OFFSET = range(8)
 
 # Exponentials are kept times 2^BOOST. One that has underflowed even so cannot be brought back
 # into range by an out_grad of up to 2^BOOST.
@@ -47,16 +57,17 @@ EXPONENTIALS, RESCALE, PROJECT = range(3)
 
 @inline
 def cache_of(address: int) -> int:
-    """The cache of the thread whose tile is at an address, or 0 if the plan has none."""
+    """Where the tile at an address keeps its exponentials, or 0 if the plan keeps none."""
     plan = as_row_plan(as_tile(address).plan)
+    if plan.in_place:
+        return int(as_tile(address).data[RESULT])
     return int(address - TILE_OFFSET + plan.cache if plan.cache_pitch else 0)
 
 
 @inline
-def needs_more_range(smallest_out: Vector, largest_grad: Vector, format: int) -> bool:
+def needs_more_range(largest_grad: Vector, cache: int) -> bool:
     """Whether out_grad is so large that the underflow of a probability would matter."""
-    underflowed = lane_min(smallest_out) < (2.0**-1022 if format == FLOAT64 else 2.0**-126)
-    return bool(lane_max(largest_grad) > (_LARGEST_GRAD_WITH_OUT if underflowed else LARGEST_GRAD))
+    return bool(lane_max(largest_grad) > (LARGEST_GRAD if cache else _LARGEST_GRAD_WITH_OUT))
 
 
 @inline
@@ -66,41 +77,48 @@ def _exponentials(tile: Tile, cache: int, format: int, like: float) -> int:
     size, lanes, span = itemsize(format), lane_format(format), plan.span
     columns, last = tile.columns, max(tile.columns - LANES, 0)
     tops, skipped = reals(tile.arrays + TOP * span), reals(tile.arrays + SKIPPED * span)
-    zero = splat_like(0.0, like)
+    totals, spreads = reals(tile.arrays + TOTAL * span), reals(tile.arrays + SPREAD * span)
+    zero, first_row, pitch = splat_like(0.0, like), tile.data[X], tile.pitches[X]
     for row in range(tile.rows):
-        xs = tile.data[X] + row * tile.pitches[X]
+        xs = first_row + row * pitch
         top = other = unseen(load(xs + last * size, format, like), 0, columns, -math.inf)
         # Two running maxima hide the latency of one. A NaN shows later, in the exponentials.
-        for start in range(0, 0 if skipped[row] else last, 2 * LANES):
-            top = at_least(top, load(xs + start * size, format, like))
-            other = at_least(other, load(xs + min(start + LANES, last) * size, format, like))
+        column = columns if skipped[row] else 0
+        while column + LANES < last:
+            top = at_least(top, load(xs + column * size, format, like))
+            other = at_least(other, load(xs + (column + LANES) * size, format, like))
+            column += 2 * LANES
+        if column < last:
+            top = at_least(top, load(xs + column * size, format, like))
         tops[row] = lane_max(at_least(top, other))
 
     for row in range(tile.rows):
-        xs, kept = tile.data[X] + row * tile.pitches[X], cache + row * plan.cache_pitch
+        xs, kept = first_row + row * pitch, cache + row * plan.cache_pitch
         upcoming = tile.upcoming[X] + row * plan.fetch_pitches[X]
-        end = 0 if skipped[row] else columns
-        top, total, run = splat_like(tops[row], like), zero, zero
-        for first in range(0, end, RUN):
-            if first:
-                total, run = two_sum(total, run)
-            for start in range(first, min(first + RUN, columns), LANES):
-                column = min(start, last)
+        next_result = ahead_of_result(tile, RESULT, row)
+        top, total, run, begin = splat_like(tops[row], like), zero, zero, 0
+        while not skipped[row]:
+            for start, column in vectors(begin, begin + RUN, columns):
                 fetch(upcoming + column * size, format)
                 power = boosted_exp(load(xs + column * size, format, like) - top, BOOST, format)
                 if cache:
+                    fetch(next_result + column * size, format)
                     store(kept + column * itemsize(lanes), power, lanes, False)
                 run = run + unseen(power, start, columns, 0.0)
-        reals(tile.arrays + TOTAL * span)[row] = lane_sum(total + run)
+            begin += RUN
+            if begin >= columns:
+                break
+            total, run = two_sum(total, run)
+        totals[row] = lane_sum(total + run)
 
-        if plan.smoothing and not cache:
-            top, total, run = top * SHRINK, zero, zero
-            for first in range(0, end, RUN):
-                total, run = two_sum(total, run)
-                for start in range(first, min(first + RUN, columns), LANES):
-                    x = load(xs + min(start, last) * size, format, like)
-                    run = run + unseen(fma(x, -SHRINK, top), start, columns, 0.0)
-            reals(tile.arrays + SPREAD * span)[row] = lane_sum(total + run)
+    for row in range(tile.rows if plan.smoothing and not cache else 0):
+        xs, top, total, run = first_row + row * pitch, splat_like(tops[row], like), zero, zero
+        for begin in range(0, 0 if skipped[row] else columns, RUN):
+            total, run = two_sum(total, run)
+            for start, column in vectors(begin, begin + RUN, columns):
+                gap = fma(load(xs + column * size, format, like), -SHRINK, top * SHRINK)
+                run = run + unseen(gap, start, columns, 0.0)
+        spreads[row] = lane_sum(total + run)
     return 0
 
 
@@ -110,19 +128,27 @@ def _rescale(tile: Tile, cache: int, format: int, like: float) -> int:
     plan = as_row_plan(tile.plan)
     size, lanes, span = itemsize(format), lane_format(format), plan.span
     columns, last, streaming = tile.columns, max(tile.columns - LANES, 0), plan.streaming != 0
+    factors, offsets = reals(tile.arrays + FACTOR * span), reals(tile.arrays + OFFSET * span)
+    skipped, first_row = reals(tile.arrays + SKIPPED * span), tile.data[RESULT]
     for row in range(tile.rows):
-        results = tile.data[RESULT] + row * tile.pitches[RESULT]
-        kept = cache + row * plan.cache_pitch
-        if reals(tile.arrays + SKIPPED * span)[row]:
-            for start in range(0, columns, LANES):
-                store(results + min(start, last) * size, splat_like(0.0, like), format, streaming)
+        results, kept = first_row + row * tile.pitches[RESULT], cache + row * plan.cache_pitch
+        if skipped[row]:
+            memset(results, 0, columns * size)
             continue
-        factor = splat_like(reals(tile.arrays + FACTOR * span)[row], like)
-        offset = splat_like(reals(tile.arrays + OFFSET * span)[row], like)
-        for start in range(first_column(results, format, streaming), columns, LANES):
-            column = min(max(start, 0), last)
+        factor, offset = splat_like(factors[row], like), splat_like(offsets[row], like)
+        # The cache may be the result itself, so what is written twice is read first.
+        target = int(reals(tile.arrays + CLASS * span)[row]) if plan.samples else 0
+        power = load_one(kept + target * itemsize(lanes), lanes)
+        tail = fma(load(kept + last * itemsize(lanes), lanes, like), factor, offset)
+        column = 0
+        while column < last:
             value = fma(load(kept + column * itemsize(lanes), lanes, like), factor, offset)
-            store(results + column * size, value, format, streaming)
+            store_inexact(results + column * size, value, format, streaming)
+            column += LANES
+        store_inexact(results + last * size, tail, format, streaming)
+        if plan.samples:
+            slope = power * factors[row] + reals(tile.arrays + CLASS_OFFSET * span)[row]
+            store_one(results + target * size, slope, format)
     return 0
 
 
@@ -133,27 +159,26 @@ def _project(tile: Tile, cache: int, format: int, like: float) -> int:
     Returns 1, having written nothing, if y needs more range.
     """
     plan = as_row_plan(tile.plan)
-    size, lanes, span = itemsize(format), lane_format(format), plan.span
-    columns, last, streaming = tile.columns, max(tile.columns - LANES, 0), plan.streaming != 0
-    totals, dots = reals(tile.arrays + TOTAL * span), reals(tile.arrays + OFFSET * span)
+    size, span, columns, streaming = itemsize(format), plan.span, tile.columns, plan.streaming != 0
+    factors, dots = reals(tile.arrays + FACTOR * span), reals(tile.arrays + OFFSET * span)
     source, pitch = (cache, plan.cache_pitch) if cache else (tile.data[Y], tile.pitches[Y])
+    y_format = lane_format(format) if cache else format
     zero = largest = splat_like(0.0, like)
-    smallest = splat_like(1.0, like)
     for row in range(tile.rows):
         ys, gs = source + row * pitch, tile.data[OTHER] + row * tile.pitches[OTHER]
-        total, run = zero, zero
-        for first in range(0, columns, RUN):
-            if first:
-                total, run = two_sum(total, run)
-            for start in range(first, min(first + RUN, columns), LANES):
-                y = load(ys + min(start, last) * itemsize(lanes), lanes, like)
-                y = unseen(y, 0, columns, 1.0)
-                g = unseen(load(gs + min(start, last) * size, format, like), start, columns, 0.0)
+        total, run, begin = zero, zero, 0
+        while True:
+            for start, column in vectors(begin, begin + RUN, columns):
+                y = load(ys + column * itemsize(y_format), y_format, like)
+                g = load(gs + column * size, format, like)
+                y, g = unseen(y, start, columns, 0.0), unseen(g, start, columns, 0.0)
                 largest, run = at_least(largest, magnitude(g)), fma(y, g, run)
-                if not cache:
-                    smallest = at_most(smallest, y)
+            begin += RUN
+            if begin >= columns:
+                break
+            total, run = two_sum(total, run)
         dots[row] = lane_sum(total + run)
-    if needs_more_range(smallest, largest, format):
+    if needs_more_range(largest, cache):
         return 1
 
     for row in range(tile.rows):
@@ -161,19 +186,20 @@ def _project(tile: Tile, cache: int, format: int, like: float) -> int:
         results = tile.data[RESULT] + row * tile.pitches[RESULT]
         next_y = tile.upcoming[Y] + row * plan.fetch_pitches[Y]
         next_g = tile.upcoming[OTHER] + row * plan.fetch_pitches[OTHER]
-        divisor = totals[row] if cache else 1.0
-        dot, factor = splat_like(dots[row] / divisor, like), splat_like(1.0 / divisor, like)
-        for start in range(first_column(results, format, streaming), columns, LANES):
-            column = min(max(start, 0), last)
+        next_result = ahead_of_result(tile, RESULT, row)
+        inverse = factors[row] if cache else 1.0
+        dot, factor = splat_like(dots[row] * inverse, like), splat_like(inverse, like)
+        for _, column in vectors(0, columns, columns):
             at = column * size
             fetch(next_g + at, format)
-            y = load(ys + column * itemsize(lanes), lanes, like)
+            y = load(ys + column * itemsize(y_format), y_format, like)
             value = y * (load(gs + at, format, like) - dot)
             if cache:
                 value = value * factor
             else:
                 fetch(next_y + at, format)
-            store(results + at, value, format, streaming)
+                fetch(next_result + at, format)
+            store_inexact(results + at, value, format, streaming)
     return 0
 
 
@@ -187,6 +213,8 @@ def specialised(step: int, format: int) -> Callable[[int, int], int]:
             return _exponentials(as_tile(address), cache, format, like)
         if rescale:
             return _rescale(as_tile(address), cache, format, like)
+        if not cache:  # Inlined apart, so that neither copy tests for the cache in its loops.
+            return _project(as_tile(address), 0, format, like)
         return _project(as_tile(address), cache, format, like)
 
     return softmax_loop

@@ -3,7 +3,7 @@
 import math
 
 from .compiling import inline
-from .formats import itemsize, lane_format, load, load_one, store, store_one
+from .formats import itemsize, load, load_one, store, store_one
 from .pointers import call, fence, half_words, memset, reals, words
 from .powers import log2, split
 from .records import (
@@ -12,7 +12,6 @@ from .records import (
     OUT_GRAD,
     RESULT,
     TILE_OFFSET,
-    RowPlan,
     Tile,
     X,
     Y,
@@ -23,6 +22,7 @@ from .records import (
 from .softmax_rows import (
     BOOST,
     CLASS,
+    CLASS_OFFSET,
     FACTOR,
     LARGEST_GRAD,
     OFFSET,
@@ -33,7 +33,19 @@ from .softmax_rows import (
     TOTAL,
     cache_of,
 )
-from .vectors import LANES, fma, get, lane_sum, put, splat, two_sum, where
+from .vectors import (
+    LANES,
+    any_lane,
+    fma,
+    get,
+    lane_numbers,
+    lane_sum,
+    magnitude,
+    put,
+    splat,
+    two_sum,
+    where,
+)
 from .wide import added, empty_sum, exp, minus, narrowed, read, times, total_over
 
 # cross_entropy's operands with an element for each row, beside out_grad and the result. LOSSES is
@@ -101,10 +113,14 @@ def careful_gradient(address: int, number: int) -> int:
             count = min(length - start, LANES)
             call(plan.copy, buffer, 0, size, xs + start * x_step, 0, x_step, 1, count)
             mantissa, exponent = exp(load(buffer, format, 0.0) - top)
-            y, offset = (mantissa * inverse, exponent), reals(arrays + OFFSET * span)[0]
+            y = mantissa * inverse, exponent
             if tile.data[OTHER]:
                 call(plan.copy, buffer, 0, size, gs + start * g_step, 0, g_step, 1, count)
-                factor, offset = minus(read(buffer, format), dot), 0.0
+                factor, offset = minus(read(buffer, format), dot), splat(0.0)
+            else:
+                is_class = lane_numbers() + start == reals(arrays + CLASS * span)[0]
+                offset = splat(reals(arrays + OFFSET * span)[0])
+                offset = where(is_class, reals(arrays + CLASS_OFFSET * span)[0], offset)
             if writes:
                 store(buffer, narrowed(times(y, factor)) + offset, format, False)
                 call(plan.copy, results + start * step, 0, step, buffer, 0, size, 1, count)
@@ -114,9 +130,8 @@ def careful_gradient(address: int, number: int) -> int:
 
 
 @inline
-def _target(plan: RowPlan, first: int, row: int) -> int:
-    at = first + row * plan.target_step
-    return int(words(at)[0] if plan.target_size == 8 else half_words(at)[0])
+def _target(at: int, size: int) -> int:
+    return int(words(at)[0] if size == 8 else half_words(at)[0])
 
 
 @inline
@@ -124,12 +139,15 @@ def _exponentials(address: int) -> None:
     """Note each slice's class, or that it is ignored, and take its exponentials."""
     tile = as_tile(address)
     plan = as_row_plan(tile.plan)
-    arrays, span = tile.arrays, plan.span
+    skipped = reals(tile.arrays + SKIPPED * plan.span)
+    classes, highest = reals(tile.arrays + CLASS * plan.span), plan.columns - 1
+    targets, step, size = tile.cursor[TARGET], plan.target_step, plan.target_size
+    ignored = plan.ignore_index
     for number in range(_slices(tile)):
-        target = _target(plan, tile.cursor[TARGET], number)
-        reals(arrays + SKIPPED * span)[number] = target == plan.ignore_index
+        target = _target(targets + number * step, size)
+        skipped[number] = target == ignored
         # The targets have been checked, but another thread of the caller's could change them.
-        words(arrays + CLASS * span)[number] = min(max(target, 0), plan.columns - 1)
+        classes[number] = min(max(target, 0), highest)
     call(plan.exponentials, address, cache_of(address))
 
 
@@ -139,10 +157,11 @@ def losses(address: int) -> int:
     plan = as_row_plan(tile.plan)
     arrays, span, smoothing, count = tile.arrays, plan.span, plan.smoothing, _slices(tile)
     _exponentials(address)
+    (xs, step), format = _slice(tile, X, 0), plan.format
+    across = _slice(tile, X, 1)[0] - xs
     for number in range(count):
-        xs, step = _slice(tile, X, number)
-        logit = load_one(xs + words(arrays + CLASS * span)[number] * step, plan.format)
-        reals(arrays + OFFSET * span)[number] = logit
+        at = xs + number * across + int(reals(arrays + CLASS * span)[number]) * step
+        reals(arrays + OFFSET * span)[number] = load_one(at, format)
     for at in range(arrays, arrays + 8 * count, 8 * LANES):
         total = get(at + TOTAL * span)
         whole, rest = log2(total)
@@ -151,8 +170,9 @@ def losses(address: int) -> int:
             gap = fma(gap, 1.0 - smoothing, get(at + SPREAD * span) * (smoothing / plan.columns))
         loss = where(total == total, fma((whole - BOOST) + rest, _LN_2 * SHRINK, gap), total)
         put(at + OFFSET * span, where(get(at + SKIPPED * span) == 0.0, loss, 0.0))
+    results = reals(tile.cursor[LOSSES])
     for number in range(count):
-        reals(tile.cursor[LOSSES])[number] = reals(arrays + OFFSET * span)[number]
+        results[number] = reals(arrays + OFFSET * span)[number]
     return 0
 
 
@@ -161,33 +181,30 @@ def loss_gradients(address: int) -> int:
     tile = as_tile(address)
     plan, operands = as_row_plan(tile.plan), words(as_panel(address - TILE_OFFSET).operands)
     format, arrays, span, count = plan.format, tile.arrays, plan.span, _slices(tile)
-    cache, lanes = cache_of(address), lane_format(format)
     uniform, step = plan.smoothing / plan.columns, plan.slice_strides[OUT_GRAD]
     _exponentials(address)
-    weights, weight = reals(arrays + SPREAD * span), 0.0
-    for number in range(count):
-        if step or not number:
-            weight = load_one(tile.cursor[OUT_GRAD] + number * step, format)
-            weight /= reals(operands[LOSSES])[0]
-        weights[number] = weight
+    weights, divisor = reals(arrays + SPREAD * span), reals(operands[LOSSES])[0]
+    weight = load_one(tile.cursor[OUT_GRAD], format) / divisor
     for at in range(arrays, arrays + 8 * count, 8 * LANES):
-        put(at + FACTOR * span, get(at + SPREAD * span) / get(at + TOTAL * span))
-        put(at + OFFSET * span, get(at + SPREAD * span) * -uniform)
-    call(plan.rescale, address, cache)
+        put(at + SPREAD * span, weight)
+    for number in range(count if step else 0):  # Only an unreduced loss, whose divisor is 1.
+        weights[number] = load_one(tile.cursor[OUT_GRAD] + number * step, format)
+    extreme = False
+    for at in range(arrays, arrays + 8 * count, 8 * LANES):
+        shares = get(at + SPREAD * span)
+        put(at + FACTOR * span, shares / get(at + TOTAL * span))
+        put(at + OFFSET * span, shares * -uniform)
+        put(at + CLASS_OFFSET * span, shares * -(1.0 - plan.smoothing + uniform))
+        sizes = magnitude(shares)
+        extreme |= any_lane((sizes < 1 / LARGEST_GRAD) | (sizes > LARGEST_GRAD))
+    call(plan.rescale, address, cache_of(address))
 
-    for number in range(count):
-        if reals(arrays + SKIPPED * span)[number]:
-            continue
-        weight, target = weights[number], words(arrays + CLASS * span)[number]
-        if weight and not 1 / LARGEST_GRAD <= abs(weight) <= LARGEST_GRAD:
+    for number in range(count if extreme else 0):
+        weight, is_skipped = weights[number], reals(arrays + SKIPPED * span)[number]
+        if weight and not is_skipped and not 1 / LARGEST_GRAD <= abs(weight) <= LARGEST_GRAD:
             reals(arrays + FACTOR * span)[number] = weight
             fence()
             call(plan.any_loop, address, number)
-        row, column = (target, number) if plan.by_column else (number, target)
-        power = load_one(cache + row * plan.cache_pitch + column * itemsize(lanes), lanes)
-        slope = power / reals(arrays + TOTAL * span)[number] - (1.0 - plan.smoothing + uniform)
-        results, stride = _slice(tile, RESULT, number)
-        store_one(results + target * stride, weight * slope, format)
     return 0
 
 
@@ -196,7 +213,7 @@ def run_cross_entropy(address: int, table: int, threads: int) -> int:
     plan, operands = as_row_plan(address), words(table)
     format, samples, work, count = plan.format, plan.samples, operands[LOSSES], 0
     for row in range(samples):
-        target = _target(plan, operands[TARGET], row)
+        target = _target(operands[TARGET] + row * plan.target_step, plan.target_size)
         if target != plan.ignore_index:
             count += 1
             if not 0 <= target < plan.columns:

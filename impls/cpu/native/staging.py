@@ -12,31 +12,69 @@ from .vectors import lanes_of, shuffle
 
 
 def _rearranged(builder: Any, rows: list[Any]) -> list[Any]:
-    """The columns of a 4 × 4 block held as one vector a row."""
+    """The columns of each 4 × 4 block, among blocks side by side held as one vector a row."""
+    count = rows[0].type.count
+
+    def mixed(first: Any, second: Any, picks: list[int]) -> Any:
+        places = [at + pick % 4 + pick // 4 * count for at in range(0, count, 4) for pick in picks]
+        return shuffle(builder, first, second, places)
+
     low, high = (
-        [shuffle(builder, rows[at], rows[at + 1], picks) for at in (0, 2)]
+        [mixed(rows[at], rows[at + 1], picks) for at in (0, 2)]
         for picks in ([0, 4, 1, 5], [2, 6, 3, 7])
     )
-    return [
-        shuffle(builder, pair[0], pair[1], picks)
-        for pair in (low, high)
-        for picks in ([0, 1, 4, 5], [2, 3, 6, 7])
-    ]
+    return [mixed(*pair, picks) for pair in (low, high) for picks in ([0, 1, 4, 5], [2, 3, 6, 7])]
+
+
+def _strip_copy(gathering: bool) -> Callable[..., Any]:
+    """Between 4 long rows of 16 elements and 16 short rows of 4, with one set of shuffles."""
+
+    def copy(_: Any, long: Any, long_pitch: Any, short: Any, short_pitch: Any, size: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            for size, element in _ELEMENTS.items():
+                with builder.if_then(builder.icmp_signed("==", args[4], WORD(size))):
+                    longs = _rows(builder, args[0], args[1], 4, lanes_of(element, 16))
+                    shorts = _rows(builder, args[2], args[3], 16, lanes_of(element, 4))
+                    (_gather if gathering else _scatter)(builder, longs, shorts)
+            return context.get_dummy_value()
+
+        return types.void(*[types.int64] * 5), generate
+
+    return primitive(copy)
+
+
+def _rows(builder: Any, first: Any, pitch: Any, count: int, vector: Any) -> list[Any]:
+    starts = [builder.add(first, builder.mul(pitch, WORD(at))) for at in range(count)]
+    return [pointer(builder, start, vector) for start in starts]
+
+
+def _gather(builder: Any, longs: list[Any], shorts: list[Any]) -> None:
+    values = [builder.load(row, align=1) for row in shorts]
+    eights = [shuffle(builder, values[at], values[at + 4], [*range(8)]) for at in range(12)]
+    blocks = [shuffle(builder, eights[at], eights[at + 8], [*range(16)]) for at in range(4)]
+    for row, value in zip(longs, _rearranged(builder, blocks), strict=True):
+        builder.store(value, row, align=1)
+
+
+def _scatter(builder: Any, longs: list[Any], shorts: list[Any]) -> None:
+    blocks = _rearranged(builder, [builder.load(row, align=1) for row in longs])
+    for at, row in enumerate(shorts):
+        block, first = blocks[at % 4], at - at % 4
+        builder.store(shuffle(builder, block, block, [*range(first, first + 4)]), row, align=1)
 
 
 def _block_copy(height: int, width: int, transposed: bool) -> Callable[..., Any]:
     def copy(_: Any, target: Any, target_pitch: Any, source: Any, pitch: Any, size: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            def row(base: int, at: int, vector: Any) -> Any:
-                offset = builder.mul(args[base + 1], WORD(at))
-                return pointer(builder, builder.add(args[base], offset), vector)
-
-            for size in (2, 4, 8):
+            for size, element in _ELEMENTS.items():
                 with builder.if_then(builder.icmp_signed("==", args[4], WORD(size))):
-                    vector = lanes_of(_ELEMENTS[size], width)
-                    rows = [builder.load(row(2, at, vector), align=1) for at in range(height)]
-                    for at, value in enumerate(_rearranged(builder, rows) if transposed else rows):
-                        builder.store(value, row(0, at, value.type), align=1)
+                    vector = lanes_of(element, width)
+                    sources = _rows(builder, args[2], args[3], height, vector)
+                    rows = [builder.load(row, align=1) for row in sources]
+                    values = _rearranged(builder, rows) if transposed else rows
+                    targets = _rows(builder, args[0], args[1], height, vector)
+                    for value, target in zip(values, targets, strict=True):
+                        builder.store(value, target, align=1)
             return context.get_dummy_value()
 
         return types.void(*[types.int64] * 5), generate
@@ -96,6 +134,7 @@ _ELEMENTS = {2: ir.IntType(16), 4: ir.FloatType(), 8: ir.DoubleType()}
 _copy_one = _block_copy(1, 1, transposed=False)
 _copy_eight = _block_copy(1, 8, transposed=False)
 _transpose_four = _block_copy(4, 4, transposed=True)
+_gather_strip, _scatter_strip = _strip_copy(gathering=True), _strip_copy(gathering=False)
 _pack_two, _pack_three = _repack(2, packing=True), _repack(3, packing=True)
 _unpack_two, _unpack_three = _repack(2, packing=False), _repack(3, packing=False)
 
@@ -106,14 +145,21 @@ def _transpose(
 ) -> bool:
     """Write the columns of a source as rows, if there is a quick way. Edge blocks overlap."""
     if rows >= 4 and columns >= 4:
-        if columns < 16:  # Keep the long side in the inner loop.
-            for block in range(0, columns, 4):
-                j = min(block, columns - 4)
-                to, start = target + j * target_pitch, source + j * size
-                for i in range(0, rows - 4, 4):
-                    _transpose_four(to + i * size, target_pitch, start + i * pitch, pitch, size)
-                i = rows - 4
-                _transpose_four(to + i * size, target_pitch, start + i * pitch, pitch, size)
+        if columns < 16 <= rows:
+            for first in range(0, rows, 16):
+                i = min(first, rows - 16)
+                for block in range(0, columns, 4):
+                    j = min(block, columns - 4)
+                    to, start = target + j * target_pitch + i * size, source + i * pitch + j * size
+                    _gather_strip(to, target_pitch, start, pitch, size)
+            return True
+        if rows < 16 <= columns:
+            for first in range(0, columns, 16):
+                j = min(first, columns - 16)
+                for block in range(0, rows, 4):
+                    i = min(block, rows - 4)
+                    to, start = target + j * target_pitch + i * size, source + i * pitch + j * size
+                    _scatter_strip(start, pitch, to, target_pitch, size)
             return True
         if rows >= 16 and columns > 4 * rows:  # Finish each short row of the target in one visit.
             for block in range(0, columns, 4):

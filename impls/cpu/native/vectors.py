@@ -237,10 +237,11 @@ def unseen(_: Any, value: Any, start: Any, columns: Any, other: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, start, columns = args[:3]
-        left, whole = builder.sub(columns, start), builder.block
-        with builder.if_then(builder.icmp_signed("<", left, left.type(LANES)), likely=False):
+        is_ragged = builder.icmp_signed(">", start, builder.sub(columns, start.type(LANES)))
+        whole = builder.block
+        with builder.if_then(is_ragged, likely=False):
             keep_branch(builder)
-            integers = lanes_of(ir.IntType(32))
+            integers, left = lanes_of(ir.IntType(32)), builder.sub(columns, start)
             one = builder.insert_element(
                 integers(None), builder.trunc(left, integers.element), integers.element(0)
             )
