@@ -29,9 +29,15 @@ _TRAFFIC_BYTES = 256 << 20
 _OUTPACED, _OUTPACED_ROUNDS = 2.0, 2
 
 
-def thread_environment(threads: int) -> dict[str, str]:
+def environment(threads: int) -> dict[str, str]:
+    """Equal terms for every rival: the same threads, and the huge pages that NumPy asks for itself.
+
+    Without those, page faults would take most of another library's time for a large result.
+    """
     names = ("OMP", "MKL", "OPENBLAS", "NUMBA")
-    return {f"{name}_NUM_THREADS": str(threads) for name in names}
+    tunables = filter(None, ("glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")))
+    counts = {f"{name}_NUM_THREADS": str(threads) for name in names}
+    return counts | {"GLIBC_TUNABLES": ":".join(tunables)}
 
 
 @contextlib.contextmanager

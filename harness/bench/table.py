@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...reports.benchmark import WITHOUT_REUSE, Benchmark, TimedRow
-from ...spec.workloads import workloads
+from ...spec.workloads import Workload, workloads
 from ..model import machine
 from ..model.errors import UsageError
 from ..model.sources import Source
@@ -31,11 +31,17 @@ def without_reuse(source: Source) -> Source:
     return replace(source, name=source.name + WITHOUT_REUSE, environment=environment)
 
 
+def _has_variant(workload: Workload, variants: Sequence[str]) -> bool:
+    if not workload.variant and "plain" in variants:
+        return True
+    return any(text in workload.variant for text in variants or [""])
+
+
 def run(
     sources: Sequence[Source],
     options: runner.Options,
     sizes: Sequence[str],
-    variant: str | None,
+    variants: Sequence[str],
     threads: int,
     progress: runner.Progress,
 ) -> Benchmark:
@@ -49,7 +55,7 @@ def run(
     with contextlib.ExitStack() as stack:
         workers = []
         for source in sources:
-            environment = {**session.thread_environment(threads), **source.environment}
+            environment = {**session.environment(threads), **source.environment}
             load = options.load(replace(source, environment=environment))
             workers.append(stack.enter_context(Worker(load, options.timeout, {})))
         descriptions = [worker.description for worker in workers]
@@ -58,7 +64,7 @@ def run(
             for op in runner.scheduled(options, chosen, descriptions)
             if any(op in each.functions for each in descriptions)
             for workload in workloads(chosen[op].operator)
-            if workload.size in (sizes or [workload.size]) and (variant or "") in workload.variant
+            if workload.size in (sizes or [workload.size]) and _has_variant(workload, variants)
             for dtype in options.dtypes or ("float32", "float64")
         ]
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -26,7 +26,8 @@ def bench(
         list[str] | None, typer.Option(metavar="NAME", help="Only small, medium or large rows.")
     ] = None,
     variant: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Only rows with this variant, such as p=2.5.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Only rows with this variant, such as p=2.5 or plain."),
     ] = None,
     spec: console.Specs = None,
     threads: Annotated[
@@ -59,8 +60,9 @@ def bench(
     if without_reuse:
         resolved.insert(1, table.without_reuse(resolved[0]))
     output.prepare(out)
+    threads = threads or default_jobs()
     with console.progress() as progress:
-        timed = table.run(resolved, options, sizes, variant, threads or default_jobs(), progress)
+        timed = table.run(resolved, options, sizes, variant or (), threads, progress)
     for direction in ("forward", "backward"):
         headings, rows = benchmark.grid(timed, direction)
         if rows:

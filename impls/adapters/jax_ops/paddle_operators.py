@@ -1,12 +1,6 @@
-"""The seven operators that are PaddlePaddle's.
-
-Left alone, `jax.vjp` works out elementwise derivatives during the forward pass. `_jit` puts them
-off to the backward pass, as in the other libraries, so that the benchmark's two rows time all the
-work.
-"""
+"""The seven operators that are PaddlePaddle's."""
 
 from collections.abc import Callable
-from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import jax
@@ -19,21 +13,8 @@ Array = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _is_kept(primitive: Any, *_: Any, **__: Any) -> bool:
-    return primitive.name in ("reduce_sum", "reduce_max", "reduce_min", "sqrt", "dot_general")
-
-
 def _jit(*static: str) -> Callable[[Function], Function]:
-    def compiled(function: Function) -> Function:
-        @wraps(function)
-        def deferring(*values: Any, **named: Any) -> Any:
-            named |= dict(zip(parameters(function), values, strict=False))
-            fixed = partial(function, **{name: named.pop(name) for name in static})
-            return jax.checkpoint(fixed, prevent_cse=False, policy=_is_kept)(**named)
-
-        return cast(Function, jax.jit(deferring, static_argnames=static))
-
-    return compiled
+    return lambda function: cast(Function, jax.jit(function, static_argnames=static))
 
 
 @_jit()
