@@ -143,17 +143,17 @@ def _accurate(
     if not errors.count:
         return
     whole = errors.whole()
-    worst = max([whole, *errors.slices()], key=lambda excess: excess.share)
+    excesses = (whole, *errors.slices())
+    worst = max(excesses, key=lambda excess: excess.share)
     if worst.share > 1:
         where = label_of(expected, role) + accuracy.place(worst, len(expected.shape))
         got = f"{worst.ratio:.3g} times the plain formula's error in {expected.dtype}"
         wanted = f"at most {worst.limit:.2g} times"
         evidence = Evidence("accuracy", f"{where} has {got}.", wanted, got, role)
         evidence = replace(evidence, accuracy=errors.record(worst, position))
-        yield Verdict(found, "fail", evidence, share=worst.share)
+        yield Verdict(found, "fail", evidence, share=worst.share, excesses=excesses)
     elif (resolution := errors.resolution(whole)) < 0.5:
-        yield Verdict(
-            found, "pass", share=worst.share, resolution=(_named(expected, role), resolution)
-        )
+        seen = _named(expected, role), resolution
+        yield Verdict(found, "pass", share=worst.share, resolution=seen, excesses=excesses)
     else:  # Not even a result of zero would have failed.
         yield Verdict(found, "not_exercised", note=TOO_WIDE)

@@ -15,6 +15,7 @@ from ...spec.clauses import LEVELS, Check
 from ..generate.large import LARGE
 from ..model.case import dtype_name
 from ..model.protocol import Reply, Role
+from .accuracy import Excess
 from .expected import Expectation
 from .problem import Problem
 
@@ -53,7 +54,8 @@ class Verdict(NamedTuple):
     """`share` is the largest error over its bound. `note` says why it was not judged.
 
     `resolution` names a result, with the smallest relative error in it that would have failed.
-    `result` names the output, or the input whose gradient, the verdict is on.
+    `result` names the output, or the input whose gradient, the verdict is on. `excesses` are
+    what the accuracy test measured: in the whole result, and in each axis's worst slice.
     """
 
     claim: Claim
@@ -64,6 +66,7 @@ class Verdict(NamedTuple):
     error: float | None = None
     resolution: tuple[str, float] | None = None
     result: str = ""
+    excesses: tuple[Excess, ...] = ()
 
     @property
     def failed(self) -> bool:

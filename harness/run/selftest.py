@@ -6,19 +6,20 @@ undecided, and then dropped.
 """
 
 import pkgutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from pathlib import Path
 
+from ...reference.ops import DEFINITIONS
 from ...spec.clauses import LEVELS, Level
+from ..checks.accuracy import Excess
 from ..checks.subject import Subject
 from ..checks.trial import Trial, examine, examined
 from ..checks.verdict import Verdict
-from ..model import catalog
-from ..model.protocol import Load
+from ..model.protocol import Load, Role
 from ..model.sources import Source
+from ..model.structure import Scope
 from ..triage import witnesses
 from ..triage.witnesses import Witness
 from ..worker.client import Worker
@@ -35,23 +36,28 @@ _BATCH_ELEMENTS = 1 << 22
 # Right kernels take turns, one in so many, at the cases that are long but mostly repeat.
 _LONG, _TURNS = 1 << 20, 5
 
+# For each seed, right kernels get one in so many of the dense cases again, with new values.
+_RESEEDED_ONE_IN = 20
+
 _TIMEOUT_SECONDS = 120.0
+
+_NO_EXCESS = Excess(0.0, 1.0)
 
 
 @dataclass(frozen=True)
 class Kernel:
     """One operator of a library entry.
 
-    A fault has the `level` that it should be caught at, and may name the `clause`. With a
-    `load`, the plug-in and the operator's spec are those that it names.
+    A fault has the `level` that it should be caught at, and may name the `clause`. It lies in the
+    function of one `role`, and if it `needs_size`, it cannot show on a handful of elements.
     """
 
     name: str
     op: str
     level: Level | None = None
     clause: str | None = None
-    shrink: bool = True
-    load: Load | None = None
+    role: Role | None = None
+    needs_size: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Outcome:
     """`clause` is the first failed at the kernel's level or a stricter one; core, for a right one.
 
     `seeds` is how many of the seeds led to it. `worst_share` is the largest error at core as a
-    share of its bound, and `worst_accuracy` the same for the limit of the accuracy test.
+    share of its bound. `worst_whole` and `worst_slice` came closest to the accuracy test's limits.
     """
 
     kernel: Kernel
@@ -70,7 +76,8 @@ class Outcome:
     elements: int = 0
     summary: str = ""
     worst_share: float = 0.0
-    worst_accuracy: float = 0.0
+    worst_whole: Excess = _NO_EXCESS
+    worst_slice: Excess = _NO_EXCESS
 
     @property
     def blames(self) -> bool:
@@ -87,15 +94,18 @@ class _Candidate:
     def __init__(self, kernel: Kernel, worker: Worker) -> None:
         self.kernel, self.outcome, self.failed = kernel, Outcome(kernel), False
         worker.switch(_load(kernel))
-        self.subject = Subject(catalog.load([*map(Path, worker.load.specs)])[kernel.op], worker)
+        self.subject = Subject(DEFINITIONS[kernel.op], worker)
         self.dtypes = worker.description.dtypes_of(kernel.op)
 
     def take_turn(self) -> None:
         self.subject.worker.switch(_load(self.kernel))
 
+    def concerns(self, trial: Trial) -> bool:
+        return self.kernel.role in (None, trial.role)
+
     def judge(self, trials: Iterable[Trial]) -> None:
         self.take_turn()
-        for trial, verdicts in examined(self.subject, trials):
+        for trial, verdicts in examined(self.subject, filter(self.concerns, trials)):
             self._enter(trial, verdicts)
             if self.failed:
                 return
@@ -114,22 +124,29 @@ class _Candidate:
         return self._level(verdict) <= LEVELS.index(self.kernel.level or "core")
 
     def _enter(self, trial: Trial, verdicts: list[Verdict]) -> float:
-        bounds, accuracy = [self.outcome.worst_share], [self.outcome.worst_accuracy]
         for verdict in verdicts:
             if verdict.share and not self._level(verdict):
-                (accuracy if verdict.claim.clause == "accuracy" else bounds).append(verdict.share)
-        self.outcome = replace(self.outcome, worst_share=max(bounds), worst_accuracy=max(accuracy))
+                self._measure(verdict.share, verdict.excesses)
         if failures := [v for v in verdicts if v.failed and self._counts(v)]:
             self.failed = True
             if not self.outcome.clause:
                 self._describe(Witness(trial, min(failures, key=self._level)))
         return max((verdict.share or 0.0 for verdict in verdicts), default=0.0)
 
+    def _measure(self, share: float, excesses: Sequence[Excess]) -> None:
+        if not excesses and share > self.outcome.worst_share:
+            self.outcome = replace(self.outcome, worst_share=share)
+        for excess in excesses:
+            if excess.axis is None and excess.share > self.outcome.worst_whole.share:
+                self.outcome = replace(self.outcome, worst_whole=excess)
+            elif excess.axis is not None and excess.share > self.outcome.worst_slice.share:
+                self.outcome = replace(self.outcome, worst_slice=excess)
+
     def _describe(self, witness: Witness) -> None:
         clause = self.subject.op.all_clauses[witness.verdict.claim.clause]
         case, evidence = witness.trial.case, witness.verdict.evidence
-        if self.kernel.shrink:
-            shrunk = witnesses.minimise(self.subject, witness, allowance("standard"))
+        if not self.kernel.needs_size:
+            shrunk = witnesses.minimise(self.subject, witness, allowance("quick"))
             case, evidence = shrunk.trial.case, shrunk.verdict.evidence
         assert evidence
         details = f"{case.dtype}, {case.shapes}, {dict(case.attributes)}"
@@ -143,11 +160,26 @@ class _Candidate:
 
 
 def _load(kernel: Kernel) -> Load:
-    return kernel.load or Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
+    return Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
 
 
 # A suite, and the kernels that it serves.
 _Group = tuple[Suite, list[_Candidate]]
+
+
+def _meets_dense_cases_first(kernel: Kernel) -> bool:
+    return kernel.needs_size or not kernel.level
+
+
+# The order in which kernels meet the groups of Suite.fixed_trials, which changes only the cost.
+_SMALL, _INVALID, _DENSE, _LONG_AXES = range(4)
+_STAGES: tuple[tuple[int, Callable[[Kernel], bool]], ...] = (
+    (_DENSE, _meets_dense_cases_first),
+    (_INVALID, lambda _: True),
+    (_SMALL, lambda _: True),
+    (_LONG_AXES, lambda _: True),
+    (_DENSE, lambda kernel: not _meets_dense_cases_first(kernel)),
+)
 
 
 @dataclass
@@ -161,21 +193,24 @@ class Examiner:
         self._worker = self._worker or Worker(_load(job[0]), _TIMEOUT_SECONDS)
         interruption.hooks[:] = [self._worker.abandon]
         candidates = [_Candidate(kernel, self._worker) for kernel in job]
-        candidates = [each for each in candidates if each.subject.functions]
         groups = _groups(candidates)
         for group in groups:
             _try_baseline(*group)
         # The fixed trials are the same for every seed, so a failure among them counts for all.
-        for stage in zip(*(suite.fixed_trials() for suite, _ in groups), strict=True):
-            for trials, (_, members) in zip(stage, groups, strict=True):
-                _put(trials, members, interruption)
+        for stage, is_due in _STAGES:
+            for suite, members in groups:
+                due = [each for each in members if is_due(each.kernel)]
+                _put(suite.fixed_trials()[stage], due, interruption)
                 for each in [each for each in candidates if each.failed and not interruption()]:
                     candidates.remove(each)
                     yield replace(each.outcome, seeds=len(self.seeds))
         for seed in self.seeds:
             for suite, members in groups:
+                seeded = replace(suite, seed=seed)
+                right = [each for each in members if not each.kernel.level]
+                _put(seeded.reseeded(_RESEEDED_ONE_IN), right, interruption)
                 if not interruption():
-                    _search(replace(suite, seed=seed), members)
+                    _search(seeded, members)
             for each in candidates:
                 each.outcome = replace(each.outcome, seeds=each.outcome.seeds + each.failed)
                 each.failed = False
@@ -188,14 +223,18 @@ class Examiner:
 
 
 def _groups(candidates: Sequence[_Candidate]) -> list[_Group]:
-    """Kernels share cases if they take the same arguments and declare the same domain."""
+    """Kernels share cases if they take the same arguments and declare the same domain.
+
+    A fault outside the gradient gets the cases of a plug-in whose gradient is right.
+    """
     groups: dict[tuple[object, ...], _Group] = {}
     for each in candidates:
-        each.take_turn()
-        definition, scope = each.subject.definition, each.subject.scope
+        op, own = each.subject.op, each.subject.scope
+        scope = Scope(op, own.free | set(op.cotangents.values()), own.domain)
         for dtype in each.dtypes:
             key = (scope.free, repr(scope.domain), dtype)
-            groups.setdefault(key, (Suite(definition, scope, dtype), []))[1].append(each)
+            suite = Suite(each.subject.definition, scope, dtype)
+            groups.setdefault(key, (suite, []))[1].append(each)
     return sorted(groups.values(), key=lambda group: -len(group[1]))
 
 
@@ -245,5 +284,6 @@ def _try_baseline(suite: Suite, members: Sequence[_Candidate]) -> None:
     for each in members:
         if not each.outcome.baseline_fails:
             each.take_turn()
-            fails = any(baseline.fails(each.subject, trial, library.agrees) for trial in trials)
+            own = filter(each.concerns, trials)
+            fails = any(baseline.fails(each.subject, trial, library.agrees) for trial in own)
             each.outcome = replace(each.outcome, baseline_fails=fails)

@@ -91,6 +91,13 @@ class Suite:
         seed = self._problems.seed(f"search/{self.seed}")
         search.maximise(strategies.cases(self.scope, self.dtype), score, self.budget.search, seed)
 
+    def reseeded(self, one_in: int) -> Iterator[Trial]:
+        """One in so many of the dense cases, drawn anew from the seed as at deep effort."""
+        make, group = self._problems, f"dense/{self.seed}"
+        outlines = tiles.dense_cases(self.scope, self.dtype, make.seed(group))
+        chosen = list(islice(outlines, self.seed % one_in, self.budget.dense, one_in))
+        return self._calls(make.dense(chosen, group, self.allowance.dense / one_in))
+
     def _rounds(self) -> list[str]:
         """Labels for one fixed round, and at deep effort for more that follow the seed."""
         more = range(1, _DEEP_ROUNDS if self.effort == "deep" else 1)

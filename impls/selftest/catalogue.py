@@ -45,7 +45,7 @@ _FUNCTIONS = {op + suffix: (op, suffix) for op in OPERATORS for suffix in _PARTS
 
 @dataclass(frozen=True)
 class Fault:
-    """A kernel with one fault, which breaks a clause of `level`.
+    """A kernel with one fault, in the function of one `suffix`, that breaks a clause of `level`.
 
     A fault that is `size_dependent` cannot show on a handful of elements. A `blind` one was
     written without sight of the case generators. With a `clause`, no other failure is a catch, as
@@ -62,6 +62,7 @@ class Fault:
     blind: bool = False
     clause: str | None = None
     family: Family = "first seven"
+    suffix: str = ""
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ def fault(
             build = functools.partial(_faulty, swap, op, suffix, tuple(dtypes))
             blind = swap.__module__.startswith(f"{__package__}.blind.")
             family: Family = "tiled" if issubclass(swap, Tiled) else "first seven"
-            summary = summary_of(swap)
-            FAULTS[key] = Fault(key, op, kind, level, summary, build, sized, blind, clause, family)
+            FAULTS[key] = Fault(
+                key, op, kind, level, summary_of(swap), build, sized, blind, clause, family, suffix
+            )
         return swap
 
     return declare

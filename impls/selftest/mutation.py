@@ -40,7 +40,9 @@ def mutant(
     op, suffix, key = placed(name, function)
     level: Level = OPERATORS[op].all_clauses[breaks].level if breaks else "core"
     build = functools.partial(_mutated, OPERATORS[op], suffix, old, new, tuple(dtypes))
-    FAULTS[key] = Fault(key, op, kind, level, summary, build, sized, False, breaks, "library")
+    FAULTS[key] = Fault(
+        key, op, kind, level, summary, build, sized, False, breaks, "library", suffix
+    )
 
 
 def unchanged(ops: Sequence[str], dtypes: tuple[str, ...]) -> object:

@@ -3,17 +3,20 @@
 import functools
 
 from ....spec.ops import OPERATORS
-from ..catalogue import Variant
+from ..catalogue import BF16, SINGLE, Variant
 from ..mutation import unchanged
 from . import first_seven, tiled
 
-_LIBRARY = [op.name for op in OPERATORS.values() if op.library]
-_STARTERS = Variant(
-    "starter",
-    "The plain NumPy that `opconform new` writes.",
-    _LIBRARY,
-    functools.partial(unchanged, _LIBRARY, ("float32", "bfloat16")),
-    "library",
+_STARTERS = (
+    Variant(
+        f"{name}/starter",
+        "The plain NumPy that `opconform new` writes.",
+        [name],
+        functools.partial(unchanged, [name], SINGLE + BF16),
+        "library",
+    )
+    for name, op in OPERATORS.items()
+    if op.library
 )
 
-CORRECT = {each.name: each for each in (*first_seven.VARIANTS, *tiled.VARIANTS, _STARTERS)}
+CORRECT = {each.name: each for each in (*first_seven.VARIANTS, *tiled.VARIANTS, *_STARTERS)}

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from opconform.impls.selftest import CORRECT, FAULTS, build
+from opconform.impls.selftest.mutation import unchanged
 from opconform.spec.ops import OPERATORS
 
-EXACT, RIGHT = build("starter"), build("tiled")
+EXACT, RIGHT = unchanged(CORRECT["tiled"].ops, ("float64",)), build("tiled")
 TILED_FAULTS = [fault for fault in FAULTS.values() if fault.family == "tiled"]
 
 
