@@ -75,7 +75,8 @@ def assert_conforms(
             raise
     overview = Overview.of(results)
     if overview.outcome == "pass":
-        print(terminal.plain(f"{overview.word}: {overview.headline}"))
+        lines = [f"{overview.word}: {overview.headline}", *results.runs[0].notes]
+        print(terminal.plain("\n".join(lines)))
         return results
     if any(
         row.check == "memory" and row.failure and row.level == "core" for row in results.results

@@ -202,21 +202,18 @@ class Learner:
     def _size_gaps(self, samples: Sequence[Sample]) -> Iterator[str]:
         if self.mode == "given":
             yield "judged only at the examples' sizes"
-        elif any(sample.values is None for sample in samples):
+            return
+        if any(sample.values is None for sample in samples):
             yield "judged at smaller sizes than the example's"
+        held = [slot for slot in self.first.held if slot[0] and slot[1] != SCALAR]
+        if held := [slot for slot in held if slot not in self.names[0]]:
+            listed = ", ".join(f"{name}_{at} = {self.first.base[name, at]}" for name, at in held)
+            yield f"judged only at {listed}, which could not be varied"
 
     def _size_notes(self) -> Iterator[str]:
-        if self.mode == "given":
-            return
-        form = self.first
-        if form.kept_equal:
-            pairs = ", ".join("{}_{} = {}_{}".format(*a, *b) for a, b in form.kept_equal)
+        if self.mode != "given" and self.first.kept_equal:
+            pairs = ", ".join("{}_{} = {}_{}".format(*a, *b) for a, b in self.first.kept_equal)
             yield f"these sizes were kept equal, as they are in every example: {pairs}"
-        held = [slot for slot in form.held if slot[0] and slot[1] != SCALAR]
-        held = [slot for slot in held if slot not in self.names[0]]
-        if held:
-            listed = ", ".join(f"{name}_{at} = {form.base[name, at]}" for name, at in held)
-            yield f"these sizes could not be varied: {listed}"
 
 
 def _array(tensor: Any) -> Any:

@@ -1,7 +1,9 @@
 """A plug-in for a PyTorch spec: the constants that it need not set, and ModelNew as a function."""
 
 import inspect
+import os
 import pickle
+import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache, partial
 from types import ModuleType
@@ -20,6 +22,11 @@ from .outline import Outline
 
 CANDIDATE = "ModelNew"
 
+# Triton's interpreter takes milliseconds for each program, so a right kernel would time out on a
+# large case. A program usually takes one row, or one tile if the kernel multiplies matrices.
+_MOST_IN_ROWS, _MOST_IN_TILES = 1100, 1 << 14
+_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "scaled_dot_product_attention"}
+
 
 def adapted(module: Any, operators: Mapping[str, Operator], order: Load) -> Any:
     """A copy of the plug-in that meets the ordinary contract. One for no such spec is unchanged."""
@@ -35,6 +42,11 @@ def adapted(module: Any, operators: Mapping[str, Operator], order: Load) -> Any:
     if sum(bool(each.construction) for each in offered) > 1:
         raise UsageError(f"its {CANDIDATE} can stand for one Model only. Give one such spec")
     members.setdefault("ARRAYS", "torch")
+    if "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1":
+        members.setdefault("SIMULATED", True)
+        if any(each.sizes for each in offered):
+            in_tiles = all(each.operators & _PRODUCTS for each in offered)
+            members.setdefault("MAX_ELEMENTS", _MOST_IN_TILES if in_tiles else _MOST_IN_ROWS)
     usual = [example.call.dtype for each in offered for example in each.examples]
     taken = [dtype for dtype in order.dtypes if all(dtype in each.outputs for each in offered)]
     members.setdefault("DTYPES", tuple(dict.fromkeys(taken or usual)))

@@ -41,7 +41,7 @@ def scaled(x):
 
 def failure_of(*arguments, **keywords):
     with pytest.raises(AssertionError) as caught:
-        assert_conforms(*arguments, **FEW | keywords)
+        assert_conforms(*arguments, **FEW | {"checks": ["values", "gradients"]} | keywords)
     return str(caught.value)
 
 
@@ -67,7 +67,7 @@ def test_a_global_is_judged_with_the_value_that_the_test_gave_it(monkeypatch):
 
 def test_a_kernel_that_is_right_only_on_the_unit_interval_fails_on_one_element():
     text = failure_of(lambda x: x.clone(), torch.relu, torch.rand(64, 64))
-    assert re.search(r"input \| \w+ = float32\[1, 1\] \[-", text), text
+    assert re.search(r"input \| \w+ = float32\[1, 1\] \[\[-1.0", text), text
 
 
 def test_keywords_of_the_example_reach_both_functions_and_vary():
@@ -178,4 +178,4 @@ def test_a_crash_is_a_failure_and_ends_only_the_worker():
             os.kill(os.getpid(), signal.SIGSEGV)
         return x * 2
 
-    assert "SIGSEGV" in failure_of(fragile, double, torch.randn(77), checks=["values"])
+    assert "SIGSEGV" in failure_of(fragile, double, torch.randn(77))

@@ -34,6 +34,11 @@ def test_given_sizes_are_those_of_every_example(learn):
     assert outline.gaps == ("judged only at the examples' sizes",)
 
 
+def test_a_size_that_cannot_vary_is_a_gap(learn):
+    outline = learn(spec("lambda x: F.layer_norm(x, (96,))", "randn(4, 96)"))
+    assert outline.gaps == ("judged only at x_1 = 96, which could not be varied",)
+
+
 def test_a_size_keeps_to_the_steps_and_limits_of_the_reference(learn):
     function = "lambda x: F.max_pool1d(x.unflatten(0, (-1, 8)), 5)"
     assert learn(spec(function, "randn(32, 40)")).sizes == {
