@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
+from pathlib import Path
 
-from ...reference.ops import DEFINITIONS
 from ...spec.clauses import LEVELS, Level
 from ..checks.accuracy import Excess
 from ..checks.subject import Subject
 from ..checks.trial import Trial, examine, examined
 from ..checks.verdict import Verdict
+from ..model import catalog
 from ..model.protocol import Load, Role
 from ..model.sources import Source
 from ..model.structure import Scope
@@ -50,6 +51,7 @@ class Kernel:
 
     A fault has the `level` that it should be caught at, and may name the `clause`. It lies in the
     function of one `role`, and if it `needs_size`, it cannot show on a handful of elements.
+    With a `load`, the plug-in and the operator's spec are those that it names.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Kernel:
     clause: str | None = None
     role: Role | None = None
     needs_size: bool = False
+    load: Load | None = None
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class _Candidate:
     def __init__(self, kernel: Kernel, worker: Worker) -> None:
         self.kernel, self.outcome, self.failed = kernel, Outcome(kernel), False
         worker.switch(_load(kernel))
-        self.subject = Subject(DEFINITIONS[kernel.op], worker)
+        self.subject = Subject(catalog.load([*map(Path, worker.load.specs)])[kernel.op], worker)
         self.dtypes = worker.description.dtypes_of(kernel.op)
 
     def take_turn(self) -> None:
@@ -160,7 +163,7 @@ class _Candidate:
 
 
 def _load(kernel: Kernel) -> Load:
-    return Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
+    return kernel.load or Load(Source(kernel.name, kernel.name, LIBRARY, "build", kernel.name))
 
 
 # A suite, and the kernels that it serves.

@@ -12,26 +12,19 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from opconform.harness.cli import scoreboard
 from opconform.harness.model.protocol import Load
 from opconform.harness.model.sources import Source
 from opconform.harness.run.pool import Interruption
 from opconform.harness.run.selftest import Examiner, Kernel
 from opconform.harness.tracing import client
-from opconform.impls.selftest import CORRECT, FAULTS, build
+from opconform.impls.selftest import FAULTS, build
+from opconform.reference.ops import DEFINITIONS
 
 REFERENCES = Path(__file__).with_name("references.py").resolve()
 
 # A way of testing, a kernel, and whether it fails that kernel.
 Verdicts = Iterator[tuple[str, Kernel, bool]]
-
-
-def kernels() -> list[Kernel]:
-    wrong = (each for each in FAULTS.values() if each.family == "tiled")
-    right = (each for each in CORRECT.values() if each.family == "tiled")
-    return [
-        *(Kernel(each.name, op, shrink=False) for each in right for op in each.ops),
-        *(Kernel(each.name, each.op, each.level, shrink=False) for each in wrong),
-    ]
 
 
 def judged(way: str, group: Sequence[Kernel]) -> Verdicts:
@@ -70,7 +63,7 @@ WAYS = {"pytorch": from_pytorch, "formulas": from_formulas, "usual": by_usual_ch
 
 
 def main() -> None:
-    every = kernels()
+    every, _ = scoreboard.chosen(list(DEFINITIONS), ["tiled"], None, 0)
     ops = list(dict.fromkeys(each.op for each in every))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--op", action="append", choices=ops)
