@@ -25,6 +25,7 @@ from .tiling import (
 _TILE = 4096  # Elements that stay in the fastest cache with their intermediates.
 _MOST_ROWS = 128
 _SHORT = 24  # Slices of fewer elements are quicker side by side, even if they must be transposed.
+_LONGEST_FETCHED = 1 << 16  # The next row would push a longer one's intermediates out of the cache.
 _RUN_BYTES = 256  # What is read in one place before a long stride.
 _MOST_ELEMENTS = 1 << 21  # The largest tile that such runs may make, unless its slices are longer.
 # On these a streamed copy takes a quarter longer than one whose result is prefetched.
@@ -89,7 +90,7 @@ def planned_slices(
         and size * itemsize >= STREAMED_BYTES
         and processor() not in _SLOW_TO_STREAM
     )
-    for slot in range(RESULT):
+    for slot in range(RESULT if cache == "none" or length <= _LONGEST_FETCHED else 0):
         if along.reduced and along.strides[slot] == itemsize:
             plan.write_leads[slot] = down.block * down.strides[slot]
 

@@ -29,7 +29,7 @@ def test_the_simulated_kernels_pass_every_level(tmp_path):
     assert "simulated" in done.stdout
     rows = json.loads((tmp_path / "results.json").read_text())["results"]
     passed = {(row["op"], row["dtype"], row["check"]) for row in rows if row["status"] == "pass"}
-    assert len(passed) == 7 * 3 * 5
+    assert len(passed) == 12 * 4 * 5
 
 
 def test_the_tests_that_need_the_simulator_pass():
