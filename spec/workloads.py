@@ -93,6 +93,8 @@ _TOKENS = (
     ("large", "width 8192", (1024, 8192)),
     ("large", "width 4097", (2047, 4097)),
 )
+# Batch, heads, tokens and the width of a head.
+_HEADS = {"small": (1, 2, 8, 16), "medium": (1, 4, 256, 64), "large": (1, 8, 1024, 128)}
 
 
 def _softmax() -> Iterator[Workload]:
@@ -125,6 +127,35 @@ def _cross_entropy() -> Iterator[Workload]:
         yield Workload(size, variant, shapes, {"label_smoothing": smoothing})
 
 
+def _products(left: str, right: str) -> Iterator[Workload]:
+    for size, side in (("small", 16), ("medium", 512), ("large", 2048)):
+        yield Workload(size, "", dict.fromkeys((left, right), (side, side)))
+
+
+def _attention() -> Iterator[Workload]:
+    for size, shape in _HEADS.items():
+        shapes = dict.fromkeys(("q", "k", "v"), shape)
+        yield Workload(size, "", shapes)
+        yield Workload(size, "causal", shapes, {"causal": True})
+
+
+def _rope() -> Iterator[Workload]:
+    for size, shape in _HEADS.items():
+        batch, _, tokens, width = shape
+        shapes = {"x": shape, "positions": (batch, tokens), "frequencies": (width // 2,)}
+        yield Workload(size, "", shapes)
+
+
+def _conv2d() -> Iterator[Workload]:
+    for size, batch, channels, side in (
+        ("small", 1, 4, 8),
+        ("medium", 1, 64, 28),
+        ("large", 8, 64, 56),
+    ):
+        shapes = {"x": (batch, channels, side, side), "weight": (channels, channels, 3, 3)}
+        yield Workload(size, "3×3", shapes)
+
+
 _TABLE = {
     "l1_norm": lambda: _plain("x"),
     "p_norm": _p_norm,
@@ -138,11 +169,16 @@ _TABLE = {
     "layer_norm": lambda: _normalising("weight", "bias"),
     "swiglu": _swiglu,
     "cross_entropy": _cross_entropy,
+    "matmul": lambda: _products("a", "b"),
+    "linear": lambda: _products("x", "weight"),
+    "attention": _attention,
+    "rope": _rope,
+    "conv2d": _conv2d,
 }
 
 
 def _derived(op: Operator) -> Iterator[Workload]:
-    """For a user's operator: every dimension alike, and the formula's work near each size."""
+    """For any other operator: every dimension alike, and the formula's work near each size."""
     patterns = {input.name: input.patterns[0] for input in op.inputs if not input.optional}
     named = {dim for p in patterns.values() for dim in p.before + p.after if isinstance(dim, str)}
     run = max(2 - len(named), 1) if any(pattern.run for pattern in patterns.values()) else 0

@@ -13,9 +13,10 @@ import numpy as np
 from ...reference.axes import Extent, Stretch, stored
 from ...spec import Operator
 from ...spec.workloads import Workload
-from ..generate.inputs import drawn
+from ..generate.inputs import drawn, within
 from ..model.case import Array, Case, Layout, cast
-from ..model.structure import Scope, output_axes, slot_names
+from ..model.errors import UsageError
+from ..model.structure import Scope, output_axes, refusal_of, slot_names
 
 _PERIODS = {1: (1021,), 2: (31, 37), 3: (11, 13, 7)}
 _SHORT = 40
@@ -43,18 +44,25 @@ def case_for(op: Operator, workload: Workload, dtype: str) -> Case:
     tensors = {}
     for input in (input for input in op.inputs if input.name in labels):
         axes = tuple(extents[label] for label in labels[input.name])
-        if input.indices is not None:
-            tensors[input.name] = drawn(Scope.whole(op), input, "int64", axes, known, _Uniform(0))
+        own = input.dtypes[0] or dtype
+        if not input.floating:
+            tensors[input.name] = drawn(Scope.whole(op), input, own, axes, known, _Uniform(0))
             continue
         scale = workload.scales.get(input.name, 1.0)
-        if dtype == "float16":  # So that a sum over the whole tensor stays in range.
+        if dtype == "float16" and input.values is None:  # So that a sum of it all stays in range.
             scale *= min(8e3 / math.prod(workload.shapes[input.name]), 1.0) ** 0.8
         plain = Layout.plain(len(axes))
         layout = Layout(plain.order[::-1], plain.steps) if workload.transposed else None
-        tensors[input.name] = Array(
-            cast(rng.normal(size=stored(axes)) * scale, dtype), axes, layout
-        )
+        values = within(input, rng.normal(size=stored(axes)) * scale)
+        tensors[input.name] = Array(cast(values, own), axes, layout)
     case = Case(dtype, tensors, attributes)
+    if refusal := refusal_of(op, case):
+        raise UsageError(
+            f"The benchmark has no valid {workload.size} call of {op.name}, as {refusal} "
+            "Leave it out with --op or --size."
+        )
+    if not op.differentiable:
+        return case
     axes = output_axes(op, case)
     return case.with_tensors(out_grad=Array(cast(rng.normal(size=stored(axes)), dtype), axes))
 

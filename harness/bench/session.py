@@ -16,8 +16,10 @@ from ...spec.workloads import Workload
 from ..checks import results
 from ..checks.problem import Problem
 from ..checks.subject import Subject
+from ..checks.verdict import Verdict
 from ..model.case import numpy_dtype
 from ..model.protocol import Reply, Request, Role, Timing
+from ..model.structure import in_domain
 from ..worker.client import Worker
 from .inputs import case_for
 
@@ -63,13 +65,13 @@ def _ask(worker: Worker, message: Request | Timing) -> Reply:
 
 @dataclass
 class _Rival:
-    worker: Worker
+    subject: Subject
     repeats: int = 1
     samples: list[float] = field(default_factory=list)
     trouble: str = ""
 
     def sample(self) -> float | None:
-        reply = _ask(self.worker, Timing(self.repeats))
+        reply = _ask(self.subject.worker, Timing(self.repeats))
         if reply.outcome != "returned":
             self.trouble = _trouble(reply)
             return None
@@ -103,20 +105,21 @@ def rows(
     dtype: str,
 ) -> Iterator[TimedRow]:
     problem = Problem(definition, case_for(definition.operator, workload, dtype))
+    subjects = [Subject(definition, worker) for worker in workers]
     roles: tuple[Role, ...] = ("forward", "gradient") if workload.forward else ("gradient",)
     for role in roles:
-        expectation = results.expectation_of(problem, role)
-        request = results.request(problem, role)
         rivals = {
-            worker.load.source.name: _Rival(worker)
-            for worker in workers
-            if _takes(Subject(definition, worker), problem, role)
+            subject.worker.load.source.name: _Rival(subject)
+            for subject in subjects
+            if _takes(subject, problem, role)
         }
         if not rivals or (role == "gradient" and not problem.differentiable):
             continue
+        expectation = results.expectation_of(problem, role)
+        request = results.request(problem, role)
         _time(list(rivals.values()), replace(request, axes=(), keep=True, timed=True))
         width = numpy_dtype(dtype).itemsize
-        given = sum(array.size for array in request.case.tensors.values()) * width
+        given = sum(array.size * array.values.itemsize for array in request.case.tensors.values())
         outputs = definition.operator.outputs
         made = width * sum(
             math.prod(expected.shape)
@@ -147,6 +150,7 @@ def _takes(subject: Subject, problem: Problem, role: Role) -> bool:
         role in subject.functions
         and case.dtype in description.implementation.dtypes
         and needed <= subject.scope.free
+        and in_domain(subject.scope, case)
         and case.elements <= (description.max_elements or case.elements)
     )
 
@@ -154,7 +158,7 @@ def _takes(subject: Subject, problem: Problem, role: Role) -> bool:
 def _time(rivals: list[_Rival], request: Request) -> None:
     first: dict[int, float] = {}
     for at, rival in enumerate(rivals):
-        reply = _ask(rival.worker, request)  # It compiles, and warms the caches.
+        reply = _ask(rival.subject.worker, request)  # It compiles, and warms the caches.
         if reply.outcome != "returned":
             rival.trouble = _trouble(reply)
         elif seconds := rival.sample():
@@ -174,6 +178,15 @@ def _time(rivals: list[_Rival], request: Request) -> None:
                 rival.samples.append(seconds)
 
 
+def _verdicts(subject: Subject, problem: Problem, request: Request) -> list[Verdict]:
+    """Judge the timed call once more, or a fresh one if the timing has spoilt its inputs."""
+    spoilt = subject.domain.overwrites or any(output.updates for output in subject.op.outputs)
+    reply = _ask(subject.worker, request if spoilt else Timing(0, request.axes or (None,)))
+    if subject.definition.precision != problem.definition.precision:
+        problem = Problem(subject.definition, problem.case)
+    return list(results.judge(problem, request.role, reply))
+
+
 def _measurements(
     rivals: Mapping[str, _Rival], problem: Problem, request: Request
 ) -> list[Measurement]:
@@ -182,8 +195,7 @@ def _measurements(
         if rival.trouble:
             found.append(Measurement(impl=name, result="not_run", note=rival.trouble))
             continue
-        reply = _ask(rival.worker, Timing(0, request.axes or (None,)))
-        verdicts = results.judge(problem, request.role, reply)
+        verdicts = _verdicts(rival.subject, problem, request)
         clauses = problem.op.all_clauses
         failed = [clauses[verdict.claim.clause] for verdict in verdicts if verdict.failed]
         worst = min(failed, key=lambda clause: LEVELS.index(clause.level), default=None)

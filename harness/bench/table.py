@@ -62,7 +62,7 @@ def run(
         table = [
             (chosen[op], workload, dtype)
             for op in runner.scheduled(options, chosen, descriptions)
-            if any(op in each.functions for each in descriptions)
+            if any(op in each.functions for each in descriptions[: None if options.ops else 1])
             for workload in workloads(chosen[op].operator)
             if workload.size in (sizes or [workload.size]) and _has_variant(workload, variants)
             for dtype in options.dtypes or ("float32", "float64")

@@ -1,10 +1,16 @@
 import json
 from pathlib import Path
 
+import pytest
+
+from opconform.harness.bench.inputs import case_for
+from opconform.harness.model.structure import refusal_of
 from opconform.reports.benchmark import Benchmark, to_html, to_markdown
 from opconform.reports.schema import decode, encode
+from opconform.spec.ops import OPERATORS
+from opconform.spec.workloads import workloads
 
-FIXTURE = Path(__file__).parent.parent / "fixtures/format-1/benchmark.json"
+FIXTURE = Path(__file__).parents[2] / "fixtures/format-1/benchmark.json"
 
 
 def test_each_timed_result_is_checked_and_a_wrong_one_is_marked(shell):
@@ -24,6 +30,34 @@ def test_each_timed_result_is_checked_and_a_wrong_one_is_marked(shell):
     assert "WRONG" in (shell.folder / "conformance/benchmark.md").read_text()
 
 
+def test_a_kernel_is_timed_within_its_declarations_on_the_first_ones_operators(shell):
+    shell.write(
+        "mine.py",
+        """
+        import numpy as np
+        ACCEPTS, OVERWRITES = {"D": (16, 64)}, ("x",)
+        def rms_norm(x, weight, eps):
+            x *= weight / np.sqrt(np.square(x).mean(-1, keepdims=True) + eps)
+            return x
+        """,
+    )
+    shell.write("other.py", "def l1_norm(x): return abs(x).sum()")
+    sizes = "--size", "small", "--size", "medium"
+    assert shell("bench", "mine.py", "other.py", *sizes, "--dtype", "float64").returncode == 0
+    rows = json.loads((shell.folder / "conformance/benchmark.json").read_text())["rows"]
+    assert [(row["op"], row["variant"], row["measurements"][0]["result"]) for row in rows] == [
+        ("rms_norm", "", "right"),
+        ("rms_norm", "width 64", "right"),
+    ]
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_every_operator_has_valid_rows(name):
+    op = OPERATORS[name]
+    for workload in (each for each in workloads(op) if each.size != "large"):
+        assert refusal_of(op, case_for(op, workload, "bfloat16")) is None
+
+
 def test_a_wrong_size_or_thread_count_exits_2(shell):
     assert "Did you mean 'large'?" in shell("bench", "numpy", "--size", "larg").stderr
     assert shell("bench", "numpy", "--threads", "0").returncode == 2
@@ -32,5 +66,7 @@ def test_a_wrong_size_or_thread_count_exits_2(shell):
 def test_the_format_1_sample_opens_whole():
     stored = json.loads(FIXTURE.read_text())
     benchmark = decode(Benchmark, stored)
+    for implementation in stored["implementations"]:  # The sample predates these two fields.
+        implementation |= {"declarations": {}, "notes": []}
     assert encode(benchmark) == stored
     assert benchmark.rows[0].label in to_html(benchmark) and "speed-up" in to_markdown(benchmark)
