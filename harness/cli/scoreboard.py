@@ -31,7 +31,12 @@ def chosen(
     ]
     variants = [each for each in _CORRECT.values() if matches(f"{each.name} {each.family} right")]
     absent = [each for each in variants if each.needs and not find_spec(each.needs)]
-    right = [Kernel(v.name, op) for v in variants if v not in absent for op in v.ops if op in ops]
+    right = [
+        Kernel(each.name, op, control=each.family == "library")
+        for each in variants
+        for op in each.ops
+        if op in ops and each not in absent
+    ]
     if sample and sample < len(wrong):
         random, share = Random(seed), sample / len(wrong)
         wrong, right = random.sample(wrong, sample), random.sample(right, round(len(right) * share))

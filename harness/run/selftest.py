@@ -9,7 +9,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 from ...spec.clauses import LEVELS, Level
@@ -34,6 +34,9 @@ LIBRARY = "opconform.impls.selftest"
 # A batch ends once its cases store this many elements. With their results that is about 0.5 GB.
 _BATCH_ELEMENTS = 1 << 22
 
+# Most faults show early, so batches start this small, and double.
+_FIRST_BATCH_TRIALS = 24
+
 # Right kernels take turns, one in so many, at the cases that are long but mostly repeat.
 _LONG, _TURNS = 1 << 20, 5
 
@@ -51,6 +54,8 @@ class Kernel:
 
     A fault has the `level` that it should be caught at, and may name the `clause`. It lies in the
     function of one `role`, and if it `needs_size`, it cannot show on a handful of elements.
+    A `control` is the right kernel that faults were put into. It gets the cases of quick effort,
+    and each batch of standard ones that a fault gets.
     With a `load`, the plug-in and the operator's spec are those that it names.
     """
 
@@ -60,6 +65,7 @@ class Kernel:
     clause: str | None = None
     role: Role | None = None
     needs_size: bool = False
+    control: bool = False
     load: Load | None = None
 
 
@@ -181,7 +187,7 @@ _STAGES: tuple[tuple[int, Callable[[Kernel], bool]], ...] = (
     (_INVALID, lambda _: True),
     (_SMALL, lambda _: True),
     (_LONG_AXES, lambda _: True),
-    (_DENSE, lambda kernel: not _meets_dense_cases_first(kernel)),
+    (_DENSE, lambda kernel: kernel.control or not _meets_dense_cases_first(kernel)),
 )
 
 
@@ -197,23 +203,25 @@ class Examiner:
         interruption.hooks[:] = [self._worker.abandon]
         candidates = [_Candidate(kernel, self._worker) for kernel in job]
         groups = _groups(candidates)
-        for group in groups:
-            _try_baseline(*group)
+        for suite, members in groups:
+            _try_baseline(suite, members)
+            controls = [each for each in members if each.kernel.control]
+            _put(replace(suite, effort="quick").trials(), controls, controls, interruption)
         # The fixed trials are the same for every seed, so a failure among them counts for all.
         for stage, is_due in _STAGES:
             for suite, members in groups:
                 due = [each for each in members if is_due(each.kernel)]
-                _put(suite.fixed_trials()[stage], due, interruption)
+                _put(suite.fixed_trials()[stage], due, _subjects(due), interruption)
                 for each in [each for each in candidates if each.failed and not interruption()]:
                     candidates.remove(each)
                     yield replace(each.outcome, seeds=len(self.seeds))
         for seed in self.seeds:
             for suite, members in groups:
                 seeded = replace(suite, seed=seed)
-                right = [each for each in members if not each.kernel.level]
-                _put(seeded.reseeded(_RESEEDED_ONE_IN), right, interruption)
+                right = [each for each in _subjects(members) if not each.kernel.level]
+                _put(seeded.reseeded(_RESEEDED_ONE_IN), right, right, interruption)
                 if not interruption():
-                    _search(seeded, members)
+                    _search(seeded, _subjects(members))
             for each in candidates:
                 each.outcome = replace(each.outcome, seeds=each.outcome.seeds + each.failed)
                 each.failed = False
@@ -241,12 +249,21 @@ def _groups(candidates: Sequence[_Candidate]) -> list[_Group]:
     return sorted(groups.values(), key=lambda group: -len(group[1]))
 
 
-def _put(trials: Iterator[Trial], members: Sequence[_Candidate], stopping: Interruption) -> None:
-    """Put the trials to each kernel until it fails. None is made once all have failed."""
-    turn = 0
-    while not all(each.failed for each in members) and not stopping():
+def _subjects(members: Sequence[_Candidate]) -> list[_Candidate]:
+    return [each for each in members if not each.kernel.control]
+
+
+def _put(
+    trials: Iterator[Trial],
+    members: Sequence[_Candidate],
+    awaited: Sequence[_Candidate],
+    stopping: Interruption,
+) -> None:
+    """Put the trials to each member until it fails. None is made once all the awaited have."""
+    turn, most = 0, _FIRST_BATCH_TRIALS
+    while not all(each.failed for each in awaited) and not stopping():
         batch, stored = [], 0
-        for trial in trials:
+        for trial in islice(trials, most):
             turn += _is_long(trial)
             batch.append((turn, trial))
             stored += sum(array.values.size for array in trial.case.tensors.values())
@@ -254,6 +271,7 @@ def _put(trials: Iterator[Trial], members: Sequence[_Candidate], stopping: Inter
                 break
         if not batch:
             return
+        most *= 2
         sharing = sum(not each.kernel.level for each in members) >= _TURNS
         for place, each in enumerate(members):
             skips = sharing and not each.kernel.level

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ..catalogue import BF16, HALF, SINGLE, Variant, combined
+from ..catalogue import BF16, FP16, HALF, SINGLE, Variant, combined
 from ..kernels import Array
 from ..kernels.tiled import (
     Attention,
@@ -210,28 +210,30 @@ _ALL = f"{_PRODUCTS} {_NORMS} {_SOFTMAXES}"
 VARIANTS = (
     _variant("tiled", "Tiles of 32 to 256, online softmaxes and float32 accumulators.", _ALL),
     _variant("other-tiles", "Tiles of 128, from the last to the first, and powers of 2.",
-             _ALL, OtherTiles, LastTileFirst, Exp2, ByLogsumexp),
-    _variant("one-tile", "Whole rows at once.", f"attention {_NORMS} {_SOFTMAXES}", OneTile),
+             _ALL, OtherTiles, LastTileFirst, Exp2, ByLogsumexp, dtypes=FP16),
+    _variant("one-tile", "Whole rows at once.",
+             f"attention {_NORMS} {_SOFTMAXES}", OneTile, dtypes=BF16),
     _variant("running-sums", "One thread sums each row or column, from first to last.",
-             f"{_NORMS} {_SOFTMAXES}", RunningSums, RunningExponentials),
+             f"{_NORMS} {_SOFTMAXES}", RunningSums, RunningExponentials, dtypes=SINGLE),
     _variant("split", "The reduction is split four ways, and joined in float32.",
-             _PRODUCTS, SplitK, SplitKeys),
+             _PRODUCTS, SplitK, SplitKeys, dtypes=SINGLE),
     _variant("split-stored", "The reduction is split four ways, and each part stored in 16 bits.",
-             f"{_PRODUCTS} {_NORMS}", StoredSplitK, StoredSplitKeys, StoredRowBlocks, dtypes=HALF),
+             f"{_PRODUCTS} {_NORMS}", StoredSplitK, StoredSplitKeys, StoredRowBlocks, dtypes=BF16),
     _variant("scaled-queries", "q is scaled and rounded before the product.",
-             "attention", ScaledQueries, dtypes=HALF),
+             "attention", ScaledQueries, dtypes=BF16),
     _variant("one-pass", "The variance is the mean square less the squared mean, in float32.",
              "layer_norm", OnePass),
-    _variant("welford", "The tiles' means and variances are merged.", "layer_norm", Welford),
+    _variant("welford", "The tiles' means and variances are merged.",
+             "layer_norm", Welford, dtypes=SINGLE),
     _variant("cast-before-weight", "The normalised row is rounded before it is weighted.",
              _NORMS, RoundedBeforeWeight, dtypes=HALF),
     _variant("unfused", "Each step is stored in bfloat16, as by separate kernels.",
              f"attention {_NORMS} {_SOFTMAXES}", UnfusedNorm, UnfusedExponentials, UnfusedAttention,
              dtypes=BF16),
     _variant("fused", 'Nothing is rounded but the result, with PRECISION = "fused".',
-             "attention rms_norm softmax", Fused, dtypes=BF16, precision=("fused",)),
+             "matmul rms_norm", Fused, dtypes=BF16, precision=("fused",)),
     _variant("matrix-unit", "Sums that are truncated after every 16 products.",
-             _PRODUCTS, MatrixUnit, MatrixUnitMatmul),
+             _PRODUCTS, MatrixUnit, MatrixUnitMatmul, dtypes=SINGLE + FP16),
     _variant("tf32", 'Operands cut to 10 bits, with PRECISION = "tf32".',
              _PRODUCTS, Tf32, dtypes=SINGLE, precision=("tf32",)),
     Variant("pytorch", "PyTorch's own CPU kernels.", _ALL.split(),
