@@ -125,12 +125,13 @@ class Operator:
         constrained = shared or any(isinstance(dim, int) for dim in dims)
         broadcasts = runs.count(BROADCAST_AXES) > 1
         takes_any_axes = runs in ([ANY_AXES], [BROADCAST_AXES]) and len(dims) == 1
+        keeps_shape = [input.shape for input in self.inputs] == [self.outputs[0].shape]
         has_axis = any(isinstance(attribute, Axis) for attribute in self.attributes)
         applies = {
             "gradient": self.differentiable,
             "out_grad_shape": self.differentiable,
             "second_derivative": self.differentiable,
-            "position": self.differentiable,
+            "position": self.differentiable and keeps_shape and not has_axis,
             "other_dtypes": any(len(input.dtypes) > 1 for input in self.inputs),
             "dimension_rule": any({"equals", "multiple_of"} & {*d.rules} for d in self.sizes),
             "attribute_limit": any(isinstance(a, Integer) and a.at_most for a in self.attributes),

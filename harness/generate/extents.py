@@ -29,6 +29,7 @@ _PERIODS = (7, 11, 13)
 _SMALL_BUDGET = 36
 _RANKS = (1, 1, 2, 2, 2, 3, 3, 4)
 _TILES_IN_SMALL_CASE = (1, 1, 2, 3)
+_ATTRIBUTE_DRAWS = 24  # To find attributes, such as a number of groups, that suit a user's shape.
 
 # A dimension that must be stored whole is made this long where a longer one was asked for.
 _WHOLE_LENGTHS = range(33, 70)
@@ -103,8 +104,15 @@ def draw(
         wanted |= dict.fromkeys(lookups, form.lookups or 8)
     wanted |= {label: size for label, size in form.sizes.items() if label in labels}
     leading = next((label for label in (*long, *form.sizes) if label in labels), "")
-    attributes = _size_attributes(scope, random, pinned or {})
-    sizes = fitted(scope, _adjusted(scope, wanted, form, leading, random), attributes, leading)
+    given = max((s for s in scope.shapes if s.items() <= form.sizes.items()), key=len, default={})
+    for _ in range(_ATTRIBUTE_DRAWS):
+        attributes = _size_attributes(scope, random, pinned or {})
+        near = _adjusted(scope, wanted, form, leading, random) | {
+            name: size for name, size in given.items() if name in wanted
+        }
+        sizes = fitted(scope, near, attributes, leading, given)
+        if not attributes or all(sizes.get(name, size) == size for name, size in given.items()):
+            break
 
     extents: dict[str, Extent] = dict(sizes)
     for label in stretched:
@@ -197,10 +205,12 @@ def _adjusted(
     Otherwise every small size would move to the same, smallest accepted one.
     """
     wanted = dict(wanted)
-    if not any(shape and shape.items() <= form.sizes.items() for shape in scope.shapes):
-        for rules in scope.op.sizes:
-            while rules.longest and wanted.get(rules.name, 0) > rules.longest:
-                wanted[rules.name] = half(wanted[rules.name])
+    for rules in scope.op.sizes:
+        listed = scope.domain.accepts.get(rules.name)
+        if isinstance(listed, tuple) and form.sizes.get(rules.name) in listed:
+            continue  # A kernel may have code of its own for each size that it lists.
+        while rules.longest and wanted.get(rules.name, 0) > rules.longest:
+            wanted[rules.name] = half(wanted[rules.name])
     tiled = {
         name: sizes
         for name in wanted

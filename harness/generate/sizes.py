@@ -3,7 +3,7 @@
 import graphlib
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -55,19 +55,31 @@ def nearest(scope: Scope, name: str, wanted: int, known: Mapping[str, Any]) -> I
     return iter(heapq.merge(sizes[at:], below, key=lambda size: abs(size - wanted)))
 
 
-def fitted(scope: Scope, wanted: Sizes, attributes: Mapping[str, Any], first: str = "") -> Sizes:
+def fitted(
+    scope: Scope,
+    wanted: Sizes,
+    attributes: Mapping[str, Any],
+    first: str = "",
+    exact: Collection[str] = (),
+) -> Sizes:
     """The allowed sizes that are nearest to those wanted. Of equal dimensions, `first` decides.
 
+    The `exact` ones stay as they are, if the others can move to suit them.
     If no sizes fit together, they keep to ACCEPTS alone, and the declaration refuses the call.
     """
     if not (scope.op.sizes or scope.domain.accepts):
         return wanted
+    held = {
+        member: wanted[name]
+        for name in exact
+        if name in wanted and wanted[name] in _possible(scope, name, {})
+        for member in equal_to(scope, name)
+    }
     wanted = wanted | {name: wanted[first] for name in equal_to(scope, first) if name in wanted}
     needs = {name: _rules(scope, name).needs for name in wanted}
     order = [name for name in graphlib.TopologicalSorter(needs).static_order() if name in wanted]
-    tries = iter(range(_TRIES))
 
-    def complete(chosen: Sizes) -> Sizes | None:
+    def complete(chosen: Sizes, tries: Iterator[int]) -> Sizes | None:
         known = {**attributes, **chosen}
         if broken_rule(scope.op, known):
             return None
@@ -76,11 +88,12 @@ def fitted(scope: Scope, wanted: Sizes, attributes: Mapping[str, Any], first: st
             return {name: chosen[name] for name in wanted}
         near = islice(nearest(scope, name, wanted[name], known), _TRIES_EACH)
         for size, _ in zip(near, tries, strict=False):
-            if found := complete(chosen | dict.fromkeys(equal_to(scope, name), size)):
-                return found
+            if whole := complete(chosen | dict.fromkeys(equal_to(scope, name), size), tries):
+                return whole
         return None
 
-    return complete({}) or {
+    found = (complete(start, iter(range(_TRIES))) for start in ([held, {}] if held else [{}]))
+    return next(filter(None, found), None) or {
         name: next(nearest(scope, name, wanted.get(min(equal_to(scope, name)), size), {}), size)
         for name, size in wanted.items()
     }

@@ -29,6 +29,10 @@ _THIRD_INPUT_REACH = 9
 # The exponentials of 2**24 such values add up to less than a thousandth.
 _LOW_LOGIT = -24.0
 
+# An output whose length is computed from a stretched axis cannot be stretched itself. Past this
+# many entries it gets no cotangent, which would be allocated before the case's cost is known.
+_MOST_STORED = 1 << 22
+
 # What an outline that leaves its scale open gets, as shares of the ordinary range.
 _SCALES = (0.0, 0.0, 0.0, 0.08, 0.16, 0.3, 0.45, 0.9)
 
@@ -58,6 +62,8 @@ def call(frame: Frame, random: Random, rng: Generator) -> Case:
 def with_cotangents(frame: Frame, case: Case, random: Random, rng: Generator) -> Case:
     wanted = frame.outline.cotangents
     for name, axes, dtype in frame.cotangents(case):
+        if math.prod(stored(axes)) > _MOST_STORED:
+            return case.forward_only()
         if wanted is None or name in wanted:
             values = _cotangent(frame.outline, axes, Source(rng, FORMATS[dtype], ()), random)
             case = case.with_tensors(**{name: Array(cast(values, dtype), axes)})

@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 import jax
 import jax.numpy as jnp
 
-from ....spec.calling import parameters
 from ....spec.ops.hsigmoid_loss import LOGIT_LIMIT
 
 Array = Any

@@ -16,7 +16,7 @@ MAX_POOL2D = Operator(
     sizes=image_sizes(dilated=True),
     validate=validate,
     clauses=[NAN_IS_LARGEST, WIDE_PADDING],
-    without=["long_sum", "position"],
+    without=["long_sum"],
     library=True,
     legacy_names={"input": "x"},
 )

@@ -8,12 +8,14 @@ from random import Random
 import numpy as np
 import pytest
 
-from opconform.harness.generate.compose import compose, filled, frame_within
+from opconform.harness.generate.compose import compose, cut_to_fit, filled, valid_frame
+from opconform.harness.generate.extents import Form
 from opconform.harness.generate.inputs import conformed
 from opconform.harness.generate.invalid import refused_mutants
+from opconform.harness.generate.outline import plain
 from opconform.harness.generate.scenarios import sweeps, tiles
 from opconform.harness.model.domain import Domain
-from opconform.harness.model.structure import Scope, arguments, in_domain, refusal_of
+from opconform.harness.model.structure import Scope, in_domain, refusal_of
 from opconform.harness.triage.shrink import Allowance, shrink
 from opconform.spec import (
     Between,
@@ -69,7 +71,7 @@ def frames(scope, count, most=300_000):
         return max(map(np.prod, frame.shapes.values())) / most
 
     outlines = islice(tiles.dense_cases(scope, "bfloat16", "0"), count)
-    return [frame_within(scope, "bfloat16", each, "0", excess) for each in outlines]
+    return [cut_to_fit(valid_frame(scope, "bfloat16", o, Random(0)), "0", excess) for o in outlines]
 
 
 @cache
@@ -152,9 +154,31 @@ def test_a_plug_in_with_a_domain_gets_as_many_cases_and_all_inside_it(name, doma
             assert len(sizes) >= 3 and all(size in accepted for size in sizes)
 
 
-def test_a_given_shape_is_met_exactly_even_past_the_usual_longest():
-    shape = {"B": 1, "H": 16, "G": 4, "S": 40, "D": 320}
-    scope = replace(Scope.whole(OPERATORS["attention"]), shapes=(shape,))
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("attention", {"B": 1, "H": 16, "G": 4, "S": 40, "D": 320}),
+        ("attention", {"H": 7, "L": 3}),
+        ("rope", {"F": 48}),
+        ("group_norm", {"C": 35}),
+        ("conv2d", {"C": 6, "I": 3, "R": 7, "H": 9, "W": 9}),
+    ],
+)
+def test_a_given_shape_is_met_exactly_and_the_rest_of_the_call_suits_it(name, shape):
+    scope = replace(Scope.whole(OPERATORS[name]), shapes=(shape,))
     for outline in tiles.given_shape(scope, "float32", ["normal"]):
-        known = arguments(scope.op, compose(scope, "float32", outline, Random(0)))
-        assert shape.items() <= known.items()
+        frame = valid_frame(scope, "float32", outline, Random(0))
+        assert shape.items() <= frame.arguments.items()
+
+
+def test_each_size_that_a_plug_in_lists_is_met_even_past_the_usual_longest():
+    scope = replace(Scope.whole(OPERATORS["attention"]), domain=Domain({"D": (64, 512)}))
+    outlines = tiles.each_accepted_size(tiles.Tiling(scope, "float32", Random(0)))
+    made = [valid_frame(scope, "float32", each, Random(0)) for each in outlines]
+    assert [frame.arguments["D"] for frame in made] == [64, 512]
+
+
+def test_a_long_axis_that_a_window_shortens_gets_no_huge_cotangent():
+    outline = plain(Form(4, (1 << 28,), slot=2))
+    case = compose(Scope.whole(OPERATORS["max_pool2d"]), "float32", outline, Random(0))
+    assert case.elements >= 1 << 28 and not case.cotangents
