@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -145,6 +146,8 @@ def check_here(shell, monkeypatch):
 
     monkeypatch.setattr(runner, "Pool", _NoPool)
     monkeypatch.setattr(sys, "path", [*sys.path])
+
+    warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, from kernels given NaN or zero.
 
     def check_here(plugin, isolated=False, **options):
         monkeypatch.setattr(runner, "Worker", Worker if isolated else LocalWorker)

@@ -1,6 +1,7 @@
 """Making one call to a plug-in, and describing what came back."""
 
 import math
+import re
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -28,6 +29,7 @@ from .torch_compile import CompiledCalls
 
 # After a call this large, cached device memory goes back to the workers that share the device.
 _RELEASE_ELEMENTS = 1 << 22
+_OUR_FILES = re.compile("/harness/worker/|/impls/c_abi/")
 
 
 class _ForwardFailed(Exception):
@@ -76,7 +78,7 @@ class Caller:
     def _raised(self, error: BaseException) -> Reply:
         kinds = tuple(kind.__name__ for kind in type(error).__mro__)
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if "/harness/worker/" not in frame.filename]
+        theirs = [frame for frame in frames if not _OUR_FILES.search(frame.filename)]
         log = "".join(traceback.format_list(theirs[-4:]))[-TEXT_LIMIT:]
         if isinstance(error, SystemExit):
             return Reply("crash", f"it called sys.exit({text_of(error)})", log=log)

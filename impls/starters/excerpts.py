@@ -74,5 +74,5 @@ def _reached(roots: Collection[str], texts: Mapping[str, str]) -> list[str]:
     wanted = set(roots)
     for name in reversed(list(texts)):
         if name in wanted:
-            wanted.update(re.findall(r"\b[A-Z]\w+|\b\w+(?=\()", _code(texts[name])))
+            wanted.update(re.findall(r"\b[A-Z]\w+|\b\w+(?=\()|\bget\w*", _code(texts[name])))
     return [text for name, text in texts.items() if name in wanted]

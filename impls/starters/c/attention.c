@@ -29,15 +29,17 @@ static int64_t first_key(const Tensor *q, const Tensor *k, int64_t row) {
 }
 
 /* The weights that one row of q gives its keys. The caller frees them. */
-static double *weights_of(const Tensor *q, const Tensor *k, const Tensor *mask, bool causal,
-                          const double *scale, const int64_t *window, double softcap, int64_t row) {
-    int64_t keys = k->shape[2], query = row % q->shape[2];
+static double *weights_of(const Tensor *q, const Tensor *k, const double *Q, const double *K,
+                          const Tensor *mask, bool causal, double scale, const int64_t *window,
+                          double softcap, int64_t row) {
+    int64_t keys = k->shape[2], D = q->shape[3], query = row % q->shape[2];
+    int64_t first = first_key(q, k, row);
     double *scores = zeros(keys);
     EACH(s, keys) {
         int64_t at = mask ? offset(mask, (mask->ndim == 2 ? query : row) * keys + s) : 0;
         bool sees = !(causal && s > query) && (!mask || ((const bool *)mask->data)[at]);
         if (window && llabs(query - s) >= *window) sees = false;
-        double score = scale_of(q, scale) * row_dot(q, row, k, first_key(q, k, row) + s);
+        double score = scale * dot(Q + row * D, K + (first + s) * D, D);
         scores[s] = sees ? capped(score, softcap) : -INFINITY;
     }
     soften(scores, keys);
@@ -48,16 +50,15 @@ int opconform_attention(const Tensor *q, const Tensor *k, const Tensor *v, const
                         bool causal, const double *scale, const int64_t *window, double softcap,
                         Tensor *out, OpconformCall *call) {
     int64_t S = k->shape[2], D = q->shape[3];
+    double *Q = copy_of(q, get), *K = copy_of(k, get), *V = copy_of(v, get);
+    double *sums = zeros(count(out)), factor = scale_of(q, scale);
     EACH(row, count(q) / D) {
-        double *weights = weights_of(q, k, mask, causal, scale, window, softcap, row);
+        double *weights = weights_of(q, k, Q, K, mask, causal, factor, window, softcap, row);
         int64_t first = first_key(q, k, row);
-        EACH(d, D) {
-            double total = 0;
-            EACH(s, S) total += weights[s] * get(v, (first + s) * D + d);
-            put(out, row * D + d, total);
-        }
+        EACH(s, S) add_scaled(sums + row * D, weights[s], V + (first + s) * D, D);
         free(weights);
     }
+    store(out, sums), free(Q), free(K), free(V);
     return OPCONFORM_OK;
 }
 
@@ -66,24 +67,24 @@ int opconform_attention_grad(const Tensor *q, const Tensor *k, const Tensor *v, 
                              double softcap, const Tensor *out, const Tensor *out_grad,
                              Tensor *q_grad, Tensor *k_grad, Tensor *v_grad, OpconformCall *call) {
     int64_t S = k->shape[2], D = q->shape[3];
+    double *Q = copy_of(q, get), *K = copy_of(k, get), *V = copy_of(v, get);
+    double *G = copy_of(out_grad, get), factor = scale_of(q, scale);
     double *q_sums = zeros(count(q)), *k_sums = zeros(count(k)), *v_sums = zeros(count(v));
     EACH(row, count(q) / D) {
-        double *weights = weights_of(q, k, mask, causal, scale, window, softcap, row);
+        double *weights = weights_of(q, k, Q, K, mask, causal, factor, window, softcap, row);
         double mean = row_dot(out_grad, row, out, row);
         EACH(s, S) {
-            int64_t key = first_key(q, k, row) + s;
-            double flow = weights[s] * (row_dot(out_grad, row, v, key) - mean) * scale_of(q, scale);
-            if (softcap)
-                flow /= pow(cosh(scale_of(q, scale) * row_dot(q, row, k, key) / softcap), 2);
-            EACH(d, D) {
-                q_sums[row * D + d] += flow * get(k, key * D + d);
-                k_sums[key * D + d] += flow * get(q, row * D + d);
-                v_sums[key * D + d] += weights[s] * get(out_grad, row * D + d);
-            }
+            int64_t query = row * D, key = (first_key(q, k, row) + s) * D;
+            double flow = weights[s] * (dot(G + query, V + key, D) - mean) * factor;
+            if (softcap) flow /= pow(cosh(factor * dot(Q + query, K + key, D) / softcap), 2);
+            add_scaled(q_sums + query, flow, K + key, D);
+            add_scaled(k_sums + key, flow, Q + query, D);
+            add_scaled(v_sums + key, weights[s], G + query, D);
         }
         free(weights);
     }
     store(q_grad, q_sums), store(k_grad, k_sums), store(v_grad, v_sums);
+    free(Q), free(K), free(V), free(G);
     return OPCONFORM_OK;
 }
 

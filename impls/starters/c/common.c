@@ -89,6 +89,23 @@ static double *zeros(int64_t n) {
     return sums;
 }
 
+/* A row-major copy, for a tensor whose elements are each read many times. The caller frees it. */
+static double *copy_of(const Tensor *t, double (*read)(const Tensor *, int64_t)) {
+    double *values = zeros(count(t));
+    EACH(i, count(t)) values[i] = read(t, i);
+    return values;
+}
+
+static double dot(const double *a, const double *b, int64_t n) {
+    double total = 0;
+    EACH(i, n) total += a[i] * b[i];
+    return total;
+}
+
+static void add_scaled(double *sums, double factor, const double *values, int64_t n) {
+    EACH(i, n) sums[i] += factor * values[i];
+}
+
 static void store(Tensor *t, double *sums) {
     EACH(i, t ? count(t) : 0) put(t, i, sums[i]);
     free(sums);

@@ -13,13 +13,12 @@ static int64_t matrix_start(const Tensor *t, const Tensor *out, int64_t matrix) 
 
 int opconform_matmul(const Tensor *a, const Tensor *b, Tensor *out, OpconformCall *call) {
     int64_t M = size_back(a, 2), K = size_back(a, 1), N = size_back(b, 1);
-    EACH(i, count(out)) {
-        int64_t row = matrix_start(a, out, i / N / M) + i / N % M * K;
-        int64_t column = matrix_start(b, out, i / N / M) + i % N;
-        double total = 0;
-        EACH(k, K) total += get(a, row + k) * get(b, column + k * N);
-        put(out, i, total);
+    double *A = copy_of(a, get), *B = copy_of(b, get), *sums = zeros(count(out));
+    EACH(m, N ? count(out) / N : 0) {
+        int64_t row = matrix_start(a, out, m / M) + m % M * K, matrix = matrix_start(b, out, m / M);
+        EACH(k, K) add_scaled(sums + m * N, A[row + k], B + matrix + k * N, N);
     }
+    store(out, sums), free(A), free(B);
     return OPCONFORM_OK;
 }
 
@@ -27,28 +26,25 @@ int opconform_matmul_grad(const Tensor *a, const Tensor *b, const Tensor *out,
                           const Tensor *out_grad, Tensor *a_grad, Tensor *b_grad,
                           OpconformCall *call) {
     int64_t M = size_back(a, 2), K = size_back(a, 1), N = size_back(b, 1);
+    double *A = copy_of(a, get), *B = copy_of(b, get), *flows = copy_of(out_grad, get);
     double *a_sums = zeros(count(a)), *b_sums = zeros(count(b));
-    EACH(i, count(out)) {
-        int64_t row = matrix_start(a, out, i / N / M) + i / N % M * K;
-        int64_t column = matrix_start(b, out, i / N / M) + i % N;
-        double flow = get(out_grad, i);
+    EACH(m, N ? count(out) / N : 0) {
+        int64_t row = matrix_start(a, out, m / M) + m % M * K, matrix = matrix_start(b, out, m / M);
         EACH(k, K) {
-            a_sums[row + k] += flow * get(b, column + k * N);
-            b_sums[column + k * N] += flow * get(a, row + k);
+            a_sums[row + k] += dot(flows + m * N, B + matrix + k * N, N);
+            add_scaled(b_sums + matrix + k * N, A[row + k], flows + m * N, N);
         }
     }
-    store(a_grad, a_sums), store(b_grad, b_sums);
+    store(a_grad, a_sums), store(b_grad, b_sums), free(A), free(B), free(flows);
     return OPCONFORM_OK;
 }
 
 int opconform_linear(const Tensor *x, const Tensor *weight, const Tensor *bias, Tensor *out,
                      OpconformCall *call) {
     int64_t N = weight->shape[0], K = weight->shape[1];
-    EACH(i, count(out)) {
-        double total = 0;
-        EACH(k, K) total += get(x, i / N * K + k) * get(weight, i % N * K + k);
-        put(out, i, total + get_or(bias, i % N, 0));
-    }
+    double *X = copy_of(x, get), *W = copy_of(weight, get);
+    EACH(i, count(out)) put(out, i, dot(X + i / N * K, W + i % N * K, K) + get_or(bias, i % N, 0));
+    free(X), free(W);
     return OPCONFORM_OK;
 }
 
@@ -56,28 +52,28 @@ int opconform_linear_grad(const Tensor *x, const Tensor *weight, const Tensor *b
                           const Tensor *out, const Tensor *out_grad, Tensor *x_grad,
                           Tensor *weight_grad, Tensor *bias_grad, OpconformCall *call) {
     int64_t N = weight->shape[0], K = weight->shape[1];
+    double *X = copy_of(x, get), *W = copy_of(weight, get);
     double *x_sums = zeros(count(x)), *weight_sums = zeros(N * K), *bias_sums = zeros(N);
     EACH(i, count(out)) {
         double flow = get(out_grad, i);
         bias_sums[i % N] += flow;
-        EACH(k, K) {
-            x_sums[i / N * K + k] += flow * get(weight, i % N * K + k);
-            weight_sums[i % N * K + k] += flow * get(x, i / N * K + k);
-        }
+        add_scaled(x_sums + i / N * K, flow, W + i % N * K, K);
+        add_scaled(weight_sums + i % N * K, flow, X + i / N * K, K);
     }
     store(x_grad, x_sums), store(weight_grad, weight_sums), store(bias_grad, bias_sums);
+    free(X), free(W);
     return OPCONFORM_OK;
 }
 
 int opconform_scaled_matmul(const Tensor *a, const Tensor *b, const Tensor *a_scale,
                             const Tensor *b_scale, const Tensor *bias, Tensor *out,
                             OpconformCall *call) {
-    int64_t K = b->shape[0], N = b->shape[1];
-    EACH(i, count(out)) {
-        double total = 0;
-        EACH(k, K) total += get_8_bits(a, i / N * K + k) * get_8_bits(b, k * N + i % N);
-        put(out, i, total * get(a_scale, i / N) * get(b_scale, i % N) + get_or(bias, i % N, 0));
-    }
+    int64_t M = a->shape[0], K = a->shape[1], N = b->shape[1];
+    double *A = copy_of(a, get_8_bits), *B = copy_of(b, get_8_bits), *sums = zeros(M * N);
+    EACH(m, M) EACH(k, K) add_scaled(sums + m * N, A[m * K + k], B + k * N, N);
+    EACH(i, M * N)
+        put(out, i, sums[i] * get(a_scale, i / N) * get(b_scale, i % N) + get_or(bias, i % N, 0));
+    free(A), free(B), free(sums);
     return OPCONFORM_OK;
 }
 
@@ -110,20 +106,22 @@ int opconform_conv2d(const Tensor *x, const Tensor *weight, const Tensor *bias,
                      const int64_t *stride, const int64_t *padding, const int64_t *dilation,
                      int64_t groups, Tensor *out, OpconformCall *call) {
     Window window = {weight->shape + 2, stride, padding, dilation};
-    int64_t channels = weight->shape[1], taps = area(weight);
+    int64_t channels = weight->shape[1], taps = area(weight), plane = area(x);
+    double *X = copy_of(x, get), *W = copy_of(weight, get);
     EACH(i, count(out)) {
         int64_t filter = i / area(out) % out->shape[1], first = first_plane(x, out, groups, i);
         double total = 0;
         EACH(tap, taps) {
             int64_t at = tap_of(x, out, window, i, tap);
             EACH(c, at < 0 ? 0 : channels) {
-                int64_t pixel = (first + c) * area(x) + at;
+                int64_t pixel = (first + c) * plane + at;
                 int64_t w = (filter * channels + c) * taps + tap;
-                total += get(x, pixel) * get(weight, w);
+                total += X[pixel] * W[w];
             }
         }
         put(out, i, total + get_or(bias, filter, 0));
     }
+    free(X), free(W);
     return OPCONFORM_OK;
 }
 
@@ -132,7 +130,8 @@ int opconform_conv2d_grad(const Tensor *x, const Tensor *weight, const Tensor *b
                           int64_t groups, const Tensor *out, const Tensor *out_grad, Tensor *x_grad,
                           Tensor *weight_grad, Tensor *bias_grad, OpconformCall *call) {
     Window window = {weight->shape + 2, stride, padding, dilation};
-    int64_t channels = weight->shape[1], taps = area(weight);
+    int64_t channels = weight->shape[1], taps = area(weight), plane = area(x);
+    double *X = copy_of(x, get), *W = copy_of(weight, get);
     double *x_sums = zeros(count(x)), *weight_sums = zeros(count(weight));
     double *bias_sums = zeros(weight->shape[0]);
     EACH(i, count(out)) {
@@ -142,14 +141,15 @@ int opconform_conv2d_grad(const Tensor *x, const Tensor *weight, const Tensor *b
         EACH(tap, taps) {
             int64_t at = tap_of(x, out, window, i, tap);
             EACH(c, at < 0 ? 0 : channels) {
-                int64_t pixel = (first + c) * area(x) + at;
+                int64_t pixel = (first + c) * plane + at;
                 int64_t w = (filter * channels + c) * taps + tap;
-                x_sums[pixel] += flow * get(weight, w);
-                weight_sums[w] += flow * get(x, pixel);
+                x_sums[pixel] += flow * W[w];
+                weight_sums[w] += flow * X[pixel];
             }
         }
     }
     store(x_grad, x_sums), store(weight_grad, weight_sums), store(bias_grad, bias_sums);
+    free(X), free(W);
     return OPCONFORM_OK;
 }
 

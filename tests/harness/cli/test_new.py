@@ -39,7 +39,10 @@ def passing(results):
 
 
 BASIC = [name for name, op in OPERATORS.items() if not op.library]
-FEW_CASES = {".py": "MAX_CASES = 6\n", ".c": "OPCONFORM_DECLARE(MAX_CASES, 6);\n"}
+FEW_CASES = {
+    ".py": "MAX_CASES, MAX_ELEMENTS = 12, 500\n",
+    ".c": "OPCONFORM_DECLARE(MAX_CASES, 12);\nOPCONFORM_DECLARE(MAX_ELEMENTS, 500);\n",
+}
 
 
 def started(name, *arguments):

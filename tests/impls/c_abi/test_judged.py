@@ -12,6 +12,7 @@ from opconform.reports import diagnostic
 CLIP_ALL = (
     "for (int64_t i = 0, n = count(x); i < n; i++) put(out, i, clip(get(x, i), t_min, t_max));"
 )
+FEW_CASES = "OPCONFORM_DECLARE(MAX_CASES, 12); OPCONFORM_DECLARE(MAX_ELEMENTS, 500);"
 
 
 def core_failures(results):
@@ -55,7 +56,7 @@ def test_the_example_builds_with_its_makefile_and_passes_core(request, tmp_path,
 )
 def test_a_memory_fault_in_the_example_is_found(build, example, check_here, mutated, found):
     assert CLIP_ALL in example
-    library = build(example.replace(CLIP_ALL, mutated.replace(";", ";\n")))
+    library = build(example.replace(CLIP_ALL, mutated.replace(";", ";\n")) + FEW_CASES)
     results = check_here(library, ops=["hardtanh"], checks=["values", "memory"])
     assert found in core_failures(results)
 
@@ -83,10 +84,10 @@ def test_a_kernel_that_spoils_its_descriptor_fails_though_its_values_are_right(
 ):
     call = "return opconform_hardtanh(x, t_min, t_max, x, call);"
     assert call in example
-    library = build(example.replace(call, f"{call[7:]} {spoil}; return 0;"))
+    library = build(example.replace(call, f"{call[7:]} {spoil}; return 0;") + FEW_CASES)
     results = check_here(library, ops=["hardtanh"], checks=["memory"])
     (failure,) = (each for each in results.failures if each.clause == "hardtanh.in_place")
-    assert not passed(results) and "in the descriptor of x" in failure.summary
+    assert not passed(results) and "in the descriptor of x" in failure.got
 
 
 def test_a_library_of_version_1_is_still_judged(request, example, tmp_path, check_here):
@@ -101,7 +102,7 @@ def test_a_library_of_version_1_is_still_judged(request, example, tmp_path, chec
 FOURS = """
 #include "opconform.h"
 OPCONFORM_LIBRARY("float32");
-OPCONFORM_DECLARE(MAX_CASES, 30);
+OPCONFORM_DECLARE(MAX_CASES, 100);
 OPCONFORM_DECLARE(ACCEPTS, {"N": range(4, 1 << 20, 4)});
 OPCONFORM_DECLARE(VALIDATES, False);
 OPCONFORM_DECLARE(OVERWRITES, ("x",));
