@@ -44,17 +44,24 @@ def chosen(
     return right + wrong, notes
 
 
+def finding(outcome: Outcome, seeds: int) -> str:
+    """A line on a miss or a false alarm, and nothing on any other outcome."""
+    kernel = outcome.kernel
+    if outcome.misses(seeds):
+        return f"MISSED {kernel.name} ({kernel.level}): {_FAULTS[kernel.name].summary}"
+    return f"FALSE ALARM {kernel.name} on {outcome.clause}: {outcome.summary}" * outcome.blames
+
+
 def paragraphs(outcomes: Sequence[Outcome], seeds: int) -> Iterator[str]:
     wrong = [each for each in outcomes if each.kernel.level]
     right = [each for each in outcomes if not each.kernel.level]
-    missed = [each.kernel for each in wrong if each.misses(seeds)]
+    missed = [each for each in wrong if each.misses(seeds)]
     blamed = [each for each in outcomes if each.blames]
     if wrong:
         yield _wrong_table(wrong, seeds)
     if right:
         yield _right_table(right)
-    yield from (f"MISSED {k.name} ({k.level}): {_FAULTS[k.name].summary}" for k in missed)
-    yield from (f"FALSE ALARM {e.kernel.name} on {e.clause}: {e.summary}" for e in blamed)
+    yield from filter(None, (finding(each, seeds) for each in outcomes))
     yield (
         f"Caught {len(wrong) - len(missed)} of {len(wrong)} wrong kernels at their own levels, "
         f"on {seeds} seed{'s' * (seeds > 1)}. False alarms at core: {len(blamed)}, with "

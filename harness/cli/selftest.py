@@ -1,5 +1,6 @@
 """opconform selftest"""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -55,10 +56,9 @@ def selftest(
 
         def receive(outcome: "Outcome") -> None:
             outcomes.append(outcome)
-            step = f"{outcome.kernel.op}: {outcome.kernel.name}"
-            if outcome.blames:
-                step += f": FALSE ALARM on {outcome.clause}: {outcome.summary}"
-            progress(len(outcomes), len(kernels), step + ": MISSED" * outcome.misses(len(seeds)))
+            progress(len(outcomes), len(kernels), f"{outcome.kernel.op}: {outcome.kernel.name}")
+            if finding := scoreboard.finding(outcome, len(seeds)):  # A run is long, so say it now.
+                print(finding, file=sys.stderr)
 
         pool.run(sorted(groups, key=len, reverse=True), receive)
     if pool.interrupted:

@@ -63,7 +63,7 @@ def attention_calls():
         "q": np.ones((1, 1, 70, 16)),
         "k": ramp[:, :, :70],
     }
-    yield call(150, 150, window=20, softcap=2.0, scale=1.0)
+    yield call(150, 150, window=20, softcap=2.0, scale=0.5)
 
 
 def norm_calls(*parameters):
