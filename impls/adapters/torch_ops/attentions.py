@@ -59,15 +59,14 @@ def paged_attention(
     softcap: float,
 ) -> Tensor:
     """composed: each sequence's tokens gathered from its pages, then as attention"""
-    out = q.new_empty(q.shape)
-    for at, length in enumerate(lengths.tolist()):
-        tokens = slice(max(length - (window or length), 0), length)
-        k, v = (
-            cache[block_table[at]].flatten(0, 1)[None, tokens].transpose(1, 2)
-            for cache in (k_cache, v_cache)
-        )
-        out[at] = attention(q[None, at, :, None], k, v, None, False, scale, None, softcap)[0, :, 0]
-    return out
+    slots = torch.arange(block_table.shape[1] * k_cache.shape[1], device=q.device)
+    behind = lengths[:, None, None, None] - 1 - slots
+    visible = (behind >= 0) & (behind < (window or len(slots)))
+    k, v = (
+        cache[block_table].flatten(1, 2).transpose(1, 2).where(visible.mT, 0)
+        for cache in (k_cache, v_cache)
+    )
+    return attention(q[:, :, None], k, v, visible, False, scale, None, softcap)[:, :, 0]
 
 
 def rope(x: Tensor, positions: Tensor, frequencies: Tensor, interleaved: bool) -> Tensor:
