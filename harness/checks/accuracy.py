@@ -24,6 +24,9 @@ SLICE_LIMIT = 8.0
 _SLICE_ELEMENTS = 32
 _POOLED_SLICES = 8
 
+# Bounds are looser for some slices than for others, so their floor is taken at half its size.
+_BOUND_FLOOR = 0.5**2
+
 _PROFILE_BINS = 64
 
 
@@ -62,6 +65,8 @@ class Errors:
             np.where(self.tested, each.reshape(self.shape), 0.0)
             for each in (_squared(error), expected.variance, _squared(expected.value))
         )
+        bounded = self.tested & np.isfinite(expected.bound).reshape(self.shape)
+        self.worst = np.where(bounded, _squared(expected.bound).reshape(self.shape), 0.0)
         self.count = int(np.count_nonzero(self.tested))
 
     def _rows(self) -> float:
@@ -85,18 +90,22 @@ class Errors:
             if (count := length // width) < 2:
                 continue
             starts = np.arange(count) * width
-            squares, variance, power, tested = (
+            squares, variance, power, worst, tested = (
                 _binned(each, axis, starts)
-                for each in (self.squares, self.variance, self.power, self.tested)
+                for each in (self.squares, self.variance, self.power, self.worst, self.tested)
             )
             if not (usable := (tested >= _SLICE_ELEMENTS) & (variance > 0)).any():
                 continue
             limit = limit_for(1, self.expected.samples)
             if np.count_nonzero(usable) >= _POOLED_SLICES:
-                # A few samples may all have been small. Others' relative errors set a floor.
-                with np.errstate(all="ignore"):
-                    typical = np.median((variance / power)[usable & (power > 0)].tolist() or 0.0)
-                variance, limit = np.maximum(variance, typical * power), SLICE_LIMIT
+                # A few samples may all have been small, so the other slices set a floor: by their
+                # relative errors and, for a slice that cancels, by their shares of their bounds.
+                floors = (
+                    _like_others(variance, power, usable),
+                    _like_others(variance, worst, usable),
+                )
+                variance = np.fmax(variance, np.fmax(floors[0], _BOUND_FLOOR * floors[1]))
+                limit = SLICE_LIMIT
             ratios = _ratios(np.where(usable, squares, 0.0), variance)
             at = int(ratios.argmax())
             stop = length if at == count - 1 else (at + 1) * width
@@ -126,6 +135,12 @@ class Errors:
             profiles=[[number(x) for x in each.round(2)] for each in profiles],
             grid=[[number(x) for x in row] for row in grid.round(2)],
         )
+
+
+def _like_others(variance: Floats, scale: Floats, usable: NDArray[np.bool_]) -> Floats:
+    """Each slice's variance, if it stood to its scale as the median slice's does."""
+    with np.errstate(all="ignore"):
+        return scale * float(np.median((variance / scale)[usable & (scale > 0)].tolist() or 0.0))
 
 
 def _squared(x: Floats) -> Floats:
