@@ -68,6 +68,13 @@ def cut_to_fit(frame: Frame, seed: str, excess: Callable[[Frame], float]) -> Fra
     return frame
 
 
+def smallest(frame: Frame) -> Frame:
+    """A dense frame with next to no elements, if the operator accepts one."""
+    form = replace(frame.outline.form, sizes=dict.fromkeys(frame.outline.form.sizes, 2))
+    outline = replace(frame.outline, form=form)
+    return valid_frame(frame.scope, frame.dtype, outline, Random(0)) or frame
+
+
 def filled(frame: Frame, random: Random) -> Case | None:
     """A dense case. None if the operator refuses the indices that were drawn for it."""
     case = dense.call(frame, random)

@@ -1,5 +1,6 @@
 """Values like a model's, for dense tensors. Each is a recipe, so that a failure stays small."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -56,6 +57,7 @@ class Pattern:
 
     edits: Callable[[Operand], Edits] | None = None
     is_random: bool = False
+    is_finite: bool = True
     distribution: Literal["normal", "uniform", "integers"] = "normal"
     low: float = 0.0
     high: float = 1.0
@@ -85,6 +87,32 @@ def _far_below_zero(operand: Operand) -> Edits:
     """The exponential of each value underflows in float32."""
     if operand.leads:
         yield EditRecord(action="add", value=-128.0)
+
+
+def _negative_products(operand: Operand) -> Edits:
+    """Dot products over the root of their length, as attention's scores are, lie near -144."""
+    if operand.leads:
+        yield EditRecord(action="set", value=-32 / math.sqrt(operand.length))
+
+
+def _late_spikes(operand: Operand) -> Edits:
+    """One late element of most rows is so far above the rest that its exponential overflows."""
+    length = operand.length
+    for turn, at in enumerate((length - 1, 2 * length // 3) if operand.leads else ()):
+        yield EditRecord(action="add", value=128.0, region=operand.rows(turn, 3, (at, at + 1)))
+
+
+def _offset_terms(operand: Operand) -> Edits:
+    """The first input varies little and later ones have a mean, so that a weighted sum grows."""
+    if operand.axis is not None:
+        action: Literal["multiply", "add"] = "multiply" if operand.leads else "add"
+        yield EditRecord(action=action, value=0.25 if operand.leads else 2.0)
+
+
+def _one_nan_row(operand: Operand) -> Edits:
+    """One row in 16 starts with a NaN, which a read past the end of the row before meets."""
+    if operand.leads:
+        yield EditRecord(action="set", value="nan", region=operand.rows(1, 16, (0, 1)))
 
 
 def _unequal_rows(operand: Operand) -> Edits:
@@ -155,9 +183,13 @@ PATTERNS = {
     "unequal_rows": Pattern(_unequal_rows, is_random=True),
     "thousandths": Pattern(_times(2.0**-9), is_random=True),
     "far_below_zero": Pattern(_far_below_zero, distribution="uniform", low=0.5, high=1.5),
+    "negative_products": Pattern(_negative_products, distribution="integers", low=4, high=5),
+    "late_spikes": Pattern(_late_spikes),
+    "offset_terms": Pattern(_offset_terms, is_random=True),
     "nearly_tied": Pattern(_nearly_tied),
     "cancelling": Pattern(_cancelling),
-    "masked_runs": Pattern(_masked_runs),
+    "masked_runs": Pattern(_masked_runs, is_finite=False),
+    "one_nan_row": Pattern(_one_nan_row, is_finite=False),
     # A matrix unit truncates, so on terms of one sign its errors are a bias and not noise.
     "positive": Pattern(distribution="uniform", low=0.5, high=1.5),
     "small_integers": Pattern(distribution="integers", low=-2, high=2),

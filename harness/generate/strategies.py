@@ -1,13 +1,14 @@
 """Hypothesis strategies for an operator's valid calls: shapes, attributes, values and layouts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from random import Random
 from typing import Any, get_args
 
 import numpy as np
-from hypothesis import assume
+from hypothesis import reject
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
@@ -16,7 +17,9 @@ from ...spec.dtypes import FORMATS, Format
 from ...spec.ops import OPERATORS
 from ..model.case import Array, Case, Layout, cast, dtype_name
 from ..model.domain import Domain, Layouts
+from ..model.errors import UsageError
 from ..model.structure import Scope
+from ..worker.declarations import read_accepts
 from . import attributes, inputs
 from .compose import compose, with_accepted_layouts
 from .dimensions import Sizes, axis_names, dimensions, run_length
@@ -35,6 +38,9 @@ _ELEMENTS_DRAWN = 12
 _MOST_SMALL, _MOST_IN_PLANE, _MOST_DENSE = 600, 1 << 12, 1 << 17
 
 _SPECIAL_VALUES = (math.nan, math.inf, -math.inf, 0.0, -0.0)
+
+_booleans, _seldom = st.booleans(), st.sampled_from((False, False, True))
+_seeds, _few = st.integers(0, 2**32), st.integers(1, 4)
 
 small_sizes = st.integers(1, 6)
 tile_edges = st.builds(
@@ -67,13 +73,11 @@ def valid_calls(
     if layouts not in (kinds := get_args(Layouts)):
         raise ValueError(f"layouts is {layouts!r}, but must be one of {', '.join(kinds)}")
     operator = OPERATORS[op] if isinstance(op, str) else op
-    if unknown := sorted(set(accepts or {}) - set(operator.dimensions)):
-        known = ", ".join(operator.dimensions) or "none"
-        raise ValueError(
-            f"{operator.name} has no dimension {unknown[0]!r}; its dimensions: {known}"
-        )
-    rising = {k: v if isinstance(v, str | range) else sorted(v) for k, v in (accepts or {}).items()}
-    scope = replace(Scope.whole(operator), domain=Domain(rising, layouts))
+    try:
+        sizes = read_accepts("accepts", accepts or {}, [operator])
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    scope = replace(Scope.whole(operator), domain=Domain(sizes, layouts))
 
     def arguments(case: Case) -> dict[str, Any]:
         tensors = case.tensors if cotangents else case.inputs
@@ -89,61 +93,69 @@ def _view(array: Array) -> NDArray[Any]:
     if array.layout is None or not values.size:
         return values
     strides, offset, length = array.layout.place(array.shape)
-    size, buffer = values.itemsize, np.zeros(length, values.dtype)
-    view = np.lib.stride_tricks.as_strided(
-        buffer[offset:], array.shape, [s * size for s in strides]
-    )
+    size, buffer = values.itemsize, bytearray(length * values.itemsize)
+    view = np.ndarray(array.shape, values.dtype, buffer, offset * size, [s * size for s in strides])
     view[...] = values
     view.flags.writeable = not array.layout.readonly
     return view
 
 
-@st.composite
-def cases(draw: st.DrawFn, scope: Scope, dtype: str, finite: bool = False) -> Case:
+def cases(scope: Scope, dtype: str, finite: bool = False) -> st.SearchStrategy[Case]:
     """Valid cases with cotangents: tiny ones, dense ones beside a tile's edge, and long ones."""
+    # Making a strategy takes longer than drawing from one, so these are made once.
     shaped = st.one_of(_tiny(scope, finite), _dense(scope, finite), _long(finite))
-    outline = draw(shaped)
-    outline = replace(
-        outline,
-        scenario=SEARCH,
-        pinned=draw(settings(scope, outline.form)),
-        optional=draw(st.booleans()),
-        dtypes=draw(st.sampled_from([{}, {}, *alternative_dtypes(scope, dtype)])),
-    )
-    case = compose(scope, dtype, outline, Random(draw(st.integers(0, 2**32))))
-    assume(case is not None)
-    assert case is not None
-    if not outline.pattern and draw(st.booleans()):
-        case = draw(_with_drawn_elements(scope, case, finite))
-    if draw(st.sampled_from((False, False, True))):
-        case = draw(_with_layouts(scope, case))
-    return case
+    dtypes = st.sampled_from([{}, {}, *alternative_dtypes(scope, dtype)])
+    pinned = settings(scope)
+
+    @st.composite
+    def valid_case(draw: st.DrawFn) -> Case:
+        outline = draw(shaped)
+        outline = replace(
+            outline,
+            scenario=SEARCH,
+            pinned=pinned(draw, outline.form),
+            optional=draw(_booleans),
+            dtypes=draw(dtypes),
+        )
+        case = compose(scope, dtype, outline, Random(draw(_seeds))) or reject()
+        if not outline.pattern and draw(_booleans):
+            case = _with_drawn_elements(draw, scope, case, finite)
+        return _with_layouts(draw, scope, case) if draw(_seldom) else case
+
+    return valid_case()
 
 
-@st.composite
-def sizes(draw: st.DrawFn, scope: Scope, tiled: st.SearchStrategy[int], most: int) -> Sizes:
+def sizes(scope: Scope, tiled: st.SearchStrategy[int], most: int) -> st.SearchStrategy[Sizes]:
     """A size for each dimension. Those that kernels cut into tiles come from `tiled`."""
-    own = dimensions(scope.op, draw(st.sampled_from((0, -1, 1, 2, 3))))
-    drawn = {name: draw(tiled) for name in own.tiled}
-    drawn |= {name: draw(st.integers(1, 4)) for name in own.batch + own.short}
-    while math.prod(drawn.values()) > most:
-        drawn[max(drawn, key=drawn.__getitem__)] //= 2
-    return drawn
+
+    def within_most(drawn: dict[str, int]) -> Sizes:
+        while math.prod(drawn.values()) > most:
+            drawn[max(drawn, key=drawn.__getitem__)] //= 2
+        return drawn
+
+    ranks = dict.fromkeys(dimensions(scope.op, extra) for extra in (0, -1, 1, 2, 3))
+    each = (dict.fromkeys(r.tiled, tiled) | dict.fromkeys(r.batch + r.short, _few) for r in ranks)
+    return st.one_of(*map(st.fixed_dictionaries, each)).map(within_most)
 
 
-@st.composite
-def settings(draw: st.DrawFn, scope: Scope, form: Form) -> attributes.Setting:
-    """Values for attributes. Those that follow from the shapes are left to the case."""
-    drawn = draw(st.sampled_from(attributes.settings(scope)))
-    drawn = drawn | draw(st.sampled_from(attributes.flags(scope)))
-    for attribute in (each for each in scope.op.attributes if each.name in scope.free):
-        if isinstance(attribute, Real) and attribute.span != () and draw(st.booleans()):
-            drawn[attribute.name] = draw(_reals(attribute))
-        elif isinstance(attribute, Axis) and form.sizes and not form.broadcast:
-            input = next(i for i in scope.op.inputs if attribute.of in (None, i.name))
-            rank = max(len(axis_names(input, run_length(form.sizes))), 1)
-            drawn[attribute.name] = draw(st.integers(-rank, rank - 1))
-    return drawn
+def settings(scope: Scope) -> Callable[[st.DrawFn, Form], attributes.Setting]:
+    """What draws values for attributes. Those that follow from the shapes are left to the case."""
+    main = st.sampled_from(attributes.settings(scope))
+    flags = st.sampled_from(attributes.flags(scope))
+    free = [each for each in scope.op.attributes if each.name in scope.free]
+    reals = {each.name: _reals(each) for each in free if isinstance(each, Real) and each.span != ()}
+
+    def setting(draw: st.DrawFn, form: Form) -> attributes.Setting:
+        drawn = draw(main) | draw(flags)
+        drawn |= {name: draw(values) for name, values in reals.items() if draw(_booleans)}
+        for axis in free if form.sizes and not form.broadcast else ():
+            if isinstance(axis, Axis):
+                input = next(i for i in scope.op.inputs if axis.of in (None, i.name))
+                rank = max(len(axis_names(input, run_length(form.sizes))), 1)
+                drawn[axis.name] = draw(st.integers(-rank, rank - 1))
+        return drawn
+
+    return setting
 
 
 def _reals(attribute: Real) -> st.SearchStrategy[float]:
@@ -196,16 +208,19 @@ def _outlines(
     )
 
 
-@st.composite
-def _dense(draw: st.DrawFn, scope: Scope, finite: bool) -> Outline:
-    masks = not finite and any(input.maskable for input in scope.op.inputs)
-    pattern = draw(st.sampled_from([name for name in PATTERNS if masks or name != "masked_runs"]))
+def _dense(scope: Scope, finite: bool) -> st.SearchStrategy[Outline]:
+    patterns = [name for name, each in PATTERNS.items() if each.is_finite or not finite]
     most = _MOST_DENSE if len(dimensions(scope.op).tiled) > 2 else _MOST_IN_PLANE
-    drawn = draw(sizes(scope, tile_edges, most))
-    along = draw(st.sampled_from(list(reversed(drawn)))) if drawn else None
-    return Outline(Form(sizes=drawn, broadcast=draw(st.booleans())), pattern=pattern, along=along)
+
+    def outline(pattern: str, drawn: Sizes, along: int, broadcast: bool) -> Outline:
+        name = list(drawn)[-along % len(drawn)] if drawn else None
+        return Outline(Form(sizes=drawn, broadcast=broadcast), pattern=pattern, along=name)
+
+    drawn = sizes(scope, tile_edges, most)
+    return st.builds(outline, st.sampled_from(patterns), drawn, _few, _booleans)
 
 
+@cache
 def elements(format: Format, finite: bool) -> st.SearchStrategy[float]:
     """Numbers of moderate size or, unless `finite`, any that the format holds."""
     moderate = st.integers(-(2**24), 2**24).map(lambda steps: steps / 2**21)
@@ -214,7 +229,6 @@ def elements(format: Format, finite: bool) -> st.SearchStrategy[float]:
     return st.one_of(whole, moderate) if finite else st.one_of(whole, moderate, wide)
 
 
-@st.composite
 def _with_drawn_elements(draw: st.DrawFn, scope: Scope, case: Case, finite: bool) -> Case:
     declared: dict[str, Input] = {input.name: input for input in scope.op.inputs}
     for name, array in case.inputs.items():
@@ -229,9 +243,10 @@ def _with_drawn_elements(draw: st.DrawFn, scope: Scope, case: Case, finite: bool
     return case
 
 
-def layouts(rank: int) -> st.SearchStrategy[Layout]:
+@cache
+def layouts(rank: int) -> st.SearchStrategy[Layout | None]:
     """Axes in any order, each with a step that may skip, reverse or repeat; gaps; an offset."""
-    return st.builds(
+    return st.none() | st.builds(
         Layout,
         order=st.permutations(range(rank)).map(tuple),
         steps=st.tuples(*[st.sampled_from((1, 1, 1, 1, 2, -1, 3, -2, 0))] * rank),
@@ -241,11 +256,10 @@ def layouts(rank: int) -> st.SearchStrategy[Layout]:
     )
 
 
-@st.composite
 def _with_layouts(draw: st.DrawFn, scope: Scope, case: Case) -> Case:
     arrays = {}
     for name, array in case.tensors.items():
-        layout = draw(st.none() | layouts(rank := len(array.axes)))
+        layout = draw(layouts(rank := len(array.axes)))
         if layout and (array.recipe or name in inputs.kept(scope)):  # These keep their own values.
             layout = replace(layout, steps=tuple(s or 1 for s in layout.steps), readonly=False)
         arrays[name] = replace(array, layout=None if layout == Layout.plain(rank) else layout)

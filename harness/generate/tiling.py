@@ -54,6 +54,8 @@ class Tiling:
             sizes[name] = self._accepted(name, size, sorted(set(tiled)).index(size))
         settings = attributes.settings(self.scope)[: attributes.MAIN_SETTINGS]
         pinned = self.random.choice([settings[0], self.random.choice(settings)])
+        if pattern != "normal":  # An option such as a window or a cap could undo what it is for.
+            pinned = settings[0]
         pinned = pinned | self.random.choice(attributes.flags(self.scope))
         form = Form(sizes=sizes, broadcast=False)
         return replace(Outline(form, pinned, pattern=pattern, along=own.row), **more)
@@ -72,6 +74,10 @@ class Tiling:
             return outline
         form = replace(outline.form, sizes={**outline.form.sizes, name: length})
         return replace(outline, form=form, along=name, kept=(name,))
+
+    def without_options(self, outline: Outline) -> Outline:
+        """With the usual attributes and no optional input, so that nothing is masked."""
+        return replace(outline, pinned=attributes.settings(self.scope)[0], optional=False)
 
     def each_dimension(self, limited: bool = True) -> list[str]:
         """The tiled dimensions, those likeliest to be summed over first.

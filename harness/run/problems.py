@@ -3,14 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from ...reference.definition import Definition
 from ..checks.evaluation import MOST_BYTES, MOST_SECONDS
 from ..checks.problem import Problem, estimate
 from ..checks.reach import roles_judged_at_core
-from ..generate.compose import compose, cut_to_fit, filled, valid_frame
+from ..generate.compose import compose, cut_to_fit, filled, smallest, valid_frame
 from ..generate.frame import Frame
 from ..generate.outline import Outline
 from ..model.structure import Scope
@@ -22,11 +22,11 @@ OVER_KERNEL_MEMORY = "a long axis would give the kernel very large intermediate 
 
 ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
 
-# No share of the time for dense cases is less, since the smallest costs about half of this.
+# No share of the time for dense cases is less, since their settings alone can add this much.
 _LEAST_SHARE = 0.01
 
 # Cutting for time stops at these sizes: past the smallest tile, or fewer beside a long dimension.
-_LEAST_SIZE, _LEAST_BESIDE_LONG = 21, 9
+_LEAST_SIZE, _LEAST_BESIDE_LONG = 21, 5
 
 # A case in up to three dimensions may take twice its share, rather than fit in one tile of 64.
 _PAST_ONE_TILE, _FEW_DIMENSIONS = 70, 3
@@ -60,6 +60,22 @@ class Meter:
             return False
         self.seconds, self.assured, self.misfits = self.seconds - seconds, self.assured - 1, 0
         return True
+
+
+@dataclass
+class _Costs:
+    """Estimates for dense frames. Their seconds leave out the `fixed` part, which no cut saves."""
+
+    definition: Definition
+    fixed: float = 0.0
+    _known: dict[str, tuple[float, int]] = field(default_factory=dict)
+
+    def of(self, frame: Frame) -> tuple[float, int]:
+        call = (frame.dtype, frame.shapes, frame.attributes, frame.dtypes)
+        if (key := repr(call)) not in self._known:
+            self._known[key] = estimate(self.definition, *call)
+        seconds, size = self._known[key]
+        return max(seconds - self.fixed, 0.0), size
 
 
 @dataclass(frozen=True)
@@ -122,23 +138,18 @@ class Problems:
     def dense(self, outlines: Sequence[Outline], group: str, seconds: float) -> Iterator[Problem]:
         """Dense cases, the costliest cut down to an even share before any tensor is allocated."""
         seeds = [f"{self.seed(group)}/{at}" for at in range(len(outlines))]
-        costs: dict[str, tuple[float, int]] = {}
-
-        def cost(frame: Frame) -> tuple[float, int]:
-            call = (frame.shapes, frame.attributes, frame.dtypes)
-            if (key := repr(call)) not in costs:
-                costs[key] = estimate(self.definition, self.dtype, *call)
-            return costs[key]
-
         frames = [
             valid_frame(self.scope, self.dtype, outline, Random(seed))
             for outline, seed in zip(outlines, seeds, strict=True)
         ]
-        share = _even_share([(cost(f)[0], f.outline.shares) for f in frames if f], seconds)
+        valid, costs = [frame for frame in frames if frame], _Costs(self.definition)
+        if valid:
+            costs.fixed = costs.of(smallest(valid[0]))[0]
+        share = _even_share([(costs.of(each)[0], each.outline.shares) for each in valid], seconds)
         meter = Meter(seconds * _OVERRUN, ASSURED)
         for frame, seed in zip(frames, seeds, strict=True):
-            frame = frame and cut_to_fit(frame, seed, lambda f: self._excess(f, share, *cost(f)))
-            needed, size = cost(frame) if frame else (0.0, 0)
+            frame = frame and cut_to_fit(frame, seed, lambda f: self._excess(f, share, costs))
+            needed, size = costs.of(frame) if frame else (0.0, 0)
             if size > MOST_BYTES:
                 self.dropped[OVER_MEMORY] += 1
             elif needed > MOST_SECONDS or not meter.admits(needed):
@@ -148,9 +159,10 @@ class Problems:
             elif problem := self.admitted(Problem(self.definition, case), Meter(math.inf)):
                 yield problem
 
-    def _excess(self, frame: Frame, share: float, seconds: float, size: int) -> float:
+    def _excess(self, frame: Frame, share: float, costs: _Costs) -> float:
         """How many times too large a frame is: for its time, for memory, or for MAX_ELEMENTS."""
         sizes, kept = frame.outline.form.sizes, frame.outline.kept
+        seconds, size = costs.of(frame)
         longest = max((n for name, n in sizes.items() if name not in kept), default=0)
         is_few = sum(size > _LEAST_SIZE for size in sizes.values()) <= _FEW_DIMENSIONS
         share *= frame.outline.shares * (2 if is_few and longest <= _PAST_ONE_TILE else 1)

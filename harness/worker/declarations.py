@@ -32,7 +32,7 @@ def mentioned_operators(module: Any) -> set[str]:
 def domains(
     module: Any, offered: Sequence[Operator], known: Mapping[str, Operator]
 ) -> dict[str, Domain]:
-    accepts = _read(module, "ACCEPTS", _accepts, offered, known)
+    accepts = _read(module, "ACCEPTS", read_accepts, offered, known)
     layouts = _read(module, "LAYOUTS", _layouts, offered, known)
     validates = _read(module, "VALIDATES", _validates, offered, known)
     overwrites = _read(module, "OVERWRITES", _overwrites, offered, known)
@@ -177,7 +177,7 @@ def _dimensions(op: Operator) -> list[str]:
     return [*op.dimensions, *[ANY_AXES] * has_run]
 
 
-def _accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, Sequence[int] | str]:
+def read_accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, Sequence[int] | str]:
     if not isinstance(value, Mapping):
         raise UsageError(
             f"{label} is {value!r}. Give named dimensions their sizes, as in {_ACCEPTS_EXAMPLE}."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, cycle, islice, product, zip_longest
+from itertools import chain, cycle, islice, permutations, product, zip_longest
 from random import Random
 
 from ....spec import Axis
@@ -123,6 +123,14 @@ def one_dimension_of_one(tiling: Tiling) -> Iterator[Outline]:
         yield replace(tiling.long(name, 1, (259, 67, 389)), along=tiling.dimensions.row)
 
 
+@scenario("With one row or query, the long dimension is split among programs and a part is lost.")
+def one_by_long(tiling: Tiling) -> Iterator[Outline]:
+    for long, one in permutations(tiling.each_dimension(limited=False), 2):
+        outline = tiling.without_options(tiling.long(long, 2053, (19, 33)))
+        form = replace(outline.form, sizes={**outline.form.sizes, one: 1})
+        yield replace(outline, form=form, kept=(long, one))
+
+
 @scenario("A kernel is wrong when a row exactly fills its largest block, or passes it by one.")
 def power_of_two_rows(tiling: Tiling) -> Iterator[Outline]:
     for length, name in product((4097, 1024, 4096, 2049, 16384), tiling.each_dimension()[:1]):
@@ -177,7 +185,30 @@ def small_activations(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("A running maximum starts from 0, or the padding of a tile is 0 where it should be -inf.")
 def far_below_zero(tiling: Tiling) -> Iterator[Outline]:
+    if len(tiling.dimensions.tiled) > 2:
+        outline = tiling.long(tiling.dimensions.row, 16, (19, 69), pattern="negative_products")
+        yield tiling.without_options(outline)
     yield tiling.outline((19, 131, 69), pattern="far_below_zero")
+
+
+@scenario("The maximum of the first tile stands for the whole row, and a later element overflows.")
+def late_spikes(tiling: Tiling) -> Iterator[Outline]:
+    for length, name in product((4101, 389), tiling.each_dimension()[:1]):
+        yield tiling.without_options(tiling.long(name, length, (7, 9), pattern="late_spikes"))
+
+
+@scenario("The tail of a tile is multiplied by zero and not masked, so another row's NaN gets in.")
+def nan_in_some_rows(tiling: Tiling) -> Iterator[Outline]:
+    yield tiling.outline((35, 69, 37), pattern="one_nan_row")
+
+
+@scenario("A weighted sum is rounded to 16 bits after each block, and its error grows with length.")
+def long_weighted_sum(tiling: Tiling) -> Iterator[Outline]:
+    """In float32 the terms' common sign would make a matrix unit's truncation look like a fault."""
+    if tiling.dtype in ("float16", "bfloat16") and len(tiling.dimensions.tiled) > 2:
+        for name in tiling.each_dimension(limited=False):
+            outline = tiling.long(name, 4133, (9, 17), pattern="offset_terms", shares=_SIZE_SHARES)
+            yield tiling.without_options(outline)
 
 
 @scenario("Values are compared by their leading bits only, so that near ties count as ties.")
@@ -185,7 +216,7 @@ def near_ties(tiling: Tiling) -> Iterator[Outline]:
     yield tiling.long(tiling.dimensions.row, 2053, (3, 5), pattern="nearly_tied")
 
 
-@scenario("The maximum is not subtracted, or that of one tile stands for the whole row.")
+@scenario("The maximum is not subtracted before an exponential.")
 def peaked_logits(tiling: Tiling) -> Iterator[Outline]:
     yield tiling.outline((67, 261, 133), pattern="peaked")
 
@@ -263,6 +294,10 @@ _SCENARIOS = (
     other_dtypes_across_tiles,
     each_accepted_size,
     late_extremes,
+    late_spikes,
+    one_by_long,
+    long_weighted_sum,
+    nan_in_some_rows,
     unequal_rows,
     many_tiles,
     far_below_zero,

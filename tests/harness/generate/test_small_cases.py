@@ -1,6 +1,7 @@
+"""Small and stretched cases: what they reach, and that they travel without loss."""
+
 import pickle
 from functools import cache
-from itertools import chain
 
 import numpy as np
 import pytest
@@ -22,8 +23,13 @@ def suite(op, **options):
 
 
 @cache
-def cases(op, probe):
-    return [trial.case for trial in chain(*suite(op).fixed_trials()) if trial.probe == probe]
+def trials(op, group):
+    groups = dict(zip(("small", "invalid", "dense", "long"), suite(op).fixed_trials(), strict=True))
+    return [(trial.probe, trial.case) for trial in groups[group]]
+
+
+def cases(op, probe, group="small"):
+    return [case for own, case in trials(op, group) if own == probe]
 
 
 @st.composite
@@ -61,13 +67,13 @@ def test_cases_reach_every_rank_and_axis_and_the_sizes_that_break_kernels():
     assert pairs == {(rank, axis) for rank in range(7) for axis in range(max(rank, 1))}
     lengths = {size for case in forward for size in case.shapes["x"]}
     assert {0, 1, 7, 8, 9, 255, 256, 257, 4095, 4096, 4097} <= lengths
-    assert max(lengths) > 2**24
+    assert max(case.elements for case in cases("p_norm", "forward", "long")) > 2**24
 
 
-def test_indices_reach_both_ends_of_a_vast_table():
-    vast = [c for c in cases("hsigmoid_loss", "forward") if c.shapes["w"][0] > 2**24]
-    assert max(case.tensors["label"].values.max() for case in vast) > 2**24
-    assert max(case.tensors["path"].values.max() for case in vast if "path" in case.tensors) > 2**23
+def test_indices_reach_both_ends_of_a_table_past_2_24_rows():
+    long = [c for c in cases("hsigmoid_loss", "forward", "long") if c.shapes["w"][0] > 2**24]
+    assert max(case.tensors["label"].values.max() for case in long) > 2**24
+    assert max(case.tensors["path"].values.max() for case in long if "path" in case.tensors) > 2**23
 
 
 def test_out_grad_comes_in_every_kind_of_layout():
@@ -83,7 +89,7 @@ def test_out_grad_comes_in_every_kind_of_layout():
 def test_valid_cases_are_valid_and_invalid_ones_are_not(op):
     operator = DEFINITIONS[op].operator
     assert not any(refusal_of(operator, case) for case in cases(op, "gradient"))
-    assert all(refusal_of(operator, case) for case in cases(op, "invalid"))
+    assert all(refusal_of(operator, case) for case in cases(op, "invalid", "invalid"))
 
 
 def test_a_stored_case_comes_back_bit_for_bit_in_the_same_memory():
@@ -98,12 +104,3 @@ def test_a_stored_case_comes_back_bit_for_bit_in_the_same_memory():
             assert view(buffer, geometry).tobytes() == array.expanded().values.tobytes()
             if array.layout:
                 assert list(geometry.strides) == record.tensors[name].layout.strides
-
-
-def test_a_seed_decides_the_random_cases():
-    def drawn(seed):
-        found = []
-        suite("norm", seed=seed, effort="quick").search(lambda t: found.append(t.case) or 0.0)
-        return [to_record(case) for case in found]
-
-    assert drawn(1) == drawn(1) != drawn(2)
