@@ -54,8 +54,8 @@ class Kernel:
 
     A fault has the `level` that it should be caught at, and may name the `clause`. It lies in the
     function of one `role`, and if it `needs_size`, it cannot show on a handful of elements.
-    A `control` is the right kernel that faults were put into. It gets the cases of quick effort,
-    and each batch of standard ones that a fault gets.
+    A `control` is the right kernel that faults were put into. It gets each batch of cases that
+    one of them gets, and those of quick effort in its last dtype.
     With a `load`, the plug-in and the operator's spec are those that it names.
     """
 
@@ -205,7 +205,7 @@ class Examiner:
         groups = _groups(candidates)
         for suite, members in groups:
             _try_baseline(suite, members)
-            controls = [each for each in members if each.kernel.control]
+            controls = [m for m in members if m.kernel.control and suite.dtype == m.dtypes[-1]]
             _put(replace(suite, effort="quick").trials(), controls, controls, interruption)
         # The fixed trials are the same for every seed, so a failure among them counts for all.
         for stage, is_due in _STAGES:
