@@ -249,6 +249,12 @@ class Standing:
         return skips
 
     @property
+    def cases(self) -> int:
+        """Those judged. Format 1 has only its rows' counts, and a case counts in several rows."""
+        cases = sum(count for each in self.coverage for count in each.scenarios.values())
+        return cases or sum(row.cases for rows in self.rows.values() for row in rows)
+
+    @property
     def skipped(self) -> int:
         return self.skips.total()
 
@@ -325,9 +331,7 @@ class Overview:
             for implementation in results.implementations
         ]
         complete = all(run.complete for run in results.runs)
-        # A case counts in several rows, which is all that format 1 records.
-        cases = sum(count for each in results.coverage for count in each.scenarios.values())
-        cases = cases or sum(row.cases for row in results.results)
+        cases = sum(standing.cases for standing in standings)
         offered = [rows for s in standings for op, rows in s.rows.items() if op not in s.absent]
         tally = Tally.of(row for rows in offered or [results.results] for row in rows)
         return cls(standings, found, tally, complete, cases)

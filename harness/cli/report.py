@@ -31,7 +31,7 @@ def report(
     with output.held(out):
         published = output.publish(merged, out)
     typer.echo(terminal.summary(published, in_color(), verbose))
-    typer.echo(f"Report: {terminal.plain(str(out / 'report.html'))}")
+    typer.echo(f"Reports: {terminal.plain(str(out / 'report.html'))}")
 
 
 def read(path: Path) -> "Results":

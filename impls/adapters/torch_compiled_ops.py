@@ -18,7 +18,7 @@ VERSIONS = torch_ops.VERSIONS
 CALLS = {name: f"torch.compile of {torch_ops.CALLS[name]}" for name in _OPERATORS}
 
 # Past these limits a function would run uncompiled.
-torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 16
+torch._dynamo.config.cache_size_limit = torch._dynamo.config.accumulated_cache_size_limit = 1 << 16
 
 _compiled = partial(torch.compile, dynamic=False, fullgraph=True)
 
