@@ -47,15 +47,15 @@ _BUDGETS: dict[Effort, Budget] = {
 
 # For an operator on rows, such as a softmax or a norm.
 _ALLOWANCES: dict[Effort, Allowance] = {
-    "quick": Allowance(small=1.0, dense=0.7, large=0.2, search=0.1),
-    "standard": Allowance(small=4.0, dense=1.0, large=1.5, search=0.2),
+    "quick": Allowance(small=0.6, dense=0.35, large=0.2, search=0.06),
+    "standard": Allowance(small=4.0, dense=1.0, large=1.5, search=0.12),
     "deep": Allowance(small=60.0, dense=120.0, large=120.0, search=60.0),
 }
 
 # An operator's allowance is multiplied by the entry for its number of dimensions, or the last.
 # Each further one multiplies the work in a case that crosses tiles in all of them.
 _FACTORS: dict[Effort, tuple[float, ...]] = {
-    "quick": (1, 1, 1, 1.5, 1.5, 2),
+    "quick": (1, 1, 1, 2.5, 2.5, 3),
     "standard": (1, 1, 1, 2, 3, 8),
     "deep": (1, 1, 1, 2, 3),
 }

@@ -23,7 +23,7 @@ OVER_KERNEL_MEMORY = "a long axis would give the kernel very large intermediate 
 ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
 
 # No share of the time for dense cases is less, since their settings alone can add this much.
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = 0.005
 
 # Cutting for time stops at these sizes: past the smallest tile, or fewer beside a long dimension.
 _LEAST_SIZE, _LEAST_BESIDE_LONG = 21, 5
@@ -32,7 +32,7 @@ _LEAST_SIZE, _LEAST_BESIDE_LONG = 21, 5
 _PAST_ONE_TILE, _FEW_DIMENSIONS = 70, 3
 
 # So dense cases together may overrun their time, by this factor.
-_OVERRUN = 2
+_OVERRUN = 3
 
 # A long sum of values near 1 may leave the ordinary range. These powers of its length are tried as
 # divisors: about 1/4, 1/2 and others between, which suit sums of fourth powers, squares and so on.

@@ -66,10 +66,10 @@ def test_quick_effort_meets_tiles_from_both_sides_in_three_unequal_dimensions_at
     assert any(all(n % 128 == 0 for n in each) for each in unequal)
 
 
-def test_attention_gets_batches_grouped_heads_and_a_diagonal_past_two_tiles():
+def test_attention_gets_batches_grouped_heads_and_a_diagonal_past_a_tile_of_64():
     calls = [(c.shapes["q"], c.shapes["k"], c.attributes["causal"]) for c in quick("attention")]
     assert any(q[0] > 1 and q[1] > k[1] > 1 and min(q[2], k[2]) > 32 for q, k, _ in calls)
-    assert any(causal and q[2] == k[2] > 128 for q, k, causal in calls)
+    assert any(causal and q[2] == k[2] > 65 for q, k, causal in calls)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -159,4 +159,4 @@ def test_no_dense_case_passes_a_plug_ins_limit_on_elements():
 def test_a_costly_operator_gets_smaller_cases_and_loses_no_scenario():
     cases, dropped = dense(scope_of("conv2d"))
     assert len(cases) == 40 and not dropped
-    assert min(cases[0].shapes["x"][1:]) > 32
+    assert min(cases[0].shapes["x"][1:]) > 16
