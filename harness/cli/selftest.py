@@ -60,7 +60,7 @@ def selftest(
             if finding := scoreboard.finding(outcome, len(seeds)):  # A run is long, so say it now.
                 print(finding, file=sys.stderr)
 
-        pool.run(sorted(groups, key=len, reverse=True), receive)
+        pool.run(groups if op else sorted(groups, key=len, reverse=True), receive)
     if pool.interrupted:
         notes.append(f"Interrupted: only {len(outcomes)} of {len(kernels)} kernels were decided.")
     print("\n\n".join([*scoreboard.paragraphs(outcomes, len(seeds)), *notes]))

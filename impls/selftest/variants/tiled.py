@@ -50,10 +50,15 @@ class RunningExponentials(Exponentials):
         return top, self.row_sum(self.exp(rows - top))
 
 
+def _quarters(length: int) -> list[slice]:
+    """At most four runs of whole tiles of 64."""
+    step = 64 * max(-(-length // 256), 1)
+    return [slice(at, at + step) for at in range(0, length or 1, step)]
+
+
 class SplitK(Matmul):
     def product(self, a: Array, b: Array) -> Array:
-        quarters = zip(np.array_split(a, 4, -1), np.array_split(b, 4, -2), strict=True)
-        return sum(self.partial(left @ right) for left, right in quarters)
+        return sum(self.partial(a[..., run] @ b[..., run, :]) for run in _quarters(a.shape[-1]))
 
     def partial(self, sums: Array) -> Array:
         return sums
@@ -83,7 +88,7 @@ class StoredSplitKeys(Attention):
 
 class StoredRowBlocks(Normalisation):
     def column_sum(self, terms: Array) -> Array:
-        return sum(self.rounded(quarter.sum(0)) for quarter in np.array_split(terms, 4))
+        return sum(self.rounded(terms[run].sum(0)) for run in _quarters(len(terms)))
 
 
 class Exp2(Exponentials):
