@@ -5,7 +5,7 @@ from liger_kernel import ops
 
 ARRAYS = "torch"
 VALIDATES = False
-OVERWRITES = {"rms_norm": "out_grad", "swiglu": ("gate", "up")}
+OVERWRITES = {"rms_norm": "out_grad", "swiglu": ("gate", "up"), "cross_entropy": "logits"}
 
 
 def rms_norm(x, weight, eps):
@@ -13,6 +13,8 @@ def rms_norm(x, weight, eps):
 
 
 def layer_norm(x, weight, bias, eps):
+    if bias is None:
+        raise NotImplementedError("Liger's layer norm needs a bias")
     return ops.LigerLayerNormFunction.apply(x, weight, bias, eps)
 
 
