@@ -10,9 +10,9 @@ from opconform.reports.publish import publish
 from opconform.reports.schema import encode, schema
 from opconform.reports.storage import load_failure, load_results
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "format-1"
-FILES = [(load_results, FOLDER / "results.json")]
-FILES += [(load_failure, path) for path in sorted(FOLDER.glob("failures/*.json"))]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FILES = [(load_results, path) for path in sorted(FIXTURES.glob("format-*/results.json"))]
+FILES += [(load_failure, path) for path in sorted(FIXTURES.glob("format-*/failures/*.json"))]
 
 
 def holds(read, stored):
@@ -32,7 +32,23 @@ def test_a_stored_file_opens_whole_and_fits_the_schema(load, path):
 
 
 def test_stored_results_render_with_every_failure_and_chart(tmp_path):
-    results = publish(load_results(FOLDER / "results.json"), tmp_path)
+    results = publish(load_results(FIXTURES / "format-1/results.json"), tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert all(f'id="{failure.id}"' in page for failure in results.failures)
     assert page.count('aria-label="Relative error of') == len(results.growth) > 0
+
+
+def test_a_stored_accuracy_failure_is_drawn_with_its_scenario_and_coverage(tmp_path):
+    results = publish(load_results(FIXTURES / "format-2/results.json"), tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    (failure,), (coverage,) = results.failures, results.coverage
+    assert "in [64:67, :] of out[67, 69]" in page and page.count('<figure class="map">') == 3
+    assert f"{failure.scenario}: {failure.scenario_sentence}" in page
+    assert f"{coverage.resolution['out']:.2g} in out" in page
+
+
+def test_a_stored_recipe_still_rebuilds_its_tensors_and_replays_where_it_was_copied(here):
+    (path,) = FIXTURES.glob("format-2/failures/*.json")
+    assert all(each.recipe.checksum for each in load_failure(path).case.tensors.values())
+    done = here("replay", path)
+    assert done.returncode == 1 and "format-2/sample.py" in done.stdout
