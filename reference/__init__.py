@@ -35,6 +35,7 @@ from .functions import (
     log1p,
     maximum,
     minimum,
+    normalised,
     promote,
     quotient,
     rint,
@@ -55,7 +56,7 @@ from .tensor import Tensor, dot, where
 __all__ = [
     "Tensor", "arange", "argmax", "argsort", "broadcast_to", "cast", "cite", "clip", "concatenate",
     "constant", "contract", "cos", "cumsum", "difference", "dot", "erf", "exp", "expm1", "floor",
-    "formula", "full", "gather", "log", "log1p", "maximum", "minimum", "pad",
+    "formula", "full", "gather", "log", "log1p", "maximum", "minimum", "normalised", "pad",
     "per_row", "promote", "pull_back", "quotient", "rint", "round_to", "rsqrt", "scatter_add",
     "sigmoid", "sign", "sin", "softplus", "sqrt", "take", "tanh", "tied", "tolerating", "unjudged",
     "unspecified", "where", "windows",

@@ -98,6 +98,14 @@ def quotient(a: Operand, b: Operand) -> Tensor:
     return apply("quotient", a, b)
 
 
+def normalised(x: Operand, total: Tensor) -> Tensor:
+    """x / total, where a kernel's total is at least 1 however inexact, as a softmax's is.
+
+    So large 16-bit scores, which leave the total uncertain, still give a finite result.
+    """
+    return apply("normalised", x, total)
+
+
 def cast(x: Operand, dtype: str, saturate: bool = False) -> Tensor:
     """x rounded to a dtype, ties to even. Out of range it is unjudged, or else it saturates."""
     if dtype == "bool":

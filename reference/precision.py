@@ -46,6 +46,9 @@ SPLIT_ROUNDINGS = 2
 # If no input is larger, a float16 kernel owes float32's range for its intermediates.
 MODEST = 1024.0
 
+# A softmax's total that is more uncertain than this factor may overflow or vanish in a kernel.
+TOTAL_DOUBT = 4096.0
+
 # The root mean square of one rounding's relative error, in units of u.
 ROUNDING_RMS = 0.42
 

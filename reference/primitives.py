@@ -69,6 +69,9 @@ _TABLE = (
     _step("difference", elementwise.difference, "add", same, lambda g, out, a, b: -g, sums=True),
     _step("quotient", each(bounded.quotient), "divide",
           lambda g, out, a, b: g / b, lambda g, out, a, b: -(g * out) / b),
+    _step("normalised", each(bounded.normalised), "divide",
+          lambda g, out, a, b: apply("normalised", g, b),
+          lambda g, out, a, b: apply("normalised", -(g * out), b)),
     _step("floor_divide", each(bounded.floor_divide), "", None, None, dtype="common"),
 
     # Functions.

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..precision import TOTAL_DOUBT
 from .arrays import Array
 
 Pair = tuple[Array, Any]
@@ -62,15 +63,21 @@ def _multiply(value: Array, a: Pair, b: Pair, rate: float) -> Array:
     return _rounded(value, _times(lambda: np.abs(x), ey) + _times(lambda: np.abs(y) + ey, ex), rate)
 
 
-def _divide(value: Array, a: Pair, b: Pair, rate: Any) -> Array:
+def _divide(value: Array, a: Pair, b: Pair, rate: Any, least: Any = None) -> Array:
     (_, ex), (y, ey) = a, b
     room, size = np.abs(y) - ey, np.abs(value)
+    room = room if least is None else np.maximum(room, least)
     return _unless(room > 0, size * (rate + ey / room * (1 + rate)) + ex * ((1 + rate) / room))
 
 
 def _quotient(value: Array, a: Pair, b: Pair, rate: float) -> Array:
     exact = (np.abs(np.frexp(b[0])[0]) == 0.5) & (b[1] == 0)
     return _divide(value, a, b, np.where(exact, 0.0, rate))
+
+
+def _normalised(value: Array, a: Pair, b: Pair, rate: float) -> Array:
+    known = (b[0] >= 1) & (b[1] < TOTAL_DOUBT * b[0])
+    return _divide(value, a, b, rate, np.where(known, 1.0, -math.inf))
 
 
 def _grown(size: Array, logarithm: Any, growth: Array) -> Array:
@@ -208,6 +215,7 @@ FUNCTIONS = {
     "multiply": Function(np.multiply, _multiply),
     "divide": Function(np.divide, _divide),
     "quotient": Function(np.divide, _quotient),
+    "normalised": Function(np.divide, _normalised),
     "power": Function(np.power, _power, lambda v, x, y: _amplified(v, y * np.log(np.abs(x)))),
     "sqrt": Function(np.sqrt, _sqrt),
     "rsqrt": Function(lambda x: 1 / np.sqrt(x), _rsqrt),

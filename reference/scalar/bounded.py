@@ -8,7 +8,7 @@ may give anything. A NaN made from numbers is one such, since regrouping could a
 import math
 from collections.abc import Callable, Sequence
 
-from ..precision import SLACK
+from ..precision import SLACK, TOTAL_DOUBT
 from . import wide
 from .wide import Real
 
@@ -72,10 +72,11 @@ def multiply(a: Number, b: Number, rate: float) -> Number:
     return _special(value, a, b)
 
 
-def divide(a: Number, b: Number, rate: float) -> Number:
+def divide(a: Number, b: Number, rate: float, least: float = -INF) -> Number:
+    """`least` is a size that the divisor is known to have, whatever its error."""
     x, ex = a
     y, ey = b
-    room = abs(y) - ey
+    room = max(abs(y) - ey, least)
     if room > 0:
         value = x / y
         carried = (ex + abs(value) * ey) / room
@@ -91,6 +92,10 @@ def divide(a: Number, b: Number, rate: float) -> Number:
 def quotient(a: Number, b: Number, rate: float) -> Number:
     exact = not b[1] and abs(wide.split(b[0])[0]) == 0.5  # A power of two changes no digit.
     return divide(a, b, 0.0 if exact else rate)
+
+
+def normalised(a: Number, b: Number, rate: float) -> Number:
+    return divide(a, b, rate, 1.0 if b[0] >= 1 and b[1] < TOTAL_DOUBT * b[0] else -INF)
 
 
 def floor_divide(a: Number, b: Number) -> Number:

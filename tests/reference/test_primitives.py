@@ -83,6 +83,7 @@ EXAMPLES = {
     "power": same(lambda x, y: x**y + (x - 1) ** 3),
     "difference": (lambda x, y: r.difference(x, y), lambda x, y: x - y),
     "quotient": (lambda x, y: r.quotient(x, y) + r.quotient(x, 4), lambda x, y: x / y + x / 4),
+    "normalised": (lambda x, y: r.normalised(x, 2 + x * y), lambda x, y: x / (2 + x * y)),
     "floor_divide": (
         lambda x, y: x * ((r.arange(3) + 5) % 3),
         lambda x, y: x * np.array([2, 0, 1]),

@@ -1,6 +1,6 @@
 """Attention, and the steps that its forms share."""
 
-from ... import Tensor, constant, contract, exp
+from ... import Tensor, constant, contract, exp, normalised
 from ..activation.tanh import hyperbolic_tangent
 from ..softmax import total
 
@@ -18,4 +18,4 @@ def attended(scores: Tensor, v: Tensor) -> Tensor:
     last, and starts its backward pass from the rounded result.
     """
     powers = exp(scores - constant(scores).max(-1, keepdim=True))
-    return (powers @ v) / total(powers, -1)
+    return normalised(powers @ v, total(powers, -1))

@@ -75,3 +75,12 @@ def test_data_that_is_not_random_is_left_to_the_bound():
     problem, (a, b) = problem_of("matmul", "float32", a=(24, 70), b=(70, 40))
     repeated = Problem(problem.definition, replace(problem.case, random_data=False))
     assert list(verdicts(repeated, a @ b)) == ["value"]
+
+
+@pytest.mark.parametrize("keys", [3, 300])
+def test_large_bfloat16_scores_still_owe_a_finite_result(keys):
+    problem, _ = problem_of("attention", "bfloat16", q=(1, 1, 2, 16), v=(1, 1, keys, 16))
+    q, k = np.full((1, 1, 2, 16), -8.0), np.full((1, 1, keys, 16), 4.0)
+    given = {name: Array.dense(cast(x, "bfloat16")) for name, x in {"q": q, "k": k}.items()}
+    problem = Problem(problem.definition, problem.case.with_tensors(**given))
+    assert verdicts(problem, q * np.nan)["value"].failed
