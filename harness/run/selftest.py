@@ -17,6 +17,7 @@ from ..checks.accuracy import Excess
 from ..checks.subject import Subject
 from ..checks.trial import Trial, examine, examined
 from ..checks.verdict import Verdict
+from ..generate.budgets import Effort
 from ..model import catalog
 from ..model.protocol import Load, Role
 from ..model.sources import Source
@@ -196,13 +197,14 @@ class Examiner:
     """Judges the kernels of one operator at a time."""
 
     seeds: Sequence[int]
+    effort: Effort = "standard"
     _worker: Worker | None = None
 
     def serve(self, job: Sequence[Kernel], interruption: Interruption) -> Iterator[Outcome]:
         self._worker = self._worker or Worker(_load(job[0]), _TIMEOUT_SECONDS)
         interruption.hooks[:] = [self._worker.abandon]
         candidates = [_Candidate(kernel, self._worker) for kernel in job]
-        groups = _groups(candidates)
+        groups = _groups(candidates, self.effort)
         for suite, members in groups:
             _try_baseline(suite, members)
             controls = [m for m in members if m.kernel.control and suite.dtype == m.dtypes[-1]]
@@ -233,7 +235,7 @@ class Examiner:
             self._worker.stop()
 
 
-def _groups(candidates: Sequence[_Candidate]) -> list[_Group]:
+def _groups(candidates: Sequence[_Candidate], effort: Effort) -> list[_Group]:
     """Kernels share cases if they take the same arguments and declare the same domain.
 
     A fault outside the gradient gets the cases of a plug-in whose gradient is right.
@@ -244,7 +246,7 @@ def _groups(candidates: Sequence[_Candidate]) -> list[_Group]:
         scope = Scope(op, own.free | set(op.cotangents.values()), own.domain)
         for dtype in each.dtypes:
             key = (scope.free, repr(scope.domain), dtype)
-            suite = Suite(each.subject.definition, scope, dtype)
+            suite = Suite(each.subject.definition, scope, dtype, effort)
             groups.setdefault(key, (suite, []))[1].append(each)
     return sorted(groups.values(), key=lambda group: -len(group[1]))
 

@@ -1,6 +1,6 @@
 """Score each way of testing on the self-test's tiled kernels. Run it in the repository's root:
 
-python -m scripts.tiled_kernels [--op NAME] [--way pytorch|formulas|usual]
+python -m scripts.tiled_kernels [--op NAME] [--way pytorch|formulas|usual] [--effort quick]
 """
 
 import argparse
@@ -9,17 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from tabulate import tabulate
 
 from opconform.harness.cli import scoreboard
+from opconform.harness.generate.budgets import Effort
 from opconform.harness.model.protocol import Load
 from opconform.harness.model.sources import Source
 from opconform.harness.run.pool import Interruption
 from opconform.harness.run.selftest import Examiner, Kernel
 from opconform.harness.tracing import client
 from opconform.impls.selftest import FAULTS, build
-from opconform.reference.ops import DEFINITIONS
 
 REFERENCES = Path(__file__).with_name("references.py").resolve()
 
@@ -27,28 +28,28 @@ REFERENCES = Path(__file__).with_name("references.py").resolve()
 Verdicts = Iterator[tuple[str, Kernel, bool]]
 
 
-def judged(way: str, group: Sequence[Kernel]) -> Verdicts:
-    with contextlib.closing(Examiner(seeds=[0])) as examiner:
+def judged(way: str, group: Sequence[Kernel], effort: Effort) -> Verdicts:
+    with contextlib.closing(Examiner([0], effort)) as examiner:
         for outcome in examiner.serve(group, Interruption()):
             if outcome.blames:
                 print(f"{way} blames {outcome.kernel.name} on {outcome.clause}: {outcome.summary}")
             yield way, outcome.kernel, bool(outcome.clause)
 
 
-def from_formulas(group: Sequence[Kernel]) -> Verdicts:
-    return judged("opconform, from formulas", group)
+def from_formulas(group: Sequence[Kernel], effort: Effort) -> Verdicts:
+    return judged("opconform, from formulas", group, effort)
 
 
-def from_pytorch(group: Sequence[Kernel]) -> Verdicts:
+def from_pytorch(group: Sequence[Kernel], effort: Effort) -> Verdicts:
     def traced(kernel: Kernel) -> Kernel:
         source = Source(kernel.name, kernel.name, f"{__package__}.plugins", "build", kernel.name)
         return replace(kernel, load=Load(source, (str(REFERENCES),), ops=(kernel.op,)))
 
     client.start()  # Before the worker, which then shares it.
-    return judged("opconform, from PyTorch", [*map(traced, group)])
+    return judged("opconform, from PyTorch", [*map(traced, group)], effort)
 
 
-def by_usual_checks(group: Sequence[Kernel]) -> Verdicts:
+def by_usual_checks(group: Sequence[Kernel], _: Effort) -> Verdicts:
     from .usual import verdicts
 
     for kernel in group:
@@ -63,16 +64,20 @@ WAYS = {"pytorch": from_pytorch, "formulas": from_formulas, "usual": by_usual_ch
 
 
 def main() -> None:
-    every, _ = scoreboard.chosen(list(DEFINITIONS), ["tiled"], None, 0)
-    ops = list(dict.fromkeys(each.op for each in every))
+    ops = list(dict.fromkeys(each.op for each in FAULTS.values() if each.family == "tiled"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--op", action="append", choices=ops)
     parser.add_argument("--way", action="append", choices=WAYS)
+    parser.add_argument("--effort", choices=get_args(Effort), default="standard")
+    parser.add_argument("--only", choices=("wrong", "right"), default="")
     arguments = parser.parse_args()
+    every, _ = scoreboard.chosen(ops, [f"tiled {arguments.only}"], None, 0)
+    every = [replace(each, needs_size=True) for each in every]  # So that no failure is shrunk.
     scores: dict[str, dict[tuple[str, str], bool]] = defaultdict(dict)
     for chosen in arguments.way or WAYS:
         for op in arguments.op or ops:
-            for way, kernel, fails in WAYS[chosen]([each for each in every if each.op == op]):
+            group = [each for each in every if each.op == op]
+            for way, kernel, fails in WAYS[chosen](group, arguments.effort):
                 scores[way][kernel.name, op] = fails
                 if kernel.level and not fails and chosen != "usual":
                     print(f"{way} misses {kernel.name}")
