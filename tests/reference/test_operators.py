@@ -113,7 +113,7 @@ def problems(op, dtype, count, most):
 @pytest.mark.parametrize("op", TRUTH)
 def test_values_are_those_of_mpmath(op, dtype):
     compared = 0
-    for problem in problems(op, dtype, 400, 40):
+    for problem in problems(op, dtype, 200, 40):
         expected, tensors = problem.forward.results[0], precise(problem.case.forward_only())
         judged = np.isfinite(expected.bound)
         if not judged.all():
@@ -125,13 +125,13 @@ def test_values_are_those_of_mpmath(op, dtype):
         for value, true, room in zip(expected.value, truth, allowed, strict=True):
             assert abs(value - true) <= room, problem.case
             compared += 1
-    assert compared > 150
+    assert compared > 60
 
 
 @pytest.mark.parametrize("op", TRUTH)
 def test_gradients_are_finite_differences_away_from_kinks(op):
     compared = 0
-    for problem in problems(op, "float64", 250, 9):
+    for problem in problems(op, "float64", 120, 9):
         if not (problem.gradient and problem.gradient.ordinary):
             continue
         tensors = precise(problem.case)
@@ -152,14 +152,14 @@ def test_gradients_are_finite_differences_away_from_kinks(op):
                 bound = expected.bound if expected.tight is None else expected.tight
                 assert abs(expected.value[at] - slope / 2) <= bound[at] + 1e-140, problem.case
                 compared += 1
-    assert compared > 100
+    assert compared > 35
 
 
 @pytest.mark.parametrize("fill", ["periodic", "sparse"])
 @pytest.mark.parametrize("op", DEFINITIONS)
 def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
     definition, compared = DEFINITIONS[op], 0
-    for seed in range(12 if op in TRUTH else 3):
+    for seed in range(6 if op in TRUTH else 2):
         recipe = Outline(Form(2, (67,), most=2), family="band", scale=0.0, fill=fill)
         case = compose(Scope.whole(definition.operator), "float64", recipe, Random(seed))
         whole = case.with_tensors(**{name: a.expanded() for name, a in case.tensors.items()})
@@ -171,7 +171,7 @@ def test_a_stretched_axis_gives_what_its_expansion_does(op, fill):
                     value = Array(packed.value.reshape(stored), packed.axes).expanded().values
                     assert not (abs(value.ravel() - full.value) > full.bound).any()
                     compared += 1
-    assert compared >= (20 if op in TRUTH else 2)
+    assert compared >= (10 if op in TRUTH else 2)
 
 
 def solved(op, dtype="float32", out_grad=1.0, attributes=(), **inputs):

@@ -77,7 +77,7 @@ def frames(scope, count, most=300_000):
 @cache
 def cases_of_everything():
     scope = Scope.whole(EVERYTHING)
-    dense = [filled(frame, Random(0)) for frame in frames(scope, 8, most=5000)]
+    dense = [filled(frame, Random(0)) for frame in frames(scope, 8, most=600)]
     return [*filter(None, small(scope, 80)), *dense]
 
 

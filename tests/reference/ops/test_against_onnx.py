@@ -316,3 +316,11 @@ def test_the_formula_gives_onnxs_expected_outputs(name):
             typical = abs(theirs[np.isfinite(theirs)]).sum() / max(theirs.size, 1)
             close = np.isclose(np.ma.getdata(ours), theirs, share, share * typical)
             assert (close | np.ma.getmaskarray(ours)).all(), case.name
+
+
+def test_only_operators_that_onnx_lacks_are_left_out():
+    lacking = {
+        "add_rms_norm", "binary_cross_entropy_with_logits", "dist", "hsigmoid_loss", "huber_loss",
+        "kl_div", "mse_loss", "var",
+    }  # fmt: skip
+    assert set(DEFINITIONS) - set(NODES) == lacking
