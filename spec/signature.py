@@ -6,15 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 from random import Random
 from typing import Any
 
-from .attributes import Attribute, Axis, Flag, Integer, Real, Scalar, Size
-from .calling import Quantity, call_by_name, described, evaluate, names_in, parameters
+from .calling import Quantity, described, evaluate, names_in
 from .dtypes import FORMATS, INDEX_DTYPE
 from .shapes import Pattern, Shape, parse
-
-__all__ = [
-    "LIKE_FIRST_INPUT", "Attribute", "Axis", "Between", "Dimension", "Flag", "Input", "Integer",
-    "Output", "Real", "Scalar", "Size", "call_by_name", "draw_index", "parameters",
-]  # fmt: skip
 
 LIKE_FIRST_INPUT = "like_first_input"
 
