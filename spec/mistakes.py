@@ -34,7 +34,7 @@ def misbuilt(op: "Operator") -> Iterator[str]:
 
 
 def mistakes(op: "Operator") -> Iterator[str]:
-    names = [item.name for item in (*op.inputs, *op.attributes, *op.outputs)]
+    names = [*_arguments(op), *(output.name for output in op.outputs)]
     for name in names:
         if names.count(name) > 1:
             yield f"{name!r} is declared twice"
@@ -57,7 +57,7 @@ def _unknown(what: str, used: Iterable[object], known: Sequence[str]) -> Iterato
 
 
 def _arguments(op: "Operator") -> list[str]:
-    return [*(input.name for input in op.inputs), *op.defaults]
+    return [*(input.name for input in op.inputs), *(each.name for each in op.attributes)]
 
 
 def _in_functions(op: "Operator") -> Iterator[str]:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from .attributes import Axis, Scalar, Size
 from .declaration import Operator
-from .signature import Axis, Scalar, Size
 
 SIZES = {"small": 16, "medium": 512, "large": 4096}
 
