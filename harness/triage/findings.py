@@ -19,6 +19,7 @@ def grouped(failures: list[Failure], links: Iterable[tuple[str, str]]) -> list[F
     same = Equalities.of((a, b) for a, b in links if (a in known) == (b in known))
     firsts: dict[tuple[str, ...], str] = {}
     for each in failures:
+        key: tuple[str, ...]
         key = (each.impl, each.clause, each.check, each.function.name, str(each.id in known))
         same.add(firsts.setdefault(key, each.id), each.id)
         if cause := _constant(each) or each.symptom * (each.symptom == "error_message"):
