@@ -127,9 +127,7 @@ class TorchArrays(Arrays):
             torch.cuda.empty_cache()
 
     def wait(self, results: object) -> None:
-        if self.target.type == "cuda":  # torch.accelerator needs PyTorch 2.6.
-            torch.cuda.synchronize(self.target)
-        elif self.target.type != "cpu":
+        if self.target.type != "cpu":
             torch.accelerator.synchronize(self.target)
 
     def is_lost(self) -> bool:
