@@ -39,8 +39,9 @@ SLACK = 2
 # At level robust, a sum of any length is held to the bound of this many terms.
 ROBUST_TERMS = 1000
 
-# A 16-bit sum of this many terms may be split, and its partial sums stored this many times over.
-SPLIT_TERMS = 64
+# A 16-bit sum of this many terms, which is past a matrix unit's smallest tile, may be split. Its
+# partial sums may then be stored this many times over.
+SPLIT_TERMS = 17
 SPLIT_ROUNDINGS = 2
 
 # If no input is larger, a float16 kernel owes float32's range for its intermediates.

@@ -72,7 +72,8 @@ class Errors:
     def _rows(self) -> float:
         """The number of rows or, if fewer, of the elements that hold most of the variance."""
         shares = self.variance.ravel() / self.variance.sum()
-        return max(min(self.count / max(self.shape, default=1), 1 / float(shares @ shares)), 1.0)
+        elements = 1 / float(np.square(shares).sum())
+        return max(min(self.count / max(self.shape, default=1), elements), 1.0)
 
     def whole(self) -> Excess:
         ratio = math.sqrt(self.squares.sum() / self.variance.sum())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from ...reference import axes as geometry
 from ...reference import marks as bits
@@ -47,6 +48,9 @@ _BACKWARD_PASSES = 3
 
 MOST_BYTES = 3 << 30
 MOST_SECONDS = 120.0
+
+# The reference gives BLAS one thread. More would spin, waiting for cores that other judges hold.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 _SMALLEST = 5e-324
 
@@ -197,13 +201,15 @@ class Evaluation:
         with self.call.blaming("formula"):
             if self.dense:
                 run = DenseEvaluator(self.precision(strict), self._arrays())
+                with _BLAS.limit(limits=1):
+                    made = run.evaluate(targets)[: len(nodes)]
                 results = [
                     Flat(
                         x.value.ravel(),
                         np.zeros(x.value.size) if x.error is None else x.error.ravel(),
                         None if x.marks is None else x.marks.ravel(),
                     )
-                    for x in run.evaluate(targets)[: len(nodes)]
+                    for x in made
                 ]
             else:
                 if strict not in self._evaluators:
@@ -228,7 +234,8 @@ class Evaluation:
         shaped = [
             value.reshape(geometry.lengths(n.axes)) for n, value in zip(nodes, true, strict=True)
         ]
-        found = variances(nodes, shaped, self.precision(), self._arrays(), samples)
+        with _BLAS.limit(limits=1):
+            found = variances(nodes, shaped, self.precision(), self._arrays(), samples)
         return [np.ravel(each) for each in found], samples
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
