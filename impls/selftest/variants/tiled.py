@@ -51,8 +51,8 @@ class RunningExponentials(Exponentials):
 
 
 def _quarters(length: int) -> list[slice]:
-    """At most four runs of whole tiles of 64."""
-    step = 64 * max(-(-length // 256), 1)
+    """At most four runs of whole tiles of 16."""
+    step = 16 * max(-(-length // 64), 1)
     return [slice(at, at + step) for at in range(0, length or 1, step)]
 
 
