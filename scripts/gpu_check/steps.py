@@ -1,6 +1,7 @@
 """Each step, by name. The part before any colon names a group."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import speed
-from .running import FAILING, Failed, Session, failing, require_pass
+from .running import FAILING, OPCONFORM, Failed, Session, failing, require_pass
 
 PLUGINS = Path(__file__).parent / "plugins"
 CUDA_EXAMPLE = Path(__file__).parents[2] / "examples" / "cuda"
@@ -91,9 +92,9 @@ def illegal_address(session: Session) -> str:
 
 def native(session: Session) -> str:
     copy = shutil.copytree(CUDA_EXAMPLE, session.out / "example", dirs_exist_ok=True)
-    if session.command("make", "--always-make", "--directory", copy):
+    built, command = copy / "libkernels.so", f"OPCONFORM={shlex.join(OPCONFORM)}"
+    if session.command("make", "--always-make", "--directory", copy, command, built.name):
         raise Failed("examples/cuda did not build.")
-    (built,) = copy.glob("*.so")
     return (
         "It was built, and not run." if session.rehearsal else require_pass(*session.judge(built))
     )
