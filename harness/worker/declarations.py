@@ -25,8 +25,8 @@ Reader = Callable[[str, Any, Sequence[Operator]], Value]
 
 def mentioned_operators(module: Any) -> set[str]:
     """The operators that the plug-in's dictionaries by operator name."""
-    found = ((name, getattr(module, name, None)) for name in (*_BY_OPERATOR, "CALLS"))
-    return {key for name, value in found if _is_by_operator(name, value) for key in value}
+    found: dict[str, Any] = {name: getattr(module, name, None) for name in (*_BY_OPERATOR, "CALLS")}
+    return {key for name, value in found.items() if _is_by_operator(name, value) for key in value}
 
 
 def domains(
@@ -216,7 +216,7 @@ def _sizes(label: str, value: Any, name: str) -> Sequence[int]:
     sizes: Sequence[int] = ()
     if isinstance(value, range):
         sizes = value if value.step > 0 else value[::-1]
-    elif all(isinstance(n, numbers.Integral) and type(n) is not bool for n in _listed(value)):
+    elif all(type(n) is not bool and isinstance(n, numbers.Integral) for n in _listed(value)):
         sizes = tuple(sorted({int(size) for size in _listed(value)}))
     if not sizes or sizes[0] < 0 or not (name != ANY_AXES) <= sizes[-1] < 1 << 63:
         raise UsageError(

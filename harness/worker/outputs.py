@@ -57,7 +57,8 @@ class Allocations:
 
 def output_forms(op: Operator, case: Case) -> tuple[dict[str, Form], int]:
     """Each output's form, and the least room to leave for the answer to an invalid call."""
-    shapes = {input.name: case.shapes.get(input.name) for input in op.inputs}
+    shapes = dict.fromkeys(input.name for input in op.inputs)
+    shapes |= {name: array.shape for name, array in case.inputs.items()}
     sizes, room = output_sizes(op, shapes, case.attributes)
     given = {name: dtype_name(array.values.dtype) for name, array in case.inputs.items()}
     # A kernel goes by its first input's dtype, which in an invalid call may not be the case's.

@@ -1,6 +1,7 @@
 import ast
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,10 @@ from typer.testing import CliRunner
 from opconform.harness.cli.app import app
 from opconform.harness.cli.scaffold import sources
 from opconform.harness.model.errors import UsageError
+from opconform.harness.model.protocol import Load
+from opconform.harness.model.sources import resolve
 from opconform.harness.run import api
+from opconform.harness.worker.plugin import load
 from opconform.spec.ops import OPERATORS
 
 
@@ -74,6 +78,14 @@ def test_the_c_kernel_of_every_library_operator_passes_core(check_here):
     ops = [op for op in OPERATORS if op not in BASIC]
     library = started("mine.c", *(f"--op={op}" for op in ops))
     assert_passes_core(check_here(library, checks=["values", "gradients"]), ops)
+
+
+@pytest.mark.parametrize("ops", [list(OPERATORS), sorted({*OPERATORS} - {*BASIC})], ids=len)
+def test_no_operator_in_a_new_plug_in_is_taken_for_a_helper(ops, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    opconform("new", "every", *(f"--op={op}" for op in ops))
+    description = load(Load(resolve("every.py"))).description
+    assert (set(description.functions), description.implementation.notes) == (set(ops), [])
 
 
 @pytest.mark.parametrize("name", OPERATORS)
