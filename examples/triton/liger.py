@@ -13,8 +13,8 @@ def rms_norm(x, weight, eps):
 
 
 def layer_norm(x, weight, bias, eps):
-    if bias is None:
-        raise NotImplementedError("Liger's layer norm needs a bias")
+    if bias is None:  # As Liger's own module does.
+        bias = weight.new_zeros(weight.shape)
     return ops.LigerLayerNormFunction.apply(x, weight, bias, eps)
 
 
