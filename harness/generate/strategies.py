@@ -43,10 +43,12 @@ _booleans, _seldom = st.booleans(), st.sampled_from((False, False, True))
 _seeds, _few = st.integers(0, 2**32), st.integers(1, 4)
 
 small_sizes = st.integers(1, 6)
+
+# No whole tile is a rare choice, but the simplest, so that a counterexample can shrink to it.
 tile_edges = st.builds(
-    lambda tile, tiles, offset: tile * tiles + offset,
+    lambda tile, tiles, offset: max(tile * tiles + offset, 1),
     st.sampled_from((16, 32, 64)),
-    st.integers(1, 3),
+    st.sampled_from((0, 1, 1, 1, 2, 2, 3, 3)),
     st.integers(-3, 3),
 )
 
@@ -181,10 +183,10 @@ def _long(finite: bool) -> st.SearchStrategy[Outline]:
     forms = st.builds(
         Form,
         rank=st.integers(1, 4),
-        lengths=st.tuples(st.one_of(st.integers(7, 5000), tile_edges)),
+        lengths=st.tuples(st.one_of(st.integers(1, 5000), tile_edges)),
         slot=st.integers(0, 5),
         along=st.booleans(),
-        most=st.just(3),
+        most=st.integers(1, 3),
     )
     return _outlines(forms, st.sampled_from(("periodic", "sparse", "window")), finite)
 

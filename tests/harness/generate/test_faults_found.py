@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from opconform.harness.model import catalog
+from opconform.harness.model.structure import Scope
+from opconform.harness.run.suite import Suite
+
 # Each fault, with a dtype and a kernel that has it.
 KERNELS = {
     "zeros from one whole tile up": ("float32", """
@@ -108,17 +112,12 @@ def test_cases_that_a_wasteful_formula_cannot_afford_are_counted_and_the_rest_ju
             chosen = per_row(lambda at: [int(at[0] == j) for j in range(width)], width, column)
             return where(chosen != 0, x, 0).sum(-1)
         """)  # fmt: skip
-    shell.write("kernel.py", """
-        import numpy as np
-        VALIDATES = False
-        def pick(x, column):
-            return x[np.arange(len(x)), column]
-        """)  # fmt: skip
-    done = shell("run", "kernel.py", "--spec", "spec.py", "--dtype", "float32", "--jobs", 1)
-    assert done.returncode == 0, done.stdout + done.stderr
-    (coverage,) = shell.results()["coverage"]
-    assert any("too long" in reason for reason in coverage["dropped"])
-    assert coverage["scenarios"]["just_past_tiles"]
+    definition = catalog.load([shell.folder / "spec.py"])["pick"]
+    suite = Suite(definition, Scope.whole(definition.operator), "float32", max_cases=400)
+    *_, long = suite.fixed_trials()
+    judged = [trial.case.shapes["x"] for trial in long if trial.problem.forward]
+    assert any("too long" in reason for reason in suite.dropped)
+    assert max(map(max, judged)) > 1000
 
 
 def test_a_traced_reference_gets_cases_that_cross_tiles(shell):

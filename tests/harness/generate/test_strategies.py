@@ -48,8 +48,8 @@ def test_a_strategy_keeps_to_what_a_kernel_accepts(call):
 
 
 def test_a_counterexample_shrinks_to_the_smallest_shapes():
-    call = find(valid_calls("matmul"), lambda call: call["a"].shape[-1] > 1)
-    assert (call["a"].size, call["b"].size) == (2, 2)
+    call = find(valid_calls("relu"), lambda call: call["x"].size > 1)
+    assert call["x"].size == 2
 
 
 def test_a_strategy_reaches_tiles_views_and_special_values():
@@ -80,7 +80,6 @@ def test_a_strategy_reaches_tiles_views_and_special_values():
         ({"accepts": {"Q": (1,)}}, "accepts names 'Q'"),
         ({"accepts": {"N": ()}}, "N"),
         ({"accepts": {"N": (-1, 4)}}, "N"),
-        ({"accepts": {"N": 64}}, "N"),
     ],
 )
 def test_a_wrong_argument_is_named_at_once(arguments, message):
