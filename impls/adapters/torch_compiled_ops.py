@@ -16,6 +16,7 @@ DTYPES = torch_ops.DTYPES
 MAX_CASES = 20  # Nearly every case has a new shape, which a C++ compiler must build.
 VERSIONS = torch_ops.VERSIONS
 CALLS = {name: f"torch.compile of {torch_ops.CALLS[name]}" for name in _OPERATORS}
+VALIDATES = {name: False for name in _OPERATORS if name in torch_ops.VALIDATES}
 
 # Past these limits a function would run uncompiled.
 torch._dynamo.config.cache_size_limit = torch._dynamo.config.accumulated_cache_size_limit = 1 << 16

@@ -32,9 +32,9 @@ def max_pool2d(x: Array, kernel_size: Pair, stride: Pair | None, padding: Pair) 
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, steps, margins)
 
 
-@partial(jax.jit, static_argnames=("k", "causal", "window"))
+@partial(jax.jit, static_argnames=("causal", "window"))
 def attention(
-    q: Array, k: int, v: Array, mask: Array, causal: bool, scale: float | None, window: int | None
+    q: Array, k: Array, v: Array, mask: Array, causal: bool, scale: float | None, window: int | None
 ) -> Array:
     """jax.nn.dot_product_attention, with the heads after the positions"""
     out = jax.nn.dot_product_attention(

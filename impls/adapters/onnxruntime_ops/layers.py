@@ -93,7 +93,7 @@ def avg_pool2d(
 
 
 def attention(
-    q: Array, k: int, v: Array, mask: Array, causal: bool, scale: float | None, softcap: float
+    q: Array, k: Array, v: Array, mask: Array, causal: bool, scale: float | None, softcap: float
 ) -> Array:
     return node("Attention", q, k, v, mask, is_causal=causal, scale=scale, softcap=softcap)
 

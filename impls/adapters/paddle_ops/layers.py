@@ -12,13 +12,9 @@ Pair = tuple[int, int]
 
 
 @translated
-def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    return F.rms_norm(x, x.shape[-1:], weight, eps)[0]
-
-
-@translated
-def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:], weight, bias, eps)
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    # Paddle refuses an epsilon above 1e-3, so it keeps the default, which is ours too.
+    return F.layer_norm(x, x.shape[-1:], weight, bias)
 
 
 @translated
@@ -56,11 +52,10 @@ def conv2d(
     return F.conv2d(x, weight, bias, stride, padding, dilation, groups)
 
 
+# The pools leave out ceil_mode, with which Paddle keeps a last window that starts past x.
 @translated
-def max_pool2d(
-    x: Tensor, kernel_size: Pair, stride: Pair | None, padding: Pair, ceil_mode: bool
-) -> Tensor:
-    return F.max_pool2d(x, kernel_size, stride, padding, ceil_mode=ceil_mode)
+def max_pool2d(x: Tensor, kernel_size: Pair, stride: Pair | None, padding: Pair) -> Tensor:
+    return F.max_pool2d(x, kernel_size, stride, padding)
 
 
 @translated
@@ -69,15 +64,14 @@ def avg_pool2d(
     kernel_size: Pair,
     stride: Pair | None,
     padding: Pair,
-    ceil_mode: bool,
     count_include_pad: bool,
 ) -> Tensor:
-    return F.avg_pool2d(x, kernel_size, stride, padding, ceil_mode, exclusive=not count_include_pad)
+    return F.avg_pool2d(x, kernel_size, stride, padding, exclusive=not count_include_pad)
 
 
 @translated
 def attention(
-    q: Tensor, k: int, v: Tensor, mask: Tensor, causal: bool, scale: float | None
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor, causal: bool, scale: float | None
 ) -> Tensor:
     """F.scaled_dot_product_attention, with the heads after the positions"""
     if causal and mask is not None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from opconform.harness.checks.accuracy import Errors
 from opconform.harness.checks.problem import Problem
 from opconform.harness.checks.values import values
 from opconform.harness.model import catalog
@@ -84,3 +85,14 @@ def test_large_bfloat16_scores_still_owe_a_finite_result(keys):
     given = {name: Array.dense(cast(x, "bfloat16")) for name, x in {"q": q, "k": k}.items()}
     problem = Problem(problem.definition, problem.case.with_tensors(**given))
     assert verdicts(problem, q * np.nan)["value"].failed
+
+
+def test_a_row_that_cancels_is_not_blamed_when_its_noisy_samples_happened_to_be_small():
+    expected = problem_of("matmul", "bfloat16", a=(64, 64), b=(64, 64))[0].forward.results[0]
+    error = np.sqrt(expected.variance)
+    first_row = np.where(np.arange(error.size) < 64, 1e-3, 1.0)
+    lucky = replace(
+        expected, value=expected.value * first_row, variance=expected.variance * first_row**2
+    )
+    slices = Errors(lucky, error, np.ones(error.size, bool)).slices()
+    assert max(each.share for each in slices) < 0.5
