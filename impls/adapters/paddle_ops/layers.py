@@ -13,8 +13,8 @@ Pair = tuple[int, int]
 
 @translated
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    # Paddle refuses an epsilon above 1e-3, so it keeps the default, which is ours too.
-    return F.layer_norm(x, x.shape[-1:], weight, bias)
+    # Paddle refuses a vector, and an epsilon above 1e-3. Its default epsilon is ours.
+    return F.layer_norm(x.unsqueeze(0), x.shape[-1:], weight, bias).squeeze(0)
 
 
 @translated
