@@ -1,5 +1,6 @@
 """Ways to run a user's PyTorch code: on the CPU, without large allocations, or all in float64."""
 
+import math
 import sys
 import sysconfig
 import traceback
@@ -20,6 +21,7 @@ MOST_ALLOCATED = 1 << 22
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
 _EXPORTS = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist)
+_FACTORIES = ("empty", "zeros", "ones", "full", "rand", "randn")
 _WIDENED = (torch.float16, torch.bfloat16, torch.float32)
 
 
@@ -88,7 +90,10 @@ class Sparing(DispatchMode):
         kwargs = dict(kwargs or {})
         if any(getattr(leaf, "is_meta", False) for leaf in tree_leaves((args, kwargs))):
             return _on_meta(func, args, kwargs)
-        if not (func._schema.is_mutable or func.is_view):
+        if func.overloadpacket.__name__ in _FACTORIES:  # Their meta kernels are slow.
+            if math.prod(args[0]) > MOST_ALLOCATED:
+                return _on_meta(func, args, kwargs)
+        elif not (func._schema.is_mutable or func.is_view):
             with suppress(RuntimeError):  # It has no meta kernel, or it reads values.
                 result = _on_meta(func, args, kwargs)
                 sizes = (leaf.numel() for leaf in tree_leaves(result) if torch.is_tensor(leaf))

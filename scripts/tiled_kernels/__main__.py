@@ -31,7 +31,7 @@ Verdicts = Iterator[tuple[str, Kernel, bool]]
 def judged(way: str, group: Sequence[Kernel], effort: Effort) -> Verdicts:
     with contextlib.closing(Examiner([0], effort)) as examiner:
         for outcome in examiner.serve(group, Interruption()):
-            if outcome.blames:
+            if outcome.blames and not outcome.kernel.level:
                 print(f"{way} blames {outcome.kernel.name} on {outcome.clause}: {outcome.summary}")
             yield way, outcome.kernel, bool(outcome.clause)
 

@@ -1,0 +1,39 @@
+"""The scripts that measure the figures in docs/pytorch.md."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+from opconform.harness.testing import assertion
+
+PROBLEM = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.tanh()
+
+get_inputs, get_init_inputs = lambda: [torch.rand(4, 8)], list
+MAX_CASES = 24
+"""
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3])
+    return lambda name: importlib.import_module(f"scripts.{name}")
+
+
+@pytest.mark.parametrize(("kind", "word"), [("self", "PASS"), ("off", "FAIL")])
+def test_a_problem_passes_against_itself_and_fails_when_off(script, shell, kind, word):
+    kernelbench, problem = script("kernelbench"), shell.write("problem.py", PROBLEM)
+    plugin = shell.write(f"{kind}/mine.py", PROBLEM + kernelbench.CANDIDATES[kind])
+    assert kernelbench.outcome(problem, plugin, assertion._SHARED, None)[0] == word
+
+
+def test_the_usual_checks_see_a_dropped_tail_only_at_ragged_sizes(script):
+    verdicts = script("tiled_kernels.usual").verdicts
+    kernel = ("rms_norm/dropped-row-tail", "rms_norm", "float16")
+    assert not verdicts(*kernel, ragged=False)["KernelBench's check"]
+    assert all(verdicts(*kernel, ragged=True).values())
