@@ -39,7 +39,7 @@ _WHOLE_TILES = range(128, 1 << 20, 128)
 
 # A known failure fails no run, so it must hide little. This many known time-outs stop only the
 # cases of their own scenario, and this many known crashes stop none.
-_BORNE = {"timeout": 4, "crash": 16}
+_TOLERATED = {"timeout": 4, "crash": 16}
 
 _GENERAL_ROWS: tuple[Key, ...] = (("values", "value"), ("gradients", "gradient"))
 
@@ -101,7 +101,7 @@ class _Session:
         self.ledger = Ledger(self._is_known)
         self.reach = Reach(self.subject)
         self.calls = 0
-        self.bearable = dict(_BORNE)
+        self.tolerated = dict(_TOLERATED)
         self.points: list[tuple[int, Number, Number]] = []
         self.past_int32: list[Verdict] = []
 
@@ -172,7 +172,7 @@ class _Session:
             verdicts = examine(subject, trial)
         # A time-out stops other cases, so it is reported whichever checks were selected.
         selected = [v for v in verdicts if v.claim.check in checks or v.status == "timeout"]
-        self._bear_with(trial, verdicts)
+        self._go_on_if_known(trial, verdicts)
         self.ledger.enter(trial, selected)
         self.reach.enter(trial, selected)
         if trial.charted and "values" in checks:
@@ -183,10 +183,10 @@ class _Session:
         self.progress(text.count(self.calls, "case"))
         return verdicts
 
-    def _bear_with(self, trial: Trial, verdicts: list[Verdict]) -> None:
+    def _go_on_if_known(self, trial: Trial, verdicts: list[Verdict]) -> None:
         for verdict in verdicts[:1]:
-            if self.bearable.get(verdict.status) and self._is_known(verdict):
-                self.bearable[verdict.status] -= 1
+            if self.tolerated.get(verdict.status) and self._is_known(verdict):
+                self.tolerated[verdict.status] -= 1
                 if verdict.status == "timeout":
                     self.subject.narrow_last_timeout(trial.case.scenario)
                 elif trial.probe != "invalid":

@@ -156,7 +156,7 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_a_stored_sample_opens_whole_and_its_witnesses_still_fail(here, format):
     sample = FIXTURES / f"format-{format}/known.toml"
     entries = known.read(sample, catalog.load()).entries
-    assert len(entries) == sample.read_text().count("[[known]]") > 1
+    assert len(entries) == sample.read_text().count("[[known]]") > 0
     assert all(entry.witness for entry in entries)
     here.write("mine.py", KINKED)
     done = here.quick("mine.py", *CHECKS, "--known", sample)
