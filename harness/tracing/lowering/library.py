@@ -18,7 +18,7 @@ class _WithoutClauses(Builder):
 
 
 @contextmanager
-def _own_clauses_open() -> Iterator[None]:
+def own_clauses_open() -> Iterator[None]:
     """Leave open what the library rules by convention, such as a softmax of nothing but -inf."""
     token = BUILDER.set(_WithoutClauses(**vars(BUILDER.get())))
     try:
@@ -42,5 +42,5 @@ def library(name: str, x: Tensor, **others: Any) -> Tensor:
 
 
 def _called(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    with _own_clauses_open():
+    with own_clauses_open():
         return call_by_name(function, arguments)

@@ -9,10 +9,12 @@ from ....reference.graph import BOOLEAN, INTEGER
 from ....spec.calling import call_by_name
 from ....spec.dtypes import FORMATS, INTEGERS
 from ..program import CONSTANT, INPUT, Program, Step, TensorType, UntraceableError, Value
+from .attention import with_flash_steps
 from .table import LOWERINGS, substituted
 
 
 def replayed(program: Program, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
+    program = with_flash_steps(program)
     made: dict[int, tuple[Tensor | None, ...]] = {}
 
     def tensor_of(value: Value, precision: str | None = None) -> Tensor:

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from opconform.harness.tracing import agreement, running
+from opconform.harness.tracing.lowering.attention import with_flash_steps
 from opconform.harness.tracing.modes import type_of
 from opconform.harness.tracing.program import Call
 from opconform.harness.tracing.reference import Reference
@@ -201,6 +202,11 @@ CASES = {
         F.batch_norm(image, None, None, row, training=True), F.local_response_norm(image, 2),
         F.batch_norm(image, row.detach(), variance.detach(), bias=row),
     ),
+    "attention written out": lambda q, square: (
+        (q @ q.mT / 3).softmax(-1).half().float() @ q, q[..., :1].softmax(-1) @ q[..., :1, :],
+        torch.einsum("bhsl,bhsd->bhld", (q @ q.mT * 0.5).softmax(2), q),
+        square.softmax(0) @ square, square.softmax(1).view(8, 2) @ square[:2],
+    ),
     "attention": lambda q, k: (
         F.scaled_dot_product_attention(q, k, k, is_causal=True, enable_gqa=True),
         F.scaled_dot_product_attention(q, q, q, q[..., :3], scale=0.3),
@@ -231,3 +237,17 @@ def test_a_trace_has_pytorchs_values_and_gradients(name):
     arguments = prepared(CASES[name])
     assert agreement.check_values(*arguments) > 0
     assert agreement.check_gradients(*arguments)[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("function", "is_attention"),
+    [
+        (lambda q: (q @ q.mT * 0.5).softmax(-1) @ q, True),
+        (lambda q: torch.einsum("bhls,bhsd->bhld", (q @ q.mT / 2).softmax(3), q), True),
+        (lambda q: (q @ q.mT * 0.5).softmax(-2) @ q, False),
+    ],
+)
+def test_attention_that_is_written_out_gets_flash_attentions_steps(function, is_attention):
+    reference, numbers, call, _ = prepared(function)
+    operators = with_flash_steps(reference.traced(numbers, call)).operators
+    assert ("weighted_mean" in operators) == ("either_form" in operators) == is_attention
