@@ -16,6 +16,7 @@ from ...spec.workloads import Workload
 from ..checks import results
 from ..checks.problem import Problem
 from ..checks.subject import Subject
+from ..checks.values import check_of, expectation_of
 from ..checks.verdict import Verdict
 from ..model.case import numpy_dtype
 from ..model.protocol import Reply, Request, Role, Timing
@@ -115,7 +116,7 @@ def rows(
         }
         if not rivals or (role == "gradient" and not problem.differentiable):
             continue
-        expectation = results.expectation_of(problem, role)
+        expectation = expectation_of(problem, role)
         request = results.request(problem, role)
         _time(list(rivals.values()), replace(request, axes=(), keep=True, timed=True))
         width = numpy_dtype(dtype).itemsize
@@ -199,7 +200,7 @@ def _measurements(
         clauses = problem.op.all_clauses
         failed = [clauses[verdict.claim.clause] for verdict in verdicts if verdict.failed]
         worst = min(failed, key=lambda clause: LEVELS.index(clause.level), default=None)
-        check = results.check_of(request.role)
+        check = check_of(request.role)
         checked = any(v.share is not None and v.claim.check == check for v in verdicts)
         low, median, high = statistics.quantiles(rival.samples * 2, n=4, method="inclusive")
         found.append(

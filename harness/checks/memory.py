@@ -8,6 +8,7 @@ from ..model.protocol import Reply, Result, Role
 from . import results
 from .problem import Problem
 from .subject import Subject
+from .values import expectation_of, values
 from .verdict import Claim, Evidence, Verdict, decided, interrupted
 
 Span = tuple[int, int]
@@ -118,7 +119,7 @@ def across_calls(
 
     Results are kept throughout, and scribbled over before the last call.
     """
-    if not all(results.expectation_of(each, role) for each in (problem, other)):
+    if not all(expectation_of(each, role) for each in (problem, other)):
         return []
     own, others = results.request(problem, role), results.request(other, role)
     refill = replace(others, keep=True, refill=True)
@@ -193,7 +194,7 @@ def in_place(subject: Subject, problem: Problem) -> list[Verdict]:
     wrong = None
     for result, where in ((returned, "in what it returned"), (reply.after, "left in its input")):
         if isinstance(result, Result) and result.packed:
-            for verdict in results.values(problem, "in_place", 0, result):
+            for verdict in values(problem, "in_place", 0, result):
                 if (
                     verdict.evidence
                     and problem.op.all_clauses[verdict.claim.clause].level == "core"

@@ -14,10 +14,8 @@ from ...reference.graph import Node
 from ...spec.calling import call_by_name
 from ..model.case import OUT_GRAD, Array, Case, cast
 from .elements import RANGE, expectation
-from .evaluation import Evaluation, estimate
-from .expected import Expectation, Expected
-
-__all__ = ["Expectation", "Expected", "Problem", "estimate"]
+from .evaluation import Evaluation
+from .expected import Expectation
 
 
 class Problem:

@@ -11,7 +11,7 @@ from ..model.protocol import Reply, Request, Result, Role
 from .expected import Expected
 from .positions import same_at_every_nan
 from .problem import Problem
-from .values import check_of, core_parts, expectation_of, label_of, parts, values
+from .values import check_of, expectation_of, label_of, values
 from .verdict import (
     Claim,
     Evidence,
@@ -25,17 +25,6 @@ from .verdict import (
     shown,
     value_clauses,
 )
-
-__all__ = [
-    "check_of",
-    "core_parts",
-    "expectation_of",
-    "judge",
-    "parts",
-    "request",
-    "values",
-    "whole_claim",
-]
 
 
 def request(problem: Problem, role: Role) -> Request:
@@ -135,7 +124,7 @@ def _main(
         if role != "gradient":
             yield from structural("shape", evidence)
         return
-    wrong_shape, wrong_dtype = _structure(problem, role, expected, result)
+    wrong_shape, wrong_dtype = _structure(role, expected, result)
     if not expected.shape and "scalar_result" in problem.op.all_clauses:
         lenient = (
             wrong_shape if result.shape == (1,) else wrong_dtype if result.python_number else None
@@ -177,15 +166,16 @@ def _secondary(
             found, (result and Evidence("malformed", summary, wanted, got, "forward")) or None
         )
     else:
-        wrong_shape, wrong_dtype = _structure(problem, "forward", expected, result)
+        wrong_shape, wrong_dtype = _structure("forward", expected, result)
         yield decided(found, wrong_shape or wrong_dtype)
         if result.packed:
             yield from values(problem, "forward", position, result)
 
 
 def _structure(
-    problem: Problem, role: Role, expected: Expected, result: Result
+    role: Role, expected: Expected, result: Result
 ) -> tuple[Evidence | None, Evidence | None]:
+    """What is wrong with a result's shape, and with its dtype."""
     label, dtype = label_of(expected, role), expected.dtype
     wrong_shape = wrong_dtype = None
     if result.shape != expected.shape:

@@ -18,6 +18,7 @@ from .refusals import invalid_call
 from .second_order import second_derivatives
 from .shape_function import shape_call
 from .subject import Subject
+from .values import check_of, expectation_of
 from .verdict import TOO_WIDE, Claim, Verdict, interrupted
 
 Probe = Literal[
@@ -161,7 +162,7 @@ def _after_earlier_call(subject: Subject, trial: Trial) -> list[Verdict]:
     earlier = trial.before(subject.scope)
     if not earlier or earlier.dtype not in subject.worker.description.dtypes_of(subject.op.name):
         return []
-    if not results.expectation_of(trial.problem, trial.role):
+    if not expectation_of(trial.problem, trial.role):
         return []
     is_valid = not refusal_of(subject.op, earlier)
     first = subject.call(Request(subject.op.name, trial.role, earlier), _EARLIER)
@@ -211,7 +212,7 @@ def _as_variation(
     subject: Subject, trial: Trial, verdicts: list[Verdict], clause: str
 ) -> list[Verdict]:
     """Put core verdicts down to the layout or the subset, unless the plain call fails as well."""
-    clauses, check = trial.problem.op.all_clauses, results.check_of(trial.role)
+    clauses, check = trial.problem.op.all_clauses, check_of(trial.role)
 
     def is_core(verdict: Verdict) -> bool:
         return verdict.claim.check == check and clauses[verdict.claim.clause].level == "core"

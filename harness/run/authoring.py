@@ -6,8 +6,8 @@ import numpy as np
 
 from ...reference.definition import Definition
 from ...spec import SpecError
-from ..checks import results
 from ..checks.problem import Problem
+from ..checks.values import core_parts
 from ..checks.verdict import shown
 from ..generate.compose import compose
 from ..generate.scenarios.sweeps import small_cases
@@ -48,7 +48,7 @@ def _compare(written: Problem, derived: Problem) -> None:
         smooth = np.isfinite(true.bound) & (true.marks is None or true.marks == 0)
         with np.errstate(invalid="ignore"):
             differs = smooth & (np.abs(own.value - true.value) > own.bound + true.bound)
-        for part in results.core_parts(written, "gradient", position):
+        for part in core_parts(written, "gradient", position):
             if (differs & part).any():
                 at, case = int((differs & part).argmax()), written.case
                 shapes = ", ".join(f"{name} {shown(shape)}" for name, shape in case.shapes.items())

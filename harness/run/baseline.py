@@ -10,6 +10,7 @@ from ..checks import results
 from ..checks.problem import Problem
 from ..checks.subject import Subject
 from ..checks.trial import Trial
+from ..checks.values import expectation_of
 from ..generate import attributes
 from ..generate.compose import compose
 from ..generate.extents import Form
@@ -31,7 +32,7 @@ def trials(suite: Suite, number: int) -> Iterator[Trial]:
 
 def fails(subject: Subject, trial: Trial, agrees: Callable[..., bool]) -> bool:
     """Whether the first output, or any gradient, disagrees with the reference's value."""
-    role, expectation = trial.role, results.expectation_of(trial.problem, trial.role)
+    role, expectation = trial.role, expectation_of(trial.problem, trial.role)
     if role not in subject.functions or expectation is None:
         return False
     reply = subject.call(results.request(trial.problem, role), "baseline")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from ...reference.definition import Definition
-from ..checks.evaluation import MOST_BYTES, MOST_SECONDS
-from ..checks.problem import Problem, estimate
+from ..checks.evaluation import MOST_BYTES, MOST_SECONDS, estimate
+from ..checks.problem import Problem
 from ..checks.reach import roles_judged_at_core
 from ..generate.compose import compose, cut_to_fit, filled, smallest, valid_frame
 from ..generate.frame import Frame

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from opconform.harness.checks.problem import Problem
-from opconform.harness.checks.results import values as judged_values
+from opconform.harness.checks.values import values as judged_values
 from opconform.harness.generate.compose import compose
 from opconform.harness.generate.extents import Form
 from opconform.harness.generate.outline import Outline

@@ -8,6 +8,7 @@ import pytest
 
 from opconform.harness.checks import results
 from opconform.harness.checks.problem import Problem
+from opconform.harness.checks.values import expectation_of
 from opconform.harness.generate.compose import compose
 from opconform.harness.generate.scenarios.tiles import Tiling, rounding_ties
 from opconform.harness.model.case import Array, Case, cast
@@ -28,7 +29,7 @@ def call(name, dtype="float32", /, **arguments):
 def level_failed(problem, *answers):
     """The strictest level at which these outputs, or with a cotangent these gradients, fail."""
     role = "gradient" if problem.case.cotangents else "forward"
-    expectation = results.expectation_of(problem, role)
+    expectation = expectation_of(problem, role)
     arrays = (
         cast(answer, expected.dtype).reshape(expected.shape)
         for answer, expected in zip(answers, expectation.results, strict=True)
