@@ -16,7 +16,7 @@ __all__ = ["failure", "plain", "summary"]
 WIDTH = 100
 KEY = "A row is one clause, check and dtype. A count such as 5/7 means two were not judged."
 _IN_FULL = 10  # Findings past these get one line each.
-_IN_A_LINE = 30
+_IN_A_LINE = 30  # Without --verbose, at most this many get such a line.
 _GAPS = 8
 _NOTES = 40
 

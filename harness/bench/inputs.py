@@ -19,7 +19,7 @@ from ..model.errors import UsageError
 from ..model.structure import Scope, output_axes, refusal_of, slot_names
 
 _PERIODS = {1: (1021,), 2: (31, 37), 3: (11, 13, 7)}
-_SHORT = 40
+_SHORT = 40  # An axis no longer than this is stored whole.
 
 
 def case_for(op: Operator, workload: Workload, dtype: str) -> Case:

@@ -16,7 +16,7 @@ from ...reports.results import GRID_COLUMNS, GRID_ROWS, Accuracy
 from ..model.records import number
 from .expected import Expected, Floats
 
-# How many times the plain formula's error a kernel's may be. docs/bounds.md has the margins.
+# How many times the plain formula's error a kernel's may be. docs/bounds.md has the method.
 WHOLE_LIMIT = 3.0
 SLICE_LIMIT = 8.0
 
@@ -27,7 +27,7 @@ _POOLED_SLICES = 8
 # Bounds are looser for some slices than for others, so their floor is taken at half its size.
 _BOUND_FLOOR = 0.5**2
 
-_PROFILE_BINS = 64
+_PROFILE_BINS = 64  # The most points in a failure's profile along one axis.
 
 
 class Excess(NamedTuple):

@@ -18,7 +18,7 @@ from .expected import Expected, Keys
 
 Mask = NDArray[np.bool_]
 
-_LISTED = 64
+_LISTED = 64  # The most elements that a stored failure lists.
 
 
 @dataclass(frozen=True)

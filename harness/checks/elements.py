@@ -1,7 +1,8 @@
 """From a case's evaluations to what each element is held to, and under which clauses.
 
 A case is evaluated once for level core. If it leaves the ordinary range, it is evaluated again with
-nothing lost to range, and if other robust clauses would narrow a bound, once more with those.
+nothing lost to range, and if other robust clauses would narrow a bound, once more with those. The
+three evaluations are called `core`, `ranged` and `tight` here.
 """
 
 import math
@@ -44,11 +45,11 @@ def expectation(
     present = [(name, node, dtype) for name, node, dtype in wanted if node]
     nodes = [node for _, node, _ in present]
     core = ranged = tight = evaluation.evaluated(nodes)
-    strays = core.tighter & RANGE
-    tighter = sorted(core.tighter - RANGE & op.all_clauses.keys(), reverse=True)
+    leaves_range = core.tighter & RANGE
+    tighter = sorted((core.tighter - RANGE) & op.all_clauses.keys(), reverse=True)
     if evaluation.affords_robust:
-        ranged = tight = evaluation.evaluated(nodes, strays) if strays else core
-        tight = evaluation.evaluated(nodes, strays | set(tighter)) if tighter else ranged
+        ranged = tight = evaluation.evaluated(nodes, leaves_range) if leaves_range else core
+        tight = evaluation.evaluated(nodes, leaves_range | set(tighter)) if tighter else ranged
     aliases = () if gradient else [output.name for output in op.outputs if output.aliases]
     with np.errstate(all="ignore"):
         results = [
@@ -56,7 +57,7 @@ def expectation(
             for at, each in enumerate(present)
         ]
         unheld: dict[str, Mask] = {}
-        if strays or evaluation.case.dtype == "float16":
+        if leaves_range or evaluation.case.dtype == "float16":
             results = [_flushable(each) for each in results]
             unheld = {each.name: _unheld(each) for each in results if each.name not in aliases}
         any_unheld = forward.unheld if forward else any(each.any() for each in unheld.values())
@@ -70,13 +71,13 @@ def expectation(
         return None
     kinks = next((c.name for c in op.all_clauses.values() if c.kinks), "") if gradient else ""
     citations = {bit: name for name, bit in evaluation.call.builder.citations.items()}
-    citations |= {bits.KINK: kinks, bits.LARGE: _range_clause(evaluation) if strays else ""}
+    citations |= {bits.KINK: kinks, bits.LARGE: _range_clause(evaluation) if leaves_range else ""}
     cited = {each.name: _cited(each, gradient, bool(kinks)) for each in results}
     return Expectation(
         tuple(cited.get(name) for name, _, _ in wanted),
         citations,
-        not strays or (evaluation.random and not any(map(_overflows, core.results))),
-        (*tighter, *[citations[bits.LARGE]] * bool(strays)),
+        not leaves_range or (evaluation.random and not any(map(_overflows, core.results))),
+        (*tighter, *[citations[bits.LARGE]] * bool(leaves_range)),
         core.summed,
         any_unheld,
     )
@@ -99,7 +100,7 @@ def _merged(
 ) -> Expected:
     """An element that is out of range answers only to the bound that loses no range."""
     name, node, dtype = wanted
-    slack = SLACK if dtype in FORMATS else 1  # A rounding's own doubt includes the slack.
+    slack = SLACK if dtype in FORMATS else 1  # An integer's bound already includes it.
     value, bound, marks, tightest = core.value, core.error * slack, core.marks, None
     if tight is not core:
         # A sum can be so long that, in any order, nothing is known of what follows from it.

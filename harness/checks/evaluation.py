@@ -52,7 +52,7 @@ MOST_SECONDS = 120.0
 # The reference gives BLAS one thread. More would spin, waiting for cores that other judges hold.
 _BLAS = ThreadpoolController().select(user_api="blas")
 
-_SMALLEST = 5e-324
+_SMALLEST = 5e-324  # The least positive float64.
 
 
 class Flat(NamedTuple):

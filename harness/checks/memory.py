@@ -13,8 +13,8 @@ from .verdict import Claim, Evidence, Verdict, decided, interrupted
 
 Span = tuple[int, int]
 
-# How many calls a long trial holds a result through, to outlast a ring of 32 output buffers.
-LAPS = 34
+# How many calls a prolonged trial holds a result through, to outlast a ring of 32 output buffers.
+_PROLONGED_CALLS = 34
 
 
 def _claim(clause: str) -> Claim:
@@ -123,7 +123,7 @@ def across_calls(
         return []
     own, others = results.request(problem, role), results.request(other, role)
     refill = replace(others, keep=True, refill=True)
-    steps = [others, replace(own, keep=True), *[refill] * (LAPS if many_calls else 1)]
+    steps = [others, replace(own, keep=True), *[refill] * (_PROLONGED_CALLS if many_calls else 1)]
     replies: list[Reply] = []
     for step in [*steps, replace(own, refill=True, scribble=True)]:
         reply = subject.call(step, "stateless")

@@ -28,6 +28,7 @@ from .verdict import (
 
 
 def request(problem: Problem, role: Role) -> Request:
+    """The call for the worker, with the axes by which it is to pack each result."""
     expectation = expectation_of(problem, role)
     axes = tuple(each.axes if each else None for each in expectation.results) if expectation else ()
     case = problem.case if role == "gradient" else problem.forward_case
@@ -102,16 +103,17 @@ def _main(
     whole: Claim,
     malformed: str,
 ) -> Iterator[Verdict]:
+    """The verdicts on the first output or on a gradient: its shape, its dtype and its values."""
     expectation = expectation_of(problem, role)
     assert expectation
     expected = expectation.results[position]
     assert expected
     check: Check = "gradients" if role == "gradient" else "shapes"
-    corners = case_clauses(problem, check)
+    governing = case_clauses(problem, check)
 
     def structural(name: str, evidence: Evidence | None) -> Iterator[Verdict]:
         if found := claim(
-            problem, check, [name, *corners] if name == "scalar_result" else [*corners, name]
+            problem, check, [name, *governing] if name == "scalar_result" else [*governing, name]
         ):
             yield decided(found, evidence)
 
@@ -126,6 +128,7 @@ def _main(
         return
     wrong_shape, wrong_dtype = _structure(role, expected, result)
     if not expected.shape and "scalar_result" in problem.op.all_clauses:
+        # Shape (1,) or a Python number for a 0-d result breaks only a convention.
         lenient = (
             wrong_shape if result.shape == (1,) else wrong_dtype if result.python_number else None
         )
@@ -144,6 +147,7 @@ def _main(
 def _secondary(
     problem: Problem, position: int, result: Result | str | None, returned: bool
 ) -> Iterator[Verdict]:
+    """The verdicts on an output after the first, which a kernel may leave out."""
     assert problem.forward
     expected, output = problem.forward.results[position], problem.op.outputs[position]
     found = claim(problem, "shapes", ["secondary", *case_clauses(problem, "shapes")])

@@ -25,7 +25,7 @@ Probe = Literal[
     "forward", "gradient", "second_derivative", "shape", "invalid", "in_place", "memory"
 ]
 
-_BATCH = 48
+_BATCH = 48  # Small calls go to the worker this many at a time.
 
 # What a crash in the call before a case is counted under, in place of a clause.
 _EARLIER = "earlier call"

@@ -18,6 +18,9 @@ from .verdict import TOO_WIDE, Claim, Evidence, Verdict, cited, claim, shown, va
 # A robust bound is a check of its own only where it is under this share of the core bound.
 _NARROWER = 0.9
 
+# An accuracy test that would miss a relative error this large proves nothing.
+_COARSEST_RESOLUTION = 0.5
+
 
 def check_of(role: Role) -> Check:
     return "gradients" if role == "gradient" else "values"
@@ -48,7 +51,7 @@ def _governed(
 
 
 def parts(problem: Problem, role: Role, position: int) -> Iterator[tuple[list[str], Mask]]:
-    """Those entries that have a bound, split in the same way."""
+    """One result's entries that have a bound, split by the clauses that govern them."""
     expectation = expectation_of(problem, role)
     assert expectation
     expected = expectation.results[position]
@@ -152,8 +155,8 @@ def _accurate(
         evidence = Evidence("accuracy", f"{where} has {got}.", wanted, got, role)
         evidence = replace(evidence, accuracy=errors.record(worst, position))
         yield Verdict(found, "fail", evidence, share=worst.share, excesses=excesses)
-    elif (resolution := errors.resolution(whole)) < 0.5:
+    elif (resolution := errors.resolution(whole)) < _COARSEST_RESOLUTION:
         seen = _named(expected, role), resolution
         yield Verdict(found, "pass", share=worst.share, resolution=seen, excesses=excesses)
-    else:  # Not even a result of zero would have failed.
+    else:
         yield Verdict(found, "not_exercised", note=TOO_WIDE)

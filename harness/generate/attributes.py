@@ -15,7 +15,7 @@ Setting = dict[str, Scalar]
 # Each scenario is crossed with at most this many settings of the attributes.
 MAIN_SETTINGS = 12
 
-_FLAGS_CROSSED = 3
+_FLAGS_CROSSED = 3  # This many flags are tried in every combination.
 
 
 def _free(scope: Scope) -> list[Attribute]:

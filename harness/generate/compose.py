@@ -15,7 +15,7 @@ from .dimensions import halved
 from .frame import Frame, draw_frame
 from .outline import Outline
 
-_ATTEMPTS = 12
+_ATTEMPTS = 12  # Draws for a valid call, before an outline is given up.
 
 # A frame that is being made smaller is estimated again once it is within this factor of fitting.
 _NEAR = 4

@@ -22,7 +22,7 @@ LONG_LENGTHS = (
     *(63, 64, 65, 100, 127, 128, 129, 255, 256, 257, 511, 512, 513, 1000, 1023, 1024, 1025),
     *(2047, 2049, 3001, 4095, 4096, 4097, 8191, 8193, 10007, 16385, 20011),
 )
-DENSE_LIMIT = 40
+DENSE_LIMIT = 40  # In a small case, a longer axis is stretched where it can be.
 
 # Primes that divide no 2**k or 2**16 - 1, so that an index off by a block reads another value.
 _PERIODS = (7, 11, 13)

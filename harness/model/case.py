@@ -19,7 +19,7 @@ from ...spec.shapes import Shape
 
 OUT_GRAD = "out_grad"
 
-_CHUNK_ELEMENTS = 1 << 17
+_CHUNK_ELEMENTS = 1 << 17  # About how much of a stretched tensor is built at a time.
 
 
 @cache

@@ -13,7 +13,7 @@ from ..generate.compose import compose
 from ..generate.scenarios.sweeps import small_cases
 from ..model.structure import Scope
 
-_CASES = 120
+_CASES = 120  # The small cases on which a definition is tried.
 
 
 def vet(definition: Definition) -> None:

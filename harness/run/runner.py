@@ -86,7 +86,7 @@ class _Step(NamedTuple):
 
 @dataclass
 class Judge:
-    """Keeps one worker at a time, for as long as its plug-in is the one being judged."""
+    """The state of one judge process: a worker, kept while its plug-in is the one being judged."""
 
     options: Options
     worker: Worker | None = None
@@ -294,6 +294,7 @@ def assemble(
     timing: tuple[datetime, float],
     complete: bool = True,
 ) -> Results:
+    """The results of a run, from its judgements. `timing` is its start and its seconds."""
     implementations = list(map(_described, descriptions))
     rows = [row for each in judgements for row in each.rows]
     coverage = [each.coverage for each in judgements]

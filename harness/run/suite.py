@@ -1,4 +1,4 @@
-"""The trials for one operator and dtype. They depend on no check's selection."""
+"""The trials for one operator and dtype. They are the same whichever checks are selected."""
 
 import math
 from collections import Counter
@@ -29,6 +29,7 @@ _AFTER_VALID_CALL_ONE_IN = 3
 _SECOND_DERIVATIVE_ELEMENTS = 64  # Its graph is several times the size of the gradient's.
 _BOTH_CALLS: tuple[Probe, ...] = ("forward", "gradient")
 _DEEP_ROUNDS = 4
+_DRAWS_FOR_A_VALID_CALL = 6
 _CASES_FOR_A_CHART = 50  # A plug-in whose MAX_CASES is lower gets no chart of error by length.
 _GIVEN_SHAPE_PATTERNS: dict[Effort, tuple[str, ...]] = {
     "quick": ("normal",),
@@ -230,13 +231,13 @@ class Suite:
                 before = fresh.before(scope)
                 changed = before and before.attributes != problem.case.attributes
                 if before and changed and not refusal_of(scope.op, before):
-                    yield fresh.on(before).other(seed + 1000)
+                    yield fresh.on(before).other(seed + 1000)  # A seed that no trial here has.
 
     def _valid_call(self, outline: Outline, at: int) -> Case | None:
-        """A call to spoil. One that needs its optional inputs could be refused for lack of them."""
+        """A call to make invalid ones from: if possible, one that needs no optional input."""
         random, op = Random(self._problems.seed(f"invalid/{at}")), self.scope.op
         absent = dict.fromkeys(input.name for input in op.inputs if input.optional)
-        for _ in range(6):
+        for _ in range(_DRAWS_FOR_A_VALID_CALL):
             problem = self._problems.one(outline, random, Meter(math.inf))
             if not (problem and refusal_of(op, problem.case.with_tensors(**absent))):
                 break
@@ -254,7 +255,7 @@ class Suite:
         for at, (case, base) in enumerate(mutants):
             before = None if at % _AFTER_VALID_CALL_ONE_IN else earlier.accepted
             yield Trial("invalid", Problem(self.definition, case), earlier=before)
-            # The first half go to the shape function and the gradient function too.
+            # The first half, and at least 12, go to the shape function and the gradient function too.
             if OUT_GRAD in case.tensors or at >= max(number // 2, 12):
                 continue
             shapes = replace(symbolic.concrete(case), scenario=case.scenario)

@@ -20,8 +20,8 @@ POISON = 0x7B
 GUARD_BYTES = 512
 
 _ALIGNMENT = 64
-_WATCHED_BYTES = 4 << 20
-_MOST_OTHERS = 1 << 22
+_WATCHED_BYTES = 4 << 20  # Of a larger buffer, only the ends are watched for changes.
+_MOST_OTHERS = 1 << 22  # The most elements sent back that differ from their entry.
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Moves to a case of the same size that is easier to read."""
+"""The shrinker's moves to a case of the same size that is easier to read."""
 
 import math
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _PLAINEST = (1.0, 0.0, -1.0, 2.0, -2.0)
 # A tensor that stores more entries than this can only become a constant, which a recipe can say.
 _EDITED_IN_PARTS = 1024
 _PARTS = (2, 4, 8)
-_ONE_BY_ONE = 24
+_ONE_BY_ONE = 24  # This many of a tensor's entries are simplified singly.
 
 
 def plain_options(scope: Scope, case: Case) -> Iterator[Move]:

@@ -1,4 +1,4 @@
-"""Moves to fewer elements. An axis is cut in every tensor that shares it."""
+"""The shrinker's moves to a case of fewer elements. An axis is cut in every tensor that has it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +11,8 @@ from ...model.case import Array, Case, Layout
 from ...model.structure import Member, Scope, refusal_of
 from .edits import Cut, Move, dimensions, edited
 
-# The sides of the corners that are tried: tiny ones, and one past each tile from 16 up.
+# A corner is the block at the start or the end of every axis. These are the sides that are tried:
+# tiny ones, and one past each tile from 16 up.
 _SMALL_CORNERS = (1, 3, 17, 33, 65)
 _LARGE_CORNERS = tuple((1 << bits) + 1 for bits in range(7, 32))
 
@@ -33,7 +34,7 @@ def _corners(scope: Scope, sides: Sequence[int], case: Case) -> Iterator[Case | 
 
 
 def shorter_dimensions(scope: Scope, case: Case) -> Iterator[Move]:
-    """Each dimension down to one entry, if it is beside the point, and then to the fewest it needs.
+    """Each dimension down to one entry, if the fault allows, and then to the fewest it needs.
 
     Large corners come between those, as they cost more than a case with a dimension of 1.
     In an invalid call, whose tensors need not agree, each axis is also cut alone.
@@ -115,6 +116,7 @@ def _without_an_axis(scope: Scope, case: Case) -> Iterator[Case]:
                 target = attribute.of or scope.op.inputs[0].name
                 if target in dropped and (axis := case.attributes[attribute.name]) is not None:
                     at, rank = dropped[target], len(case.shapes[target])
+                    # It must still name the same axis, from whichever end it counts.
                     axis += (axis + rank < at) if axis < 0 else -(at < axis)
                     smaller = smaller.with_attributes(**{attribute.name: axis})
         yield smaller
