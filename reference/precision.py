@@ -45,10 +45,10 @@ SPLIT_TERMS = 17
 SPLIT_ROUNDINGS = 2
 
 # If no input is larger, a float16 kernel owes float32's range for its intermediates.
-MODEST = 1024.0
+FLOAT16_INPUT_LIMIT = 1024.0
 
 # A softmax's total that is more uncertain than this factor may overflow or vanish in a kernel.
-TOTAL_DOUBT = 4096.0
+TOTAL_UNCERTAINTY = 4096.0
 
 # The root mean square of one rounding's relative error, in units of u.
 ROUNDING_RMS = 0.42
@@ -63,13 +63,14 @@ class Precision:
     """The model for the steps whose tensors are stored in `format`.
 
     `declared` is the plug-in's PRECISION, and `strict` the robust clauses that are held to.
-    `modest` says that no input exceeds MODEST. Steps on integers and truth values are `exact`.
+    `within_limit` says that no input exceeds FLOAT16_INPUT_LIMIT. Steps on integers and truth
+    values are `exact`.
     """
 
     format: Format
     declared: frozenset[str] = frozenset()
     strict: frozenset[str] = frozenset()
-    modest: bool = True
+    within_limit: bool = True
     exact: bool = False
 
     def of(self, dtype: str | None) -> "Precision":
@@ -77,7 +78,7 @@ class Precision:
         if (found := self._by_dtype.get(dtype)) is None:
             format = FORMATS.get(dtype or "", self.format)
             exact = dtype in (BOOLEAN, INTEGER)
-            found = Precision(format, self.declared, self.strict, self.modest, exact)
+            found = Precision(format, self.declared, self.strict, self.within_limit, exact)
             self._by_dtype[dtype] = found
         return found
 
@@ -148,7 +149,9 @@ class Precision:
     @cached_property
     def owed(self) -> Format:
         """The format whose largest number intermediates may reach."""
-        return self.accumulator if self.modest and self.format.name == "float16" else self.format
+        return (
+            self.accumulator if self.within_limit and self.format.name == "float16" else self.format
+        )
 
     @cached_property
     def ordinary(self) -> tuple[float, float]:
@@ -157,7 +160,9 @@ class Precision:
 
     @cached_property
     def ordinary_input(self) -> tuple[float, float]:
-        return self.ordinary[0], self.ordinary[1] if self.owed == self.format else MODEST
+        return self.ordinary[0], self.ordinary[
+            1
+        ] if self.owed == self.format else FLOAT16_INPUT_LIMIT
 
     @cached_property
     def underflow(self) -> float:
@@ -209,6 +214,6 @@ def precision_for(
     dtype: str,
     declared: frozenset[str] = frozenset(),
     strict: frozenset[str] = frozenset(),
-    modest: bool = True,
+    within_limit: bool = True,
 ) -> Precision:
-    return Precision(FORMATS[dtype], declared, strict, modest)
+    return Precision(FORMATS[dtype], declared, strict, within_limit)

@@ -18,7 +18,7 @@ from ...reference.cost import Cost, cost
 from ...reference.definition import Definition
 from ...reference.dense import DenseEvaluator, variances
 from ...reference.graph import Node
-from ...reference.precision import MODEST, Precision, precision_for
+from ...reference.precision import FLOAT16_INPUT_LIMIT, Precision, precision_for
 from ...reference.scalar.evaluator import ScalarEvaluator
 from ...reference.scalar.grid import Grid
 from ...reference.scalar.wide import Wide
@@ -178,8 +178,10 @@ class Evaluation:
         return np.array([least, sizes.max(where=sizes < math.inf, initial=0.0)])
 
     def precision(self, strict: frozenset[str] = frozenset()) -> Precision:
-        modest = self.case.dtype != "float16" or bool(self.magnitudes[1] <= MODEST)
-        return precision_for(self.case.dtype, self.definition.precision, strict, modest)
+        within_limit = self.case.dtype != "float16" or bool(
+            self.magnitudes[1] <= FLOAT16_INPUT_LIMIT
+        )
+        return precision_for(self.case.dtype, self.definition.precision, strict, within_limit)
 
     def add_input(self, name: str, array: Array) -> None:
         self._tensors[name] = array

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..precision import TOTAL_DOUBT
+from ..precision import TOTAL_UNCERTAINTY
 from .arrays import Array
 
 Pair = tuple[Array, Any]
@@ -76,7 +76,7 @@ def _quotient(value: Array, a: Pair, b: Pair, rate: float) -> Array:
 
 
 def _normalised(value: Array, a: Pair, b: Pair, rate: float) -> Array:
-    known = (b[0] >= 1) & (b[1] < TOTAL_DOUBT * b[0])
+    known = (b[0] >= 1) & (b[1] < TOTAL_UNCERTAINTY * b[0])
     return _divide(value, a, b, rate, np.where(known, 1.0, -math.inf))
 
 

@@ -8,7 +8,7 @@ may give anything. A NaN made from numbers is one such, since regrouping could a
 import math
 from collections.abc import Callable, Sequence
 
-from ..precision import SLACK, TOTAL_DOUBT
+from ..precision import SLACK, TOTAL_UNCERTAINTY
 from . import wide
 from .wide import Real
 
@@ -95,7 +95,7 @@ def quotient(a: Number, b: Number, rate: float) -> Number:
 
 
 def normalised(a: Number, b: Number, rate: float) -> Number:
-    return divide(a, b, rate, 1.0 if b[0] >= 1 and b[1] < TOTAL_DOUBT * b[0] else -INF)
+    return divide(a, b, rate, 1.0 if b[0] >= 1 and b[1] < TOTAL_UNCERTAINTY * b[0] else -INF)
 
 
 def floor_divide(a: Number, b: Number) -> Number:

@@ -13,8 +13,8 @@ from opconform.reports.storage import load_results
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
-PATIENCE_MS = 120_000  # A busy machine must not fail a test.
-expect.set_options(timeout=PATIENCE_MS)
+TIMEOUT_MS = 120_000  # A busy machine must not fail a test.
+expect.set_options(timeout=TIMEOUT_MS)
 
 SAMPLE = Path(__file__).parents[1] / "fixtures" / "format-1" / "results.json"
 
@@ -38,7 +38,7 @@ def visit(browser, tmp_path):
         publish(results, tmp_path)
         contexts.append(browser.new_context(offline=True, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE_MS)
+        page.set_default_timeout(TIMEOUT_MS)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda complaint: complaints.append(complaint))
         page.on("request", lambda r: r.url.startswith(address) or complaints.append(r.url))

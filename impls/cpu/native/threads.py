@@ -16,7 +16,7 @@ from .compiling import address, inline
 from .pointers import Word, call, exchange, fetch_add, observe, words
 
 # Offsets in the board that callers and helpers share. Each group has a cache line to itself.
-_TAKEN, _YIELD, _ACQUIRE, _RELEASE, _PATIENCE = 0, 8, 16, 24, 32
+_TAKEN, _YIELD, _ACQUIRE, _RELEASE, _POLL_LIMIT = 0, 8, 16, 24, 32
 _ROUND, _SEATS, _KERNEL, _ARGUMENT, _TASKS = 128, 136, 144, 152, 160
 _CLAIMS, _BUSY = 256, 264
 _BEDS, _BED_BYTES, _LOCK = 384, 128, 8
@@ -73,7 +73,7 @@ def serve(board: int, seat: int) -> int:
     """A helper's whole life. It never needs the GIL."""
     bed = board + _BEDS + seat * _BED_BYTES
     give_way, acquire = observe(board + _YIELD), observe(board + _ACQUIRE)
-    patience = observe(board + _PATIENCE)
+    poll_limit = observe(board + _POLL_LIMIT)
     seen = polls = 0
     while seen >= 0:
         current = observe(board + _ROUND)
@@ -84,7 +84,7 @@ def serve(board: int, seat: int) -> int:
             if seat < observe(board + _SEATS):
                 _work(board, seat)
             fetch_add(board + _BUSY, -1)
-        elif polls > patience:
+        elif polls > poll_limit:
             exchange(bed, 1)
             # A caller that has cleared the flag releases the lock, which must then be taken.
             if observe(board + _ROUND) == seen or not exchange(bed, 0):
@@ -125,7 +125,7 @@ class Pool:
         self._lock = threading.Lock()
         ctypes.memset(self._board, 0, _BOARD_BYTES)
         passive = os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE"
-        self._write(_PATIENCE, _POLLS * (1 if passive else _YIELDS))
+        self._write(_POLL_LIMIT, _POLLS * (1 if passive else _YIELDS))
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
