@@ -100,7 +100,7 @@ def _merged(
 ) -> Expected:
     """An element that is out of range answers only to the bound that loses no range."""
     name, node, dtype = wanted
-    slack = SLACK if dtype in FORMATS else 1  # An integer's bound already includes it.
+    slack = SLACK if dtype in FORMATS else 1  # A quantised result's bound already has it.
     value, bound, marks, tightest = core.value, core.error * slack, core.marks, None
     if tight is not core:
         # A sum can be so long that, in any order, nothing is known of what follows from it.

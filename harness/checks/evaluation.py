@@ -178,10 +178,9 @@ class Evaluation:
         return np.array([least, sizes.max(where=sizes < math.inf, initial=0.0)])
 
     def precision(self, strict: frozenset[str] = frozenset()) -> Precision:
-        within_limit = self.case.dtype != "float16" or bool(
-            self.magnitudes[1] <= FLOAT16_INPUT_LIMIT
-        )
-        return precision_for(self.case.dtype, self.definition.precision, strict, within_limit)
+        dtype = self.case.dtype
+        within_limit = dtype != "float16" or bool(self.magnitudes[1] <= FLOAT16_INPUT_LIMIT)
+        return precision_for(dtype, self.definition.precision, strict, within_limit)
 
     def add_input(self, name: str, array: Array) -> None:
         self._tensors[name] = array

@@ -255,7 +255,7 @@ class Suite:
         for at, (case, base) in enumerate(mutants):
             before = None if at % _AFTER_VALID_CALL_ONE_IN else earlier.accepted
             yield Trial("invalid", Problem(self.definition, case), earlier=before)
-            # The first half, and at least 12, go to the shape function and the gradient function too.
+            # The first half, and at least 12, go to the shape and gradient functions too.
             if OUT_GRAD in case.tensors or at >= max(number // 2, 12):
                 continue
             shapes = replace(symbolic.concrete(case), scenario=case.scenario)

@@ -21,7 +21,7 @@ from .sweeps import alternative_dtypes
 _PAST = ((129, 67, 197), (257, 515, 261), (17, 35, 53), (97, 35, 69), (67, 385, 133))
 _SHORT = ((63, 189, 123), (255, 253, 507), (47, 13, 27), (95, 61, 27), (383, 61, 123))
 _WHOLE = ((192, 64, 128), (128, 384, 256), (16, 48, 32), (64, 32, 96), (256, 256, 512))
-_MODEST = (67, 131, 69)
+_MEDIUM_SIZES = (67, 131, 69)
 
 # A case whose whole point is its size gets this many shares of the time, to another's one.
 _SIZE_SHARES = 4
@@ -87,10 +87,10 @@ def each_setting_across_tiles(tiling: Tiling) -> Iterator[Outline]:
     usual, *others = attributes.settings(scope)[:MAIN_SETTINGS]
     has_options = any(input.optional and input.name in scope.free for input in scope.op.inputs)
     for flags, optional in product(attributes.flags(scope), (False, True)[: 1 + has_options]):
-        yield tiling.outline(_MODEST, pinned=usual | flags, optional=optional)
+        yield tiling.outline(_MEDIUM_SIZES, pinned=usual | flags, optional=optional)
     for setting, flags in zip(others, cycle(attributes.flags(scope)[::-1]), strict=False):
         if setting != usual:
-            yield tiling.outline(_MODEST, pinned=flags | setting)
+            yield tiling.outline(_MEDIUM_SIZES, pinned=flags | setting)
 
 
 @scenario("Two attributes are each handled rightly alone, but not together.")
@@ -152,7 +152,7 @@ def each_accepted_size(tiling: Tiling) -> Iterator[Outline]:
     for name, sizes in tiling.scope.domain.accepts.items():
         is_listed = not isinstance(sizes, str) and len(sizes) <= _FEW_SIZES
         if is_listed and name in tiling.scope.op.dimensions:
-            yield from (tiling.long(name, int(size), _MODEST) for size in sizes)
+            yield from (tiling.long(name, int(size), _MEDIUM_SIZES) for size in sizes)
 
 
 @scenario("A row no longer fits one block, and the looping or split path is wrong.")
@@ -264,16 +264,16 @@ def activations_in_hundreds(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("Tiles after the first are loaded with a stride that only a contiguous tensor has.")
 def strided_tiles(tiling: Tiling) -> Iterator[Outline]:
-    yield tiling.outline(_MODEST, layouts=("padded",))
-    yield tiling.outline(_MODEST, layouts=("fortran",), layout_target="one")
+    yield tiling.outline(_MEDIUM_SIZES, layouts=("padded",))
+    yield tiling.outline(_MEDIUM_SIZES, layouts=("fortran",), layout_target="one")
     yield tiling.outline((35, 69, 33), BATCHES[0], layouts=("permuted",))
-    yield tiling.outline(_MODEST, layouts=("sliced",), layout_target="out_grad")
+    yield tiling.outline(_MEDIUM_SIZES, layouts=("sliced",), layout_target="out_grad")
 
 
 @scenario("An input of another allowed dtype is addressed with the wrong element size.")
 def other_dtypes_across_tiles(tiling: Tiling) -> Iterator[Outline]:
     for dtypes in alternative_dtypes(tiling.scope, tiling.dtype):
-        yield tiling.outline(_MODEST, dtypes=dtypes, optional=True)
+        yield tiling.outline(_MEDIUM_SIZES, dtypes=dtypes, optional=True)
 
 
 _SCENARIOS = (
@@ -327,12 +327,12 @@ def dense_cases(scope: Scope, dtype: str, seed: str) -> Iterator[Outline]:
 
 @scenario("A kernel is wrong at the very sizes that its user asked for.")
 def given_shape(scope: Scope, dtype: str, patterns: Sequence[str]) -> Iterator[Outline]:
-    """Dimensions that the user leaves out are modest, and only they may shrink."""
+    """Dimensions that the user leaves out are of medium size, and only they may shrink."""
     tiling = Tiling(scope, dtype, Random(0))
     flags = attributes.flags(scope)
     options = [(patterns[0], each, False) for each in (flags[0], flags[-1])[: len(flags)]]
     options += [(pattern, {}, True) for pattern in patterns[1:]]
     for (pattern, pinned, optional), sizes in product(options, scope.shapes):
-        outline = tiling.outline(_MODEST, pattern=pattern, pinned=pinned, optional=optional)
+        outline = tiling.outline(_MEDIUM_SIZES, pattern=pattern, pinned=pinned, optional=optional)
         form = replace(outline.form, sizes={**outline.form.sizes, **sizes})
         yield tiling.at_core(replace(outline, form=form, kept=tuple(sizes)), math.inf)
