@@ -13,6 +13,9 @@ from .registry import main_settings, named, scenario
 
 GROWTH_LENGTHS = tuple(4**power + 1 for power in range(1, 11))
 
+# Enough indices into a table of over 2**24 rows that some are past what float32 holds exactly.
+_LOOKUPS = 48
+
 _SPARSE = named("sparse_past_2_16", "One element is lost where a grid or a 16-bit index ends.")
 _PERIODIC = named("periodic_past_2_16", "A block past the first 65,536 elements is misplaced.")
 _DRIFT = named("million_equal_terms", "A running sum of terms of one sign and size drifts.")
@@ -131,7 +134,7 @@ def past_2_24(scope: Scope) -> Iterator[Outline]:
     """Each dimension in turn holds all the elements, and then two share them."""
     pinned = attributes.settings(scope)[0]
     for slot in _slots(scope):
-        form = _only_axis(scope, slot, OVER_2_24)
+        form = replace(_only_axis(scope, slot, OVER_2_24), lookups=_LOOKUPS)
         yield plain(form, pinned=pinned, optional=False, fill="sparse", spot="last")
         yield plain(form, pinned=pinned, optional=False)
         if any(input.optional and input.indices for input in scope.op.inputs):

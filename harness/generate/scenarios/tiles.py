@@ -213,7 +213,7 @@ def long_weighted_sum(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("Values are compared by their leading bits only, so that near ties count as ties.")
 def near_ties(tiling: Tiling) -> Iterator[Outline]:
-    yield tiling.long(tiling.dimensions.row, 2053, (3, 5), pattern="nearly_tied")
+    yield tiling.long(tiling.dimensions.row, 6151, (5, 7), pattern="nearly_tied")
 
 
 @scenario("The maximum is not subtracted before an exponential.")
