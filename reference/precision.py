@@ -149,9 +149,8 @@ class Precision:
     @cached_property
     def owed(self) -> Format:
         """The format whose largest number intermediates may reach."""
-        return (
-            self.accumulator if self.within_limit and self.format.name == "float16" else self.format
-        )
+        is_wider = self.within_limit and self.format.name == "float16"
+        return self.accumulator if is_wider else self.format
 
     @cached_property
     def ordinary(self) -> tuple[float, float]:
@@ -160,9 +159,8 @@ class Precision:
 
     @cached_property
     def ordinary_input(self) -> tuple[float, float]:
-        return self.ordinary[0], self.ordinary[
-            1
-        ] if self.owed == self.format else FLOAT16_INPUT_LIMIT
+        low, high = self.ordinary
+        return low, high if self.owed == self.format else FLOAT16_INPUT_LIMIT
 
     @cached_property
     def underflow(self) -> float:
