@@ -71,12 +71,12 @@ def test_the_scalar_evaluator_and_the_formulas_load_without_numpy():
 
 @pytest.mark.parametrize("folder", ["harness", "reports"])
 def test_generic_code_names_no_operator_and_no_tolerance(folder):
-    """Prose may give one as an example, and the tracer has to name PyTorch's."""
+    """Prose may name one. So must the tracer, and assert_conforms, which refuses a tolerance."""
     banned = {*OPERATORS, "rtol", "atol", "allclose"} - ORDINARY_WORDS
     assert not [
         f"{path.relative_to(ROOT)}: {value}"
         for path in (ROOT / folder).rglob("*.py")
-        if "tracing" not in path.parts
+        if "tracing" not in path.parts and path.name != "assertion.py"
         for node in ast.walk(ast.parse(path.read_text()))
         for _, value in ast.iter_fields(node)
         if isinstance(value, str) and value.lower() in banned
