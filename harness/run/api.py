@@ -85,7 +85,7 @@ def options(
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs is {jobs}. Give 1 or more.")
     if not 0 < timeout < 1e7:
-        raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0.")
+        raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0 and below 1e7.")
     files = [Path(file) for file in ([specs] if isinstance(specs, str | os.PathLike) else specs)]
     marked = [with_sizes(file, sizes) for file in files]
     problems = next((file for file in files if file.is_dir()), None)

@@ -22,7 +22,7 @@ Question = tuple[str, Call] | None
 
 # Holds the path of the tracer's socket, which lies in a folder that only this user can open.
 _ADDRESS = "OPCONFORM_TRACER"
-_PATIENCE_SECONDS = 300.0
+_ANSWER_SECONDS = 300.0
 
 SAVED_SUFFIX = ".reference.py"
 # Each call of assert_conforms makes a new file, so a process remembers only the latest.
@@ -85,13 +85,13 @@ def ask(spec: SpecFile, question: Question = None) -> Any:
     try:
         with Client(start(), "AF_UNIX") as connection:
             connection.send((spec, question))
-            if not connection.poll(_PATIENCE_SECONDS):
+            if not connection.poll(_ANSWER_SECONDS):
                 raise TimeoutError
             answer = connection.recv()
     except (EOFError, OSError) as error:
         stop()
         hung = isinstance(error, TimeoutError)
-        what = f"took over {_PATIENCE_SECONDS:g} s" if hung else "ended the process that traces it"
+        what = f"took over {_ANSWER_SECONDS:g} s" if hung else "ended the process that traces it"
         raise UsageError(f"Cannot use {spec.label} as a reference: it {what}.") from error
     if isinstance(answer, Exception):
         raise answer

@@ -17,7 +17,9 @@ from ..model.structure import refusal_of
 from ..tracing.specs import file_of
 from .witnesses import attempt, has_values
 
-_INTERMITTENT_RUNS = 400
+# How often a failure is run before it counts as gone: usually, and if it was intermittent.
+_RUNS = 2, 400
+_RUNS_IF_SLOW, _SLOW_ELEMENTS = (1, 20), 1 << 20
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ def restore(subject: Subject, stored: Stored) -> Trial:
 def replay(subject: Subject, trial: Trial, clause: str, intermittent: bool = False) -> Replayed:
     """A failure remains if the case still fails its clause, or breaks off before reaching it."""
     level = subject.op.all_clauses[clause].level
-    runs = 1 if trial.case.elements > 16 * LARGE else _INTERMITTENT_RUNS if intermittent else 2
+    usual, most = _RUNS_IF_SLOW if trial.case.elements > _SLOW_ELEMENTS else _RUNS
+    runs = most if intermittent else usual
     passed = skipped = None
     for run in range(runs):
         other = [trial.other(run)] if intermittent and has_values(trial) and run % 2 else []
