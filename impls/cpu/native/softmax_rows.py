@@ -137,7 +137,7 @@ def _rescale(tile: Tile, cache: int, format: int, like: float) -> int:
             continue
         factor, offset = splat_like(factors[row], like), splat_like(offsets[row], like)
         # The cache may be the result itself, so what is written twice is read first.
-        target = int(reals(tile.arrays + CLASS * span)[row]) if plan.samples else 0
+        target = int(reals(tile.arrays + CLASS * span)[row])
         power = load_one(kept + target * itemsize(lanes), lanes)
         tail = fma(load(kept + last * itemsize(lanes), lanes, like), factor, offset)
         column = 0

@@ -81,6 +81,7 @@ def softmax(address: int) -> int:
     arrays, span, end = tile.arrays, plan.span, tile.arrays + 8 * _slices(tile)
     for at in range(arrays, end, 8 * LANES):
         put(at + SKIPPED * span, 0.0)
+        put(at + CLASS * span, 0.0)  # The loop that cross_entropy shares reads that element.
     call(plan.exponentials, address, cache)
     for at in range(arrays, end, 8 * LANES):
         put(at + FACTOR * span, 1.0 / get(at + TOTAL * span))

@@ -116,6 +116,20 @@ def test_results_own_their_memory_when_reuse_is_turned_off():
     assert python(script, OPCONFORM_REUSE_RESULTS="0") == "True"
 
 
+def test_no_kernel_depends_on_what_its_scratch_space_held():
+    script = (
+        "x = np.random.default_rng(0).normal(size=(17, 389))\n"
+        "for rows in (x, x.T, x[:, :5]):\n"
+        "    w, label = rows[0], np.arange(len(rows)) % 5\n"
+        "    results = [cpu.softmax(rows), cpu.softmax_grad(rows, rows), cpu.swiglu(rows, rows)]\n"
+        "    results += [cpu.cross_entropy(rows, label), cpu.cross_entropy_grad(rows, label, 1)]\n"
+        "    results += [cpu.rms_norm(rows, w), *cpu.layer_norm_grad(rows, w, rows, w)]\n"
+        "    print([float(each.sum()) for each in results])\n"
+    )
+    # glibc fills new memory with this byte's complement: 0x42 in each makes a float64 of 1.6e11.
+    assert python(script, MALLOC_PERTURB_=str(0xFF - 0x42)) == python(script, MALLOC_PERTURB_="255")
+
+
 def test_streamed_results_are_complete():
     x = np.resize(X, (2048, 1032))
     assert np.array_equal(cpu.hardtanh(x), x.clip(-1, 1))
