@@ -16,7 +16,7 @@ def python_source(operators: Sequence[Operator]) -> str:
     """Imports and functions. An operator without a starter gets a function to fill in."""
     built_in = [op for op in operators if OPERATORS.get(op.name) is op]
     blanks = [
-        f"def {op.name}({', '.join(item.name for item in (*op.inputs, *op.attributes))}):\n"
+        f"def {op.name}({', '.join([*(input.name for input in op.inputs), *op.defaults])}):\n"
         f'    raise NotImplementedError("{op.name} is not written yet")'
         for op in operators
         if op not in built_in
