@@ -1,15 +1,16 @@
 """Some of FlagGems' Triton kernels, with gradients from their own backward functions."""
 
 import flaggems_cpu  # noqa: F401
-from interpreter import DEVICE, MAX_ELEMENTS  # noqa: F401
+from interpreter import DEVICE
 
 # isort: split
 import flag_gems as gems
 
 ARRAYS = "torch"
-DTYPES = ("float32", "float16")
+DTYPES = ("float32",)
 VERSIONS = {"flag_gems": gems.__version__}
 VALIDATES = False
+MAX_ELEMENTS = 1100 if DEVICE == "cpu" else None
 
 softplus_grad = sum_grad = amax_grad = cumsum_grad = mse_loss_grad = None
 

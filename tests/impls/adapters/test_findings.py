@@ -10,6 +10,7 @@ import pytest
 
 PAGE = (Path(__file__).parents[3] / "docs/findings.md").read_text(encoding="utf-8")
 (_, IMPORTS), *EXAMPLES = re.findall(r"```(pycon|python)\n(.*?)```", PAGE, re.DOTALL)
+EXAMPLES = [each for each in EXAMPLES if "gems." not in each[1]]  # FlagGems is no dependency.
 USES = {
     "paddle": r"\b(paddle|C)\.",
     "torch": r"\btorch\.",
