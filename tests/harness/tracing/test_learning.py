@@ -2,9 +2,16 @@
 
 import math
 from fractions import Fraction
+from random import Random
 
 import pytest
 
+from opconform.harness.generate.compose import compose
+from opconform.harness.generate.extents import Form
+from opconform.harness.generate.outline import plain
+from opconform.harness.model.structure import Scope
+from opconform.harness.tracing import client
+from opconform.harness.tracing.declaration import defined
 from opconform.harness.tracing.dimensions import UNBOUNDED
 from opconform.harness.tracing.outline import Span
 
@@ -129,3 +136,12 @@ def test_a_modules_sizes_follow_its_constructor_and_its_settings_stay(learn):
     }
     given = {"x": (2, 5, 9), "bias": (16, 1), "conv_weight": (16, 5, 3), "conv_bias": (16,)}
     assert outline.construction.numbers_for(given) == (5, 16, 3, 2, 8, 16, 1)
+
+
+def test_a_long_axis_that_a_model_enlarges_gives_no_case(service, spec_of, monkeypatch):
+    monkeypatch.setattr(client, "ask", service.answer)
+    file = spec_of(spec("lambda x: x.repeat(8)", "randn(4)"))
+    scope = Scope.whole(defined(file, service.answer(file, None)[0]).operator)
+    short, long = (plain(Form(1, (length,))) for length in (1 << 10, 1 << 20))
+    assert compose(scope, "float32", short, Random(0))
+    assert compose(scope, "float32", long, Random(0)) is None
