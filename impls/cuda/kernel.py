@@ -82,7 +82,7 @@ class Variant(NamedTuple):
 
     def element_type(self, kind: str) -> DType:
         """What a tensor field of some kind points to."""
-        fixed = {"single": FLOAT32, "scratch": FLOAT64, "index": INT64}
+        fixed: dict[str, DType] = {"single": FLOAT32, "scratch": FLOAT64, "index": INT64}
         return {"data": self.dtype, "weight": self.weight, **fixed}[kind]
 
     def __str__(self) -> str:

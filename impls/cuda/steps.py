@@ -133,7 +133,7 @@ def _scanner(steps: Steps, width: int, batch: int, packet: int = 1) -> Function:
         threads = stage.lanes * stage.splits
         total, begin = identity, np.int64(0)
         while begin < length:
-            end = min(length, begin + stage.run * span * threads)
+            end: Value = min(length, begin + stage.run * span * threads)
             run = walk(args, row, identity, at, begin + first * reach, threads * reach, end)
             total, begin = merge(args, total, run), end
         return total

@@ -32,4 +32,5 @@ SUM = over_rows("sum_terms", SumArgs, _sum, only_wide=True)
 
 def sum_rows(queue: Queue, terms: Tensor, out: Tensor) -> None:
     """Round the sum of each row of a matrix into `out`."""
-    run_frame(queue, SUM, out.dtype, Frame(1, *terms.shape), SumArgs(terms, out))
+    rows, length = terms.shape
+    run_frame(queue, SUM, out.dtype, Frame(1, rows, length), SumArgs(terms, out))

@@ -23,7 +23,7 @@ def _rearranged(builder: Any, rows: list[Any]) -> list[Any]:
         [mixed(rows[at], rows[at + 1], picks) for at in (0, 2)]
         for picks in ([0, 4, 1, 5], [2, 6, 3, 7])
     )
-    return [mixed(*pair, picks) for pair in (low, high) for picks in ([0, 1, 4, 5], [2, 3, 6, 7])]
+    return [mixed(a, b, picks) for a, b in (low, high) for picks in ([0, 1, 4, 5], [2, 3, 6, 7])]
 
 
 def _strip_copy(gathering: bool) -> Callable[..., Any]:

@@ -49,7 +49,7 @@ def _gradients(call: Call, centred: bool, wrt: Wanted) -> tuple[Array, ...]:
         x_grad = grads["x"].view(x.shape) if "x" in grads else None
         eps = float(call.attributes["eps"])
         args = kernels.GradArgs(
-            x_grad, x, g, call.tensor("weight"), *tables, pitch, x.shape[1], eps
+            x_grad, x, g, call.tensor("weight"), tables[0], tables[1], pitch, x.shape[1], eps
         )
         run_frame(call.queue, kernels.INPUT_GRADIENT[centred], call.dtype, rows_of(x), args)
         parameters = {name: grad for name, grad in grads.items() if name != "x"}

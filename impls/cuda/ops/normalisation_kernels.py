@@ -19,7 +19,7 @@ class NormArgs(NamedTuple):
     x: Data
     weight: Weight
     bias: Weight
-    count: float
+    width: float
     eps: float
 
 
@@ -31,7 +31,7 @@ class GradArgs(NamedTuple):
     statistics: Scratch  # Each row's mean and inverse deviation, for the weight's gradient.
     single_statistics: Single  # The same in float32.
     pitch: int  # Floats for each row in those two, or 0 if they are absent.
-    count: float
+    width: float
     eps: float
 
 
@@ -78,7 +78,7 @@ def _inverse_deviation(precision: Precision) -> Function:
 
     @device
     def inverse(args: Value, squares: Value) -> Value:
-        return divide(widen(ONE), root(add(divide(squares, widen(args.count)), widen(args.eps))))
+        return divide(widen(ONE), root(add(divide(squares, widen(args.width)), widen(args.eps))))
 
     return inverse
 
@@ -143,7 +143,7 @@ def _input_gradient(centred: bool, precision: Precision) -> Steps:
     def summarise(args: GradArgs, at: Value, state: Value) -> Value:
         mean, squares, mean_h, products = unpack(state)
         scale = inverse(args, squares)
-        projection = multiply(multiply(divide(products, widen(args.count)), scale), scale)
+        projection = multiply(multiply(divide(products, widen(args.width)), scale), scale)
         return mean, scale, mean_h, projection
 
     @device

@@ -24,12 +24,14 @@ def opconform(*arguments, **environment):
 
 
 def test_the_simulated_kernels_pass_every_level(tmp_path):
-    done = opconform("run", "cuda-sim", "--strict", "--effort", "quick", "--out", tmp_path)
+    # Each dtype takes minutes to simulate. The tests in simulated/ have the other three.
+    options = "--strict", "--effort", "quick", "--dtype", "bfloat16", "--timeout", "120"
+    done = opconform("run", "cuda-sim", *options, "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "simulated" in done.stdout
     rows = json.loads((tmp_path / "results.json").read_text())["results"]
     passed = {(row["op"], row["dtype"], row["check"]) for row in rows if row["status"] == "pass"}
-    assert len(passed) == 12 * 4 * 5
+    assert len(passed) == 12 * 5
 
 
 def test_the_tests_that_need_the_simulator_pass():
