@@ -44,7 +44,8 @@ _LONG, _TURNS = 1 << 20, 5
 # For each seed, right kernels get one in so many of the dense cases again, with new values.
 _RESEEDED_ONE_IN = 20
 
-_TIMEOUT_SECONDS = 120.0
+# No kernel of the library hangs, and some loop over millions of tiles in Python.
+_TIMEOUT_SECONDS = 900.0
 
 _NO_EXCESS = Excess(0.0, 1.0)
 

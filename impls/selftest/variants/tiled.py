@@ -169,9 +169,24 @@ class Fused(Tiled):
 
 
 class MatrixUnit(Tiled):
-    """Each instruction adds 16 exact products to the accumulator, and truncates the sum."""
+    """Each instruction adds 16 exact products to the accumulator, and truncates the sum.
+
+    A sum of more than `deepest` terms is split among programs.
+    """
+
+    deepest = 1 << 15
 
     def dot(self, a: Array, b: Array) -> Array:
+        splits = a.shape[-1] // self.deepest
+        if splits < 2:
+            return self.instructions(a, b)
+        end = splits * self.deepest
+        lefts = a[..., :end].reshape(*a.shape[:-1], splits, self.deepest).swapaxes(-2, -3)
+        rights = b[..., :end, :].reshape(*b.shape[:-2], splits, self.deepest, b.shape[-1])
+        rest = self.instructions(a[..., end:], b[..., end:, :])
+        return self.instructions(lefts, rights).sum(-3) + rest
+
+    def instructions(self, a: Array, b: Array) -> Array:
         total = a[..., :0] @ b[..., :0, :]
         a, b = a.astype(np.float64), b.astype(np.float64)
         for at in range(0, a.shape[-1], 16):
