@@ -1,6 +1,7 @@
 """Keeping compilers out of the verdict: their time is no hang, and their caches are no fault."""
 
 import contextlib
+import gc
 import sys
 import threading
 import time
@@ -41,8 +42,19 @@ def _is_compilers(frame: FrameType) -> bool:
     return is_import or module.startswith(_PACKAGES)
 
 
+def _all_frames() -> list[FrameType]:
+    """In Python 3.11, a collection while another thread's stack is walked can crash the process."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return [f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top)]
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def is_compiling() -> bool:
-    frames = [f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top)]
+    frames = _all_frames()
     if any(frame.f_globals.get("__name__") == "subprocess" for frame in frames):
         with contextlib.suppress(psutil.Error):
             if any(child.name() in _PROGRAMS for child in psutil.Process().children(True)):

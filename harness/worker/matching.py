@@ -31,18 +31,28 @@ _DEVICE_FUNCTIONS = ("JITFunction", "InterpretedFunction", "CUDADispatcher", "Fa
 _ALIKE = 0.85
 
 
+def _assigned(node: ast.stmt) -> set[str]:
+    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
 class Matcher:
-    """`notes` gathers a sentence on each function that was passed over."""
+    """`notes` gathers a sentence on each function that was passed over.
+
+    `unjudged` names those of them that may have been meant as kernels.
+    """
 
     def __init__(
         self, module: Any, order: Load, operators: Mapping[str, Operator], arrays: Arrays
     ) -> None:
         self.module, self.order, self.operators, self.arrays = module, order, operators, arrays
         self.notes: list[str] = []
+        self.unjudged: list[str] = []
 
     def bindings(self) -> dict[str, Bindings]:
         """Each offered operator's functions. Raises UsageError if there are none."""
         source, operators = self.order.source, self.operators
+        self._refuse_lost_functions()
         named = {*self.order.ops, *declarations.mentioned_operators(self.module)}
         has_no_helpers = source.native or (source.module or "").startswith("opconform.")
         doubtful = [
@@ -60,6 +70,7 @@ class Matcher:
             for op in candidates:
                 if not all(map(self._is_imported, self._names(op).values())):
                     self._note_helper(op, others[0])
+                    self.unjudged += [op.name] * (not self._is_used(op))
             self._note_slips([op for op in operators.values() if op not in doubtful])
         else:
             found |= self._library_functions(candidates, list(found))
@@ -72,15 +83,30 @@ class Matcher:
         return {name: found[name] for name in operators if name in found}
 
     def gaps(self, op: Operator, functions: Bindings) -> tuple[str, ...]:
-        """Phrases for the verdict line, on a gradient that the plug-in seems to hold in vain."""
+        """Phrases for the verdict line, on what the plug-in seems to hold in vain."""
+        slips = (note.partition(".")[0] for note in declarations.slips(self.module))
+        unjudged = [] if self.order.ops else self.unjudged
+        common = (*(f"{name} is not judged" for name in unjudged), *slips)
         if "gradient" in functions or declarations.is_forward_only(self.module, op):
-            return ()
+            return common
         names = (op.name + suffix for suffix in _OTHER_GRADIENT_SUFFIXES if op.differentiable)
-        return tuple(
+        return common + tuple(
             f"{name} is not judged: a gradient must be called {op.name}_grad"
             for name in names
             if callable(getattr(self.module, name, None))
         )
+
+    def _refuse_lost_functions(self) -> None:
+        for node in self._statements:
+            if not (isinstance(node, ast.FunctionDef) and node.decorator_list):
+                continue
+            is_operator = node.name.removesuffix(SUFFIXES["gradient"]) in self.operators
+            is_reassigned = any(node.name in _assigned(other) for other in self._statements)
+            if is_operator and getattr(self.module, node.name, ...) is None and not is_reassigned:
+                raise UsageError(
+                    f"{node.name} is None, as a decorator on line {node.lineno - 1} returns "
+                    "nothing. Make it return the function."
+                )
 
     def _library_functions(
         self, candidates: list[Operator], sure: list[str]
@@ -167,6 +193,8 @@ class Matcher:
             close = difflib.get_close_matches(name, expected, n=1, cutoff=_ALIKE)
             if close and not hasattr(self.module, close[0]):
                 self.notes.append(f"{name} is not judged. Did you mean {close[0]!r}?")
+                is_used = any(name in used for user, used in self._uses.items() if user != name)
+                self.unjudged += [name] * (not is_used)
 
     def _is_imported(self, name: str) -> bool:
         home = getattr(getattr(self.module, name), "__module__", None)
@@ -192,14 +220,18 @@ class Matcher:
         return any(used & own for name, used in self._uses.items() if name not in own)
 
     @cached_property
+    def _statements(self) -> list[ast.stmt]:
+        file = Path(getattr(self.module, "__file__", None) or "")
+        return ast.parse(file.read_bytes()).body if file.suffix == ".py" else []
+
+    @cached_property
     def _uses(self) -> dict[str, set[str]]:
         """The globals that each top-level definition uses. Other statements go under ""."""
-        file = Path(getattr(self.module, "__file__", None) or "")
         uses: dict[str, set[str]] = {}
-        for node in ast.parse(file.read_bytes()).body if file.suffix == ".py" else ():
+        for node in self._statements:
             parts = list(ast.walk(node))
             names = [part for part in parts if isinstance(part, ast.Name)]
-            assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+            assigned = _assigned(node)
             local = assigned | {part.arg for part in parts if isinstance(part, ast.arg)}
             used = {name.id for name in names} - local
             for name in assigned if isinstance(node, ast.Assign) else [getattr(node, "name", "")]:

@@ -96,3 +96,17 @@ def test_a_row_that_cancels_is_not_blamed_when_its_noisy_samples_happened_to_be_
     )
     slices = Errors(lucky, error, np.ones(error.size, bool)).slices()
     assert max(each.share for each in slices) < 0.5
+
+
+def test_a_backward_pass_may_start_from_a_rounded_logsumexp():
+    shapes = dict.fromkeys(("q", "k", "v", "out_grad"), (1, 2, 33, 197))
+    problem, (q, k, _, flow) = problem_of("attention", "float32", **shapes)
+    q, k = (cast(x + 16, "float32") for x in (q, k))
+    case = problem.case.with_tensors(q=Array.dense(q), k=Array.dense(k))
+    problem = Problem(problem.definition, case.with_attributes(window=1, causal=True))
+    # Each query sees one key, so only the rounding of exp2's arguments moves its weight from 1.
+    scores = (q * k).sum(-1, keepdims=True) * np.float32(197**-0.5)
+    weights = np.exp2(scores.astype(float) * np.log2(np.e) - scores * np.float32(np.log2(np.e)))
+    got = cast(weights * flow, "float32")
+    found = values(problem, "gradient", 2, Result(got.shape, "float32", Array.dense(got)))
+    assert {v.claim.clause: v.status for v in found}["accuracy"] == "pass"

@@ -48,6 +48,25 @@ def test_a_helper_is_noted_and_can_be_asked_for(described):
     assert "relu" in described(text, "relu").functions
 
 
+@pytest.mark.parametrize(
+    ("text", "gaps"),
+    [
+        ("def relu(x): pass\ndef sofmax(x): pass", ["sofmax is not judged"]),
+        ("def l1_norm(x): pass\ndef silu(x): pass", ["silu is not judged"]),
+        ("def relu(x): pass\nDTYPE = ['float16']", ["DTYPE has no effect"]),
+        ("def l1_norm(x): silu(x)\ndef silu(x): pass", []),
+        ("def relu(x): sofmax(x)\ndef sofmax(x): pass", []),
+    ],
+)
+def test_what_may_be_a_slip_is_a_gap_in_the_verdict(described, text, gaps):
+    assert [gap for own in described(text).gaps.values() for gap in own] == gaps
+
+
+def test_a_kernel_that_its_decorator_loses_is_a_load_error(described):
+    with pytest.raises(UsageError, match="silu is None, as a decorator on line 2"):
+        described("def relu(x): pass\n@[].append\ndef silu(x): pass")
+
+
 def test_an_unused_function_that_does_not_fit_its_operator_is_not_passed_over(described):
     with pytest.raises(UsageError, match=r"softmax takes 'logit'.*--op"):
         described("def softmax(logit): pass\ndef silu(x): pass")
