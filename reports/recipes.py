@@ -126,7 +126,7 @@ def _drawn(recipe: RecipeRecord) -> NDArray[np.float64]:
     for start in range(0, values.size, _WORDS_AT_ONCE):
         part = values[start : start + _WORDS_AT_ONCE]
         words = stream.random_raw(part.size)
-        share = (words >> np.uint64(11)).view(np.int64) * 2.0**-53
+        share: NDArray[Any] = (words >> np.uint64(11)).view(np.int64) * 2.0**-53
         if recipe.distribution == "normal":
             part[:] = _bell(words, share)
         elif recipe.distribution == "uniform":

@@ -50,7 +50,7 @@ def judge_again(
     from ..triage import witnesses
     from ..worker.local import LocalWorker
 
-    specs = spec or [replaying.relocated(each, stored, failure) for each in stored.specs]
+    specs = spec or [Path(replaying.relocated(each, stored, failure)) for each in stored.specs]
     options = api.options([stored.op], specs=specs, timeout=timeout, device=device or stored.device)
     (op,) = options.ops
     recorded = (

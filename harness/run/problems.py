@@ -98,7 +98,8 @@ class Problems:
         case = compose(self.scope, self.dtype, outline, random)
         if case is None:
             self.dropped[NO_VALID_CALL] += 1
-        return case and self.admitted(Problem(self.definition, case), meter)
+            return None
+        return self.admitted(Problem(self.definition, case), meter)
 
     def admitted(self, problem: Problem, meter: Meter) -> Problem | None:
         if not self.scope.backward:  # Then no time goes into gradients that nobody compares.

@@ -241,7 +241,9 @@ class Suite:
             problem = self._problems.one(outline, random, Meter(math.inf))
             if not (problem and refusal_of(op, problem.case.with_tensors(**absent))):
                 break
-        return problem and (problem.case if problem.differentiable else problem.forward_case)
+        if problem is None:
+            return None
+        return problem.case if problem.differentiable else problem.forward_case
 
     def _invalid(self) -> Iterator[Trial]:
         yield from self._after_similar_calls()

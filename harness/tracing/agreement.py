@@ -54,7 +54,7 @@ def check_values(
                 f"on {call}, its trace does not compute what it does: result {at + 1} "
                 f"{difference}. It may keep state between calls, or depend on the device or dtype"
             )
-    return min(np.count_nonzero(np.isfinite(a + b)) for a, b in zip(found, wanted, strict=True))
+    return min(int(np.isfinite(a + b).sum()) for a, b in zip(found, wanted, strict=True))
 
 
 def check_gradients(

@@ -267,7 +267,8 @@ def _multiple(ratio: Fraction, size: int) -> int:
 
 
 def _function_of(name: str, function: Callable[[Any], Any]) -> Callable[..., Any]:
-    return named(lambda **given: function(given[name]), [name])
+    found: Callable[..., Any] = named(lambda **given: function(given[name]), [name])
+    return found
 
 
 def _attribute(outline: Outline, name: str) -> Attribute:

@@ -36,9 +36,9 @@ def type_of(tensor: Any) -> TensorType:
 def place_of(origin: FrameType | BaseException) -> str:
     """The innermost line of the user's own code, in a stack or in an error's traceback."""
     if isinstance(origin, BaseException):
-        frames = reversed(list(traceback.walk_tb(origin.__traceback__)))
+        frames = list(traceback.walk_tb(origin.__traceback__))[::-1]
     else:
-        frames = iter(traceback.walk_stack(origin))  # type: ignore[assignment]
+        frames = list(traceback.walk_stack(origin))
     for frame, line in frames:
         file = frame.f_code.co_filename
         if not file.startswith(_LIBRARIES) and str(Path(file).parent) != _STANDARD:

@@ -70,8 +70,9 @@ def _narrow(members: dict[str, Any], outline: Outline, operators: Mapping[str, O
         own = members.get(constant, {})
         if not (isinstance(own, dict) and own.keys() <= operators.keys()):
             own = {name: own for name in operators if name in members or name == outline.name}
-        members[constant] = own = dict(own)
-        return own  # type: ignore[no-any-return]
+        copy: dict[str, Any] = dict(own)
+        members[constant] = copy
+        return copy
 
     by_operator("VALIDATES").setdefault(outline.name, False)
     if not outline.strided:
@@ -85,7 +86,7 @@ def _by_dimension(accepts: Mapping[str, Any], outline: Outline) -> dict[str, Any
     """ACCEPTS may call a dimension after any axis that has it, and may name one that is fixed."""
     axes = {f"{t.name}_{at}" for t in outline.tensors for p in t.patterns for at in range(len(p))}
     fixed = axes - outline.aliases.keys()
-    found = {}
+    found: dict[str, Any] = {}
     for name, sizes in accepts.items():
         if name not in fixed and not (isinstance(sizes, str) and sizes in fixed):
             name = outline.aliases.get(name, name)

@@ -89,7 +89,7 @@ def finite_domains(
             outputs = [out for each in draws for out in results(reference, numbers, call, each)]
         except InvalidSizesError:
             return math.inf
-        return sum(np.count_nonzero(~np.isfinite(out)) for out in outputs)
+        return sum(int(np.count_nonzero(~np.isfinite(out))) for out in outputs)
 
     spans, usual = dict(narrowest), faults(narrowest)
     real = [name for name, type in call.tensors if type.floating]

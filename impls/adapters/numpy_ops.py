@@ -63,7 +63,7 @@ def tanh(x: Array) -> Array:
 
 
 def logsumexp(x: Array, axis: int, keepdim: bool) -> Array:
-    return np.logaddexp.reduce(x, axis, keepdims=keepdim)
+    return np.logaddexp.reduce(x, axis, keepdims=keepdim)  # type: ignore[call-overload]
 
 
 def sum(x: Array, axis: int | None, keepdim: bool) -> Array:

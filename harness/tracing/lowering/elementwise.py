@@ -145,7 +145,8 @@ def _pow(x: Any, exponent: Any) -> Tensor:
     }
     if not isinstance(exponent, Tensor) and exponent in special:
         return special[exponent]()
-    return tensor(x) ** exponent
+    power: Tensor = tensor(x) ** exponent
+    return power
 
 
 @lowers("clamp", "clamp_min", "clamp_max")
@@ -167,7 +168,6 @@ lowers("softplus")(
     lambda x, beta, threshold: library("softplus", x, beta=beta, threshold=threshold)
 )
 lowers("log_sigmoid")(lambda x: -library("softplus", -x, beta=1.0, threshold=math.inf))
-lowers("celu")(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha))
 
 
 @lowers("elu")
@@ -175,3 +175,6 @@ def _elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     inner = x if input_scale == 1 else where(x > 0, x, x * input_scale)
     out: Tensor = scaled(library("elu", inner, alpha=alpha), scale)
     return out
+
+
+lowers("celu")(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha))

@@ -165,8 +165,8 @@ lowers("eye")(lambda result: arange(result.shape[0])[:, None] == arange(result.s
 def _arange(result: TensorType, start: float = 0, step: float = 1) -> Tensor:
     steps = arange(result.size)
     steps = promote(steps, result.dtype) if result.floating else steps
-    steps = scaled(steps, step)
-    return steps + start if start else steps
+    spaced: Tensor = scaled(steps, step)
+    return spaced + start if start else spaced
 
 
 @lowers("linspace")

@@ -1,74 +1,75 @@
 """Functions of each element, and the softmax family."""
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from .compiling import jit
+
 Array = Any
 
 
-@jax.jit
+@jit()
 def relu(x: Array) -> Array:
     return jax.nn.relu(x)
 
 
-@jax.jit
+@jit()
 def leaky_relu(x: Array, negative_slope: float) -> Array:
     return jax.nn.leaky_relu(x, negative_slope)
 
 
-@jax.jit
+@jit()
 def elu(x: Array, alpha: float) -> Array:
     return jax.nn.elu(x, alpha)
 
 
-@partial(jax.jit, static_argnames="approximate")
+@jit("approximate")
 def gelu(x: Array, approximate: str) -> Array:
     return jax.nn.gelu(x, approximate=approximate == "tanh")
 
 
-@jax.jit
+@jit()
 def silu(x: Array) -> Array:
     return jax.nn.silu(x)
 
 
-@jax.jit
+@jit()
 def sigmoid(x: Array) -> Array:
     return jax.nn.sigmoid(x)
 
 
-@jax.jit
+@jit()
 def tanh(x: Array) -> Array:
     return jnp.tanh(x)
 
 
-@jax.jit
+@jit()
 def softplus(x: Array) -> Array:
     return jax.nn.softplus(x)
 
 
-@jax.jit
+@jit()
 def mish(x: Array) -> Array:
     return jax.nn.mish(x)
 
 
-@jax.jit
+@jit()
 def hardswish(x: Array) -> Array:
     return jax.nn.hard_swish(x)
 
 
-@partial(jax.jit, static_argnames="axis")
+@jit("axis")
 def softmax(x: Array, axis: int) -> Array:
     return jax.nn.softmax(x, axis)
 
 
-@partial(jax.jit, static_argnames="axis")
+@jit("axis")
 def log_softmax(x: Array, axis: int) -> Array:
     return jax.nn.log_softmax(x, axis)
 
 
-@partial(jax.jit, static_argnames=("axis", "keepdim"))
+@jit("axis", "keepdim")
 def logsumexp(x: Array, axis: int, keepdim: bool) -> Array:
     return jax.nn.logsumexp(x, axis, keepdims=keepdim)

@@ -1,10 +1,11 @@
 """Operators that JAX lacks, written as models write them, as peers for the benchmark."""
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+from .compiling import jit
 
 Array = Any
 
@@ -18,13 +19,13 @@ def _over_root_mean_square(x: Array, eps: float) -> Array:
     return x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + eps)
 
 
-@jax.jit
+@jit()
 def rms_norm(x: Array, weight: Array, eps: float) -> Array:
     """composed, in at least float32: x * rsqrt(square(x).mean(-1) + eps) * weight"""
     return (_over_root_mean_square(_widened(x), eps) * weight).astype(x.dtype)
 
 
-@jax.jit
+@jit()
 def layer_norm(x: Array, weight: Array, bias: Array, eps: float) -> Array:
     """composed, in at least float32: x - x.mean(-1), then as rms_norm, plus bias"""
     wide = _widened(x)
@@ -32,13 +33,13 @@ def layer_norm(x: Array, weight: Array, bias: Array, eps: float) -> Array:
     return (out if bias is None else out + bias).astype(x.dtype)
 
 
-@jax.jit
+@jit()
 def swiglu(gate: Array, up: Array) -> Array:
     """composed: jax.nn.silu(gate) * up"""
     return jax.nn.silu(gate) * up
 
 
-@partial(jax.jit, static_argnames=("label_smoothing", "reduction"))
+@jit("label_smoothing", "reduction")
 def cross_entropy(
     logits: Array, target: Array, ignore_index: int, label_smoothing: float, reduction: str
 ) -> Array:

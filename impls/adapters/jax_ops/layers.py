@@ -1,21 +1,22 @@
 """Matrix products, convolution, pooling and attention."""
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from .compiling import jit
+
 Array = Any
 Pair = tuple[int, int]
 
 
-@jax.jit
+@jit()
 def matmul(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b)
 
 
-@partial(jax.jit, static_argnames=("stride", "padding", "dilation", "groups"))
+@jit("stride", "padding", "dilation", "groups")
 def conv2d(
     x: Array, weight: Array, stride: Pair, padding: Pair, dilation: Pair, groups: int
 ) -> Array:
@@ -25,14 +26,14 @@ def conv2d(
     )
 
 
-@partial(jax.jit, static_argnames=("kernel_size", "stride", "padding"))
+@jit("kernel_size", "stride", "padding")
 def max_pool2d(x: Array, kernel_size: Pair, stride: Pair | None, padding: Pair) -> Array:
     window, steps = (1, 1, *kernel_size), (1, 1, *(stride or kernel_size))
     margins = [(each, each) for each in (0, 0, *padding)]
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, steps, margins)
 
 
-@partial(jax.jit, static_argnames=("causal", "window"))
+@jit("causal", "window")
 def attention(
     q: Array, k: Array, v: Array, mask: Array, causal: bool, scale: float | None, window: int | None
 ) -> Array:

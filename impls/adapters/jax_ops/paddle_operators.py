@@ -1,44 +1,39 @@
 """The seven operators that are PaddlePaddle's."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from ....spec.ops.hsigmoid_loss import LOGIT_LIMIT
+from .compiling import jit
 
 Array = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _jit(*static: str) -> Callable[[Function], Function]:
-    return lambda function: cast(Function, jax.jit(function, static_argnames=static))
-
-
-@_jit()
+@jit()
 def l1_norm(x: Array) -> Array:
     return jnp.abs(x).sum()
 
 
-@_jit("porder", "axis", "keepdim", "asvector")
+@jit("porder", "axis", "keepdim", "asvector")
 def p_norm(x: Array, porder: float, axis: int, keepdim: bool, asvector: bool) -> Array:
     return jnp.linalg.vector_norm(x, axis=None if asvector else axis, keepdims=keepdim, ord=porder)
 
 
-@_jit("axis", "is_test")
+@jit("axis", "is_test")
 def norm(x: Array, axis: int, epsilon: float, is_test: bool) -> tuple[Array, Array]:
     """composed: x / jnp.sqrt(jnp.square(x).sum(axis, keepdims=True) + epsilon)"""
     length = jnp.sqrt(jnp.square(x).sum(axis, keepdims=True) + epsilon)
     return x / length, None if is_test else length
 
 
-@_jit("p")
+@jit("p")
 def dist(x: Array, y: Array, p: float) -> Array:
     return jnp.linalg.vector_norm(x - y, ord=p)
 
 
-@_jit()
+@jit()
 def huber_loss(input: Array, label: Array, delta: float) -> tuple[Array, Array]:
     """composed: jnp.where(abs(r) <= delta, r * r / 2, delta * (abs(r) - delta / 2))"""
     residual = label - input
@@ -46,12 +41,12 @@ def huber_loss(input: Array, label: Array, delta: float) -> tuple[Array, Array]:
     return jnp.where(size <= delta, residual * residual / 2, delta * (size - delta / 2)), residual
 
 
-@_jit()
+@jit()
 def hardtanh(x: Array, t_min: float, t_max: float) -> Array:
     return jnp.clip(x, t_min, t_max)
 
 
-@_jit("num_classes")
+@jit("num_classes")
 def hsigmoid_loss(
     x: Array,
     label: Array,
