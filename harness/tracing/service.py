@@ -90,8 +90,9 @@ def _leave_out_compiler() -> None:
     wrapper = torch._disable_dynamo(_learn).__code__
     for each in gc.get_objects():
         if type(each) is FunctionType and each.__code__ is wrapper:
-            inner = vars(each)["__wrapped__"]
-            vars(inner)["__dynamo_disable"] = inner
+            for cell in each.__closure__ or ():
+                if type(inner := cell.cell_contents) is FunctionType:
+                    vars(inner)["__dynamo_disable"] = inner
 
 
 def _learn(spec: SpecFile) -> dict[str, Traced]:
