@@ -1,7 +1,8 @@
 """PyTorch's own kernels for the tiled operators, with gradients from its autograd.
 
-Two of them have defects on the CPU (docs/findings.md), which are kept out: layer_norm is offered
-in float32 only, and attention runs on the backend that PyTorch calls math.
+Three of them have defects on the CPU, which are kept out. layer_norm is offered in float32 only,
+and attention runs on the backend that PyTorch calls math. cross_entropy is not offered in float16,
+where label smoothing's sum over the classes overflows.
 """
 
 from typing import Any
@@ -15,9 +16,8 @@ Tensor = Any
 ARRAYS = "torch"
 VALIDATES = False
 DTYPES = dict.fromkeys(
-    ("matmul", "attention", "rms_norm", "softmax", "cross_entropy"),
-    ("float32", "float16", "bfloat16"),
-) | {"layer_norm": ("float32",)}
+    ("matmul", "attention", "rms_norm", "softmax"), ("float32", "float16", "bfloat16")
+) | {"layer_norm": ("float32",), "cross_entropy": ("float32", "bfloat16")}
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
