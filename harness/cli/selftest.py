@@ -62,7 +62,10 @@ def selftest(
 
         pool.run(groups if op else sorted(groups, key=len, reverse=True), receive)
     if pool.interrupted:
-        notes.append(f"Interrupted: only {len(outcomes)} of {len(kernels)} kernels were decided.")
+        notes.append(
+            f"Interrupted: only {len(outcomes)} of {len(kernels)} kernels were decided. A miss is "
+            "decided last, so the rest may hold some."
+        )
     print("\n\n".join([*scoreboard.paragraphs(outcomes, len(seeds)), *notes]))
     failed = any(each.blames or each.misses(len(seeds)) for each in outcomes)
     raise typer.Exit(console.INTERRUPTED if pool.interrupted else int(failed))
