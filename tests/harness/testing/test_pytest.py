@@ -85,7 +85,7 @@ def test_what_keeps_the_command_from_passing_fails_a_test(project):
         def relu(x):
             if x.itemsize == 8: raise NotImplementedError("no doubles")
             return x.clip(0)
-        def hardtanh(x): raise NotImplementedError("to do")
+        def silu(x): raise NotImplementedError("to do")
         """,
     )
     lacking = 'test_lacking = conformance_tests("mine.py", ops=["relu", "gelu"], effort="quick")'
@@ -94,8 +94,8 @@ def test_what_keeps_the_command_from_passing_fails_a_test(project):
     outcomes = re.findall(r"^(PASSED|FAILED) \S+::(\S+)", done.stdout, re.MULTILINE)
     assert sorted(outcomes) == [
         ("FAILED", "test_lacking[gelu-values-float32]"),
-        ("FAILED", "test_mine[hardtanh-values-float32]"),
-        ("FAILED", "test_mine[hardtanh-values-float64]"),
+        ("FAILED", "test_mine[silu-values-float32]"),
+        ("FAILED", "test_mine[silu-values-float64]"),
         ("PASSED", "test_mine[relu-values-float32]"),
     ]
     assert "1 skipped" in done.stdout and "opconform: NO PASS" in done.stdout

@@ -24,14 +24,15 @@ def opconform(*arguments, **environment):
 
 
 def test_the_simulated_kernels_pass_every_level(tmp_path):
-    # Each dtype takes minutes to simulate. The tests in simulated/ have the other three.
+    # All twelve take minutes to simulate in each dtype. The tests in simulated/ have the rest.
     options = "--strict", "--effort", "quick", "--dtype", "bfloat16", "--timeout", "120"
+    options += "--op", "dist", "--op", "softmax", "--op", "swiglu"
     done = opconform("run", "cuda-sim", *options, "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "simulated" in done.stdout
     rows = json.loads((tmp_path / "results.json").read_text())["results"]
     passed = {(row["op"], row["dtype"], row["check"]) for row in rows if row["status"] == "pass"}
-    assert len(passed) == 12 * 5
+    assert len(passed) == 3 * 5
 
 
 def test_the_tests_that_need_the_simulator_pass():
