@@ -32,8 +32,8 @@ def test_a_problem_passes_against_itself_and_fails_when_off(script, shell, kind,
     assert kernelbench.outcome(problem, plugin, assertion._SHARED, None)[0] == word
 
 
-def test_the_usual_checks_see_a_dropped_tail_only_at_ragged_sizes(script):
+def test_a_usual_check_sees_a_dropped_tail_only_at_ragged_sizes(script):
     verdicts = script("tiled_kernels.usual").verdicts
     kernel = ("rms_norm/dropped-row-tail", "rms_norm", "float16")
-    assert not verdicts(*kernel, ragged=False)["KernelBench's check"]
-    assert all(verdicts(*kernel, ragged=True).values())
+    seen = [verdicts(*kernel, ragged=ragged)["twice PyTorch's error"] for ragged in (False, True)]
+    assert seen == [False, True]
