@@ -46,7 +46,7 @@ def _constant(failure: Failure) -> str:
     return failure.hint.partition(" ")[0]
 
 
-def _precedence(failure: Failure) -> tuple[int, ...]:
+def _precedence(failure: Failure) -> tuple[int | str, ...]:
     name = failure.clause.partition(".")[2]
     return (
         LEVELS.index(failure.level),
@@ -55,4 +55,5 @@ def _precedence(failure: Failure) -> tuple[int, ...]:
         CHECKS.index(failure.check),
         failure.elements,
         list(FORMATS).index(failure.dtype),
+        failure.id,  # So that the order in which the parts of a run finish decides nothing.
     )

@@ -71,7 +71,8 @@ def check(kernel, variant, ptx):
         {int: "u64", float: "f64"}[type(value)] for value in passed
     ]
 
-    assert bool(WIDE_LOAD.search(ptx)) == variant.packed
+    reads = not kernel.name.endswith("grad_count")  # The gradient of order 0 is all zeros.
+    assert bool(WIDE_LOAD.search(ptx)) == (variant.packed and reads)
     assert bool(WIDE_STORE.search(ptx)) == (variant.packed and not REDUCTIONS.match(kernel.name))
     if variant.packed and variant.dtype != np.float64:
         for loop in packet_loops(ptx):
