@@ -137,7 +137,7 @@ def power(a: Number, b: Number, rate: float, amplified: float) -> Number:
         if y < 0:
             return UNKNOWN
         top, error = power((abs(x) + ex, 0.0), b, rate, amplified)
-        return 0.0, top + error
+        return power((x, 0.0), b, rate, amplified)[0], top + error
     result = power(absolute(a), b, rate, amplified)
     return negate(result) if float(y) % 2 else result
 

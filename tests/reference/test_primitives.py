@@ -6,7 +6,7 @@ from itertools import product
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from opconform import reference as r
@@ -193,9 +193,9 @@ def with_weights(inputs, shape, dtype):
     return {k: each(FORMATS[dtype].round)(v).astype(float) for k, v in (inputs | weights).items()}
 
 
-def scalar(nodes, inputs, dtype):
+def scalar(nodes, inputs, dtype, strict=frozenset()):
     lists = {name: values.ravel().tolist() for name, values in inputs.items()}
-    return ScalarEvaluator(precision_for(dtype), lists).evaluate(nodes)
+    return ScalarEvaluator(precision_for(dtype, strict=strict), lists).evaluate(nodes)
 
 
 def inputs_of(numbers):
@@ -310,6 +310,22 @@ def test_on_special_values_the_dense_evaluator_claims_no_more(name, inputs, dtyp
         np.testing.assert_allclose(
             dense[0][known], value[known], 1e-9, 1e-9 + dense[1][known].max(initial=0)
         )
+
+
+@pytest.mark.parametrize("name", PRIMITIVES)
+@settings(max_examples=12)
+@given(inputs_of(st.sampled_from(SPECIAL)), st.sampled_from(["float32", "bfloat16", "float16"]))
+@example({"x": np.full((2, 3), 3e-5), "y": np.ones(3)}, "float16")
+def test_a_value_does_not_depend_on_how_uncertain_its_operands_are(name, inputs, dtype):
+    """Level robust puts its narrower bound around the value that level core found."""
+    nodes, shape = graph_of(name, dtype)
+    inputs = with_weights(inputs, shape, dtype)
+    narrower = scalar(nodes[:3], inputs, dtype, frozenset({"range", "long_sum"}))
+    for wide, narrow in zip(scalar(nodes[:3], inputs, dtype), narrower, strict=True):
+        (value, error), (same, _) = (
+            np.array(g.data, float).reshape(-1, 2).T for g in (wide, narrow)
+        )
+        np.testing.assert_allclose(value[error < math.inf], same[error < math.inf], 1e-12)
 
 
 def test_working_in_blocks_changes_nothing(monkeypatch):
