@@ -34,6 +34,7 @@ def compose(scope: Scope, dtype: str, outline: Outline, random: Random) -> Case 
         frame = valid_frame(scope, dtype, outline, random)
         return filled(frame, random) if frame else None
     rng = np.random.default_rng(random.getrandbits(24))
+    passed_over = None
     for _ in range(_ATTEMPTS):
         frame = draw_frame(scope, dtype, outline, random)
         case = small.call(frame, random, rng)
@@ -44,10 +45,15 @@ def compose(scope: Scope, dtype: str, outline: Outline, random: Random) -> Case 
             return None
         is_wanted = not frame.is_conventional or 0 in outline.form.lengths
         if not is_wanted and random.randrange(_CONVENTIONAL_ONE_IN):
-            continue
-        if placed := _laid_out(frame, small.with_cotangents(frame, case, random, rng), random):
+            passed_over = frame, case
+        elif placed := _completed(frame, case, random, rng):
             return placed
-    return None
+    # The outline itself may ask for a setting that a convention governs.
+    return passed_over and _completed(*passed_over, random, rng)
+
+
+def _completed(frame: Frame, case: Case, random: Random, rng: np.random.Generator) -> Case | None:
+    return _laid_out(frame, small.with_cotangents(frame, case, random, rng), random)
 
 
 def valid_frame(scope: Scope, dtype: str, outline: Outline, random: Random) -> Frame | None:

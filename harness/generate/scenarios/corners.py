@@ -84,8 +84,9 @@ def rows_of(*families: str, scale: float = 0.0) -> Choices:
 
 
 def nan_beside(value: float, random: Random) -> Choices:
-    a, b = random.sample(_PLACES, 2)
-    return {"form": row, "plants": ((value, a), (nan, b))}
+    """One row with the value on both sides of a NaN, so that a scan either way meets it first."""
+    form = replace(row(random), rank=1)
+    return {"form": form, "plants": ((value, "first"), (nan, "inside"), (value, "last"))}
 
 
 def infinities(random: Random) -> Choices:

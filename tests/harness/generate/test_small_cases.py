@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opconform.harness.generate.attributes import MAIN_SETTINGS
 from opconform.harness.model.case import Array, entries
 from opconform.harness.model.records import from_record, to_record
 from opconform.harness.model.structure import Scope, refusal_of
@@ -68,6 +69,20 @@ def test_cases_reach_every_rank_and_axis_and_the_sizes_that_break_kernels():
     lengths = {size for case in forward for size in case.shapes["x"]}
     assert {0, 1, 7, 8, 9, 255, 256, 257, 4095, 4096, 4097} <= lengths
     assert max(case.elements for case in cases("p_norm", "forward", "long")) > 2**24
+
+
+def test_a_setting_that_a_convention_governs_gets_its_long_row():
+    long = cases("p_norm", "forward", "long")
+    rows = [case for case in long if case.shapes["x"] == (70_001,)]
+    assert len(rows) == MAIN_SETTINGS - 1
+    assert 0 in {case.attributes["porder"] for case in rows}
+
+
+def test_a_negative_order_meets_a_nan_between_zeros():
+    beside = [case for case in cases("p_norm", "forward") if case.scenario == "nan_beside_zero"]
+    rows = [case.tensors["x"].values for case in beside if case.attributes["porder"] < 0]
+    assert rows
+    assert all(row[0] == row[-1] == 0 and np.isnan(row).any() for row in rows)
 
 
 def test_indices_reach_both_ends_of_a_table_past_2_24_rows():
