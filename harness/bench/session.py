@@ -18,6 +18,7 @@ from ..checks.problem import Problem
 from ..checks.subject import Subject
 from ..checks.values import check_of, expectation_of
 from ..checks.verdict import Verdict
+from ..model import machine
 from ..model.case import numpy_dtype
 from ..model.protocol import Reply, Request, Role, Timing
 from ..model.structure import in_domain
@@ -38,9 +39,7 @@ def environment(threads: int) -> dict[str, str]:
     Without those, page faults would take most of another library's time for a large result.
     """
     names = ("OMP", "MKL", "OPENBLAS", "NUMBA")
-    tunables = filter(None, ("glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")))
-    counts = {f"{name}_NUM_THREADS": str(threads) for name in names}
-    return counts | {"GLIBC_TUNABLES": ":".join(tunables)}
+    return {f"{name}_NUM_THREADS": str(threads) for name in names} | machine.huge_pages()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The versions and hardware that a result was measured with."""
+"""This machine: its versions and hardware, and how our processes share its memory."""
 
 import contextlib
 import os
@@ -11,6 +11,19 @@ from pathlib import Path
 import psutil
 
 from .errors import UsageError
+
+# Has glibc reuse middling blocks: faulting in fresh pages takes longer than most work on them.
+REUSING_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+    "MALLOC_TOP_PAD_": str(1 << 24),
+}
+
+
+def huge_pages() -> dict[str, str]:
+    """The environment in which glibc's allocator asks for huge pages, which fault less often."""
+    tunables = filter(None, ("glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")))
+    return {"GLIBC_TUNABLES": ":".join(tunables)}
 
 
 def require_posix() -> None:

@@ -106,6 +106,7 @@ class Pool:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-c", code],
                     stdin=subprocess.DEVNULL,
+                    env={**machine.REUSING_MEMORY, **os.environ, **machine.huge_pages()},
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                 )

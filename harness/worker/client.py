@@ -14,6 +14,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
+from ..model import machine
 from ..model.errors import UsageError
 from ..model.protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
 
@@ -30,9 +31,7 @@ _JUDGING = {
     # Threads that spin between calls would take the cores that the judges need.
     "OMP_WAIT_POLICY": "PASSIVE",
     "OPENBLAS_THREAD_TIMEOUT": "4",
-    # Have glibc reuse middling blocks: faulting in fresh pages takes longer than most kernels.
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+    **machine.REUSING_MEMORY,
     # Workers share a GPU, so JAX must not take most of it at once, nor keep what it has freed.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
