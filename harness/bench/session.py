@@ -27,6 +27,9 @@ from .inputs import case_for
 
 ROUNDS = 9
 
+# A row has one case, so the reference may take this many times longer over it than in a run.
+TIME_FACTOR = 20.0
+
 _SAMPLE_SECONDS = 0.01
 _TRAFFIC_BYTES = 256 << 20
 # A rival this many times slower than the runner-up changes no ratio but its own.
@@ -104,7 +107,7 @@ def rows(
     workload: Workload,
     dtype: str,
 ) -> Iterator[TimedRow]:
-    problem = Problem(definition, case_for(definition.operator, workload, dtype))
+    problem = Problem(definition, case_for(definition.operator, workload, dtype), TIME_FACTOR)
     subjects = [Subject(definition, worker) for worker in workers]
     roles: tuple[Role, ...] = ("forward", "gradient") if workload.forward else ("gradient",)
     for role in roles:
@@ -183,7 +186,7 @@ def _verdicts(subject: Subject, problem: Problem, request: Request) -> list[Verd
     spoilt = subject.domain.overwrites or any(output.updates for output in subject.op.outputs)
     reply = _ask(subject.worker, request if spoilt else Timing(0, request.axes or (None,)))
     if subject.definition.precision != problem.definition.precision:
-        problem = Problem(subject.definition, problem.case)
+        problem = Problem(subject.definition, problem.case, TIME_FACTOR)
     return list(results.judge(problem, request.role, reply))
 
 

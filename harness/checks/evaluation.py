@@ -119,10 +119,11 @@ class Evaluation:
     """A case's graph, and its evaluations. `skipped` says why it is too costly, if it is.
 
     `looks_up` becomes true once the formula has looked up rows of a stretched table.
+    `time_factor` multiplies the time that a case with stretched axes may take.
     """
 
-    def __init__(self, definition: Definition, case: Case) -> None:
-        self.definition, self.case = definition, case
+    def __init__(self, definition: Definition, case: Case, time_factor: float = 1.0) -> None:
+        self.definition, self.case, self._time_factor = definition, case, time_factor
         self.random = case.random_data and case.elements >= _RANDOM_ELEMENTS
         self.looks_up = False
         self._tensors = dict(case.tensors)
@@ -130,8 +131,10 @@ class Evaluation:
         stretched = any(array.stretched for array in case.tensors.values())
         try:
             self._build(whole=False)
-            limit = _STRETCHED_SECONDS if stretched else _SCALAR_SECONDS * (not self.random)
-            self.dense = self.cost.scalar > limit
+            if stretched:
+                self.dense = self.cost.scalar > _STRETCHED_SECONDS * time_factor
+            else:
+                self.dense = self.cost.scalar > _SCALAR_SECONDS * (not self.random)
         except NotStretchable:
             self.dense = True
         self.expanded = stretched and self.dense
@@ -157,7 +160,9 @@ class Evaluation:
             return ""
         if self.cost.memory > MOST_BYTES:
             return f"the reference would need more than {MOST_BYTES >> 30} GiB for it"
-        if self.cost.dense > (_EXPANDED_SECONDS if self.expanded else MOST_SECONDS):
+        if self.cost.dense > (
+            _EXPANDED_SECONDS * self._time_factor if self.expanded else MOST_SECONDS
+        ):
             return "the reference would take too long on it"
         return ""
 

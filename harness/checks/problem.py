@@ -21,11 +21,13 @@ from .expected import Expectation
 class Problem:
     """`forward` and `gradient` are None where the spec leaves the result open, or it is `skipped`.
 
-    `notes` is where the checks keep what they have worked out about it.
+    `notes` is where the checks keep what they have worked out about it. `time_factor` is as for
+    an Evaluation.
     """
 
-    def __init__(self, definition: Definition, case: Case) -> None:
+    def __init__(self, definition: Definition, case: Case, time_factor: float = 1.0) -> None:
         self.definition = definition
+        self.time_factor = time_factor
         self.op = definition.operator
         self.case = case
         self.notes: dict[object, Any] = {}
@@ -38,7 +40,7 @@ class Problem:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return Evaluation(self.definition, self.case)
+        return Evaluation(self.definition, self.case, self.time_factor)
 
     @property
     def skipped(self) -> str:

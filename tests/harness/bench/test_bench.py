@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 
 from opconform.harness.bench.inputs import case_for
+from opconform.harness.bench.session import TIME_FACTOR
+from opconform.harness.checks.problem import Problem
 from opconform.harness.model.structure import refusal_of
+from opconform.reference.ops import DEFINITIONS
 from opconform.reports.benchmark import Benchmark, to_html, to_markdown
 from opconform.reports.schema import decode, encode
 from opconform.spec.ops import OPERATORS
@@ -70,3 +73,11 @@ def test_the_format_1_sample_opens_whole():
         implementation |= {"declarations": {}, "notes": []}
     assert encode(benchmark) == stored
     assert benchmark.rows[0].label in to_html(benchmark) and "speed-up" in to_markdown(benchmark)
+
+
+@pytest.mark.parametrize("name", ["hsigmoid_loss", "attention", "conv2d", "matmul"])
+def test_the_reference_affords_the_costliest_rows(name):
+    definition = DEFINITIONS[name]
+    for workload in workloads(definition.operator):
+        case = case_for(definition.operator, workload, "float32")
+        assert not Problem(definition, case, TIME_FACTOR).skipped
