@@ -227,6 +227,7 @@ FUNCTIONS = {
     "cos": Function(np.cos, _periodic(np.sin), _of_angle),
     "tanh": Function(np.tanh, _tanh),
     "erf": Function(erf, _erf),
-    "sigmoid": Function(sigmoid, _sigmoid, lambda v, z: np.maximum(v, 0.5)),
+    # Both may be taken from log(1 + exp z), so their errors are in units of 1 at the least.
+    "sigmoid": Function(sigmoid, _sigmoid, lambda v, z: np.ones_like(v)),
     "softplus": Function(softplus, _softplus, lambda v, z: np.maximum(v, 1.0)),
 }

@@ -175,7 +175,7 @@ class ThroughFloat16(Kernel):
         return super().load(super().load(x).astype(np.float16))
 
 
-@fault("float16-squares", "range", "robust", "p_norm", dtypes=("float16",))
+@fault("float16-squares", "range", "core", "p_norm", dtypes=("float16",))
 class HalfSquares(OverflowingSquares):
     """The sum of squares is stored as float16 before its root is taken."""
 

@@ -237,7 +237,14 @@ class OddResults(Kernel):
 
 
 class StoredTerms(Kernel):
-    """Each term is rounded to the data's dtype before a float32 sum, as unfused kernels do."""
+    """Each term is rounded to the data's dtype before a float32 sum, as unfused kernels do.
+
+    One that float16 cannot hold is left as it is. Letting it overflow is the fault float16-squares.
+    """
+
+    def stored(self, values: Array) -> Array:
+        rounded = values.astype(self.storage).astype(values.dtype)
+        return np.where(np.isinf(rounded), values, rounded)
 
     def check(self, tensors: Mapping[str, Array], **attributes: Any) -> tuple[Any, ...]:
         shapes = super().check(tensors, **attributes)
@@ -245,10 +252,10 @@ class StoredTerms(Kernel):
         return shapes
 
     def magnitude(self, values: Array) -> Array:
-        return super().magnitude(values.astype(self.storage).astype(values.dtype))
+        return super().magnitude(self.stored(values))
 
     def sum(self, terms: Array, axis: int) -> Array:
-        return super().sum(terms.astype(self.storage).astype(terms.dtype), axis)
+        return super().sum(self.stored(terms), axis)
 
 
 def _build(swaps: tuple[type[Kernel], ...], ops: str, dtypes: tuple[str, ...]) -> object:

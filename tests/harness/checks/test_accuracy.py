@@ -110,3 +110,12 @@ def test_a_backward_pass_may_start_from_a_rounded_logsumexp():
     got = cast(weights * flow, "float32")
     found = values(problem, "gradient", 2, Result(got.shape, "float32", Array.dense(got)))
     assert {v.claim.clause: v.status for v in found}["accuracy"] == "pass"
+
+
+def test_a_sigmoid_that_is_taken_from_a_softplus_is_about_as_accurate_as_the_formula():
+    problem, (x,) = problem_of("sigmoid", "float32", x=(40, 500))
+    z = (x - 6).astype(np.float32)
+    problem = Problem(problem.definition, problem.case.with_tensors(x=Array.dense(z)))
+    found = verdicts(problem, 1 - 1 / np.exp(np.log(1 + np.exp(z))))["accuracy"]
+    assert found.status == "pass"
+    assert 1 < found.excesses[0].ratio < 2.2
