@@ -27,6 +27,8 @@ _POOLED_SLICES = 8
 # Bounds are looser for some slices than for others, so their floor is taken at half its size.
 _BOUND_FLOOR = 0.5**2
 
+_MEDIAN_OF = 4099  # About how many elements a median is taken of.
+
 _PROFILE_BINS = 64  # The most points in a failure's profile along one axis.
 
 
@@ -60,13 +62,17 @@ class Errors:
     def __init__(self, expected: Expected, error: Floats, governed: NDArray[np.bool_]) -> None:
         assert expected.variance is not None
         self.expected, self.shape = expected, expected.shape
-        self.tested = (governed & (expected.variance > 0)).reshape(self.shape)
+        worst = _squared(expected.bound)
+        tested = governed & (expected.variance > 0)
+        self.tested = (tested & ~_underestimated(expected.variance, worst, tested)).reshape(
+            self.shape
+        )
         self.squares, self.variance, self.power = (
             np.where(self.tested, each.reshape(self.shape), 0.0)
             for each in (_squared(error), expected.variance, _squared(expected.value))
         )
         bounded = self.tested & np.isfinite(expected.bound).reshape(self.shape)
-        self.worst = np.where(bounded, _squared(expected.bound).reshape(self.shape), 0.0)
+        self.worst = np.where(bounded, worst.reshape(self.shape), 0.0)
         self.count = int(np.count_nonzero(self.tested))
 
     def _rows(self) -> float:
@@ -136,6 +142,18 @@ class Errors:
             profiles=[[number(x) for x in each.round(2)] for each in profiles],
             grid=[[number(x) for x in row] for row in grid.round(2)],
         )
+
+
+def _underestimated(variance: Floats, worst: Floats, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The elements whose variance is far less, beside their squared bound, than the median one's.
+
+    Where two roundings make most of an error, they may cancel in every noisy evaluation. In an
+    ill-conditioned row, a right kernel's error would then outweigh all the rest.
+    """
+    with np.errstate(all="ignore"):
+        shares = variance / worst
+    some = shares[among][:: max(np.count_nonzero(among) // _MEDIAN_OF, 1)]
+    return shares < (np.median(some) / SLICE_LIMIT**2 if some.size else 0.0)
 
 
 def _like_others(variance: Floats, scale: Floats, usable: NDArray[np.bool_]) -> Floats:

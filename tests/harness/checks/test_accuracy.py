@@ -11,6 +11,8 @@ from opconform.harness.checks.values import values
 from opconform.harness.model import catalog
 from opconform.harness.model.case import Array, Case, cast
 from opconform.harness.model.protocol import Result
+from opconform.impls import selftest
+from opconform.reference import sigmoid
 
 
 def problem_of(op, dtype, precision=(), **shapes):
@@ -115,7 +117,16 @@ def test_a_backward_pass_may_start_from_a_rounded_logsumexp():
 def test_a_sigmoid_that_is_taken_from_a_softplus_is_about_as_accurate_as_the_formula():
     problem, (x,) = problem_of("sigmoid", "float32", x=(40, 500))
     z = (x - 6).astype(np.float32)
-    problem = Problem(problem.definition, problem.case.with_tensors(x=Array.dense(z)))
+    definition = replace(problem.definition, forward=lambda x: sigmoid(x))
+    problem = Problem(definition, problem.case.with_tensors(x=Array.dense(z)))
     found = verdicts(problem, 1 - 1 / np.exp(np.log(1 + np.exp(z))))["accuracy"]
     assert found.status == "pass"
     assert 1 < found.excesses[0].ratio < 2.2
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_ill_conditioned_rows_are_not_blamed_where_their_noise_cancels(width):
+    problem, operands = problem_of("layer_norm", "bfloat16", x=(40_000, width), weight=(width,))
+    got = selftest.build("unfused").layer_norm(*(cast(each, "bfloat16") for each in operands))
+    assert verdicts(problem, got)["accuracy"].share < 0.5
+    assert any(each.failed for each in verdicts(problem, got.astype(float) * 1.1).values())
