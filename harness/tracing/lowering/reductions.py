@@ -8,6 +8,7 @@ from ....reference import (
     Tensor,
     argmax,
     argsort,
+    broadcast_to,
     concatenate,
     constant,
     contract,
@@ -23,6 +24,7 @@ from ....reference import (
     where,
 )
 from ....reference.ops.forms import deviations
+from ....reference.precision import SPLIT_TERMS
 from ..program import TensorType
 from .elementwise import scaled
 from .library import library
@@ -54,7 +56,22 @@ lowers("all")(
     lambda x, dim=None, keepdim=False: where(x != 0, 1.0, 0.0).min(_over(x, dim), keepdim)
 )
 lowers("cumsum")(lambda x, dim: cumsum(x, dim))
-lowers("mm", "bmm")(lambda x, mat2: x @ mat2)
+
+
+@lowers("mm", "bmm")
+def _product(x: Tensor, mat2: Tensor) -> Tensor:
+    """PyTorch folds a batch into the rows, where a kernel may round each batch's gradient.
+
+    A long sum is allowed that anyway, so only a short one is given its batch back.
+    """
+    if x.ndim == 2 and x.shape[0] < SPLIT_TERMS and x.node.primitive.name == "reshape":
+        batched = Tensor(x.node.operands[0])
+        if batched.ndim > 2 and batched.shape[-1] == x.shape[1]:
+            repeated = broadcast_to(mat2, batched.shape[:-2] + mat2.shape)
+            return (batched @ repeated).reshape(x.shape[0], mat2.shape[1])
+    return x @ mat2
+
+
 lowers("_int_mm")(lambda x, mat2: x @ mat2)
 lowers("mv")(lambda x, vec: x @ vec)
 lowers("dot")(lambda x, tensor: dot(x, tensor))
@@ -62,7 +79,7 @@ lowers("dot")(lambda x, tensor: dot(x, tensor))
 
 @lowers("addmm")
 def _addmm(x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> Tensor:
-    product: Tensor = scaled(mat1 @ mat2, alpha)
+    product: Tensor = scaled(_product(mat1, mat2), alpha)
     return product + scaled(x, beta) if beta else product
 
 

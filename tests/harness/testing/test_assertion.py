@@ -179,3 +179,12 @@ def test_a_crash_is_a_failure_and_ends_only_the_worker():
         return x * 2
 
     assert "SIGSEGV" in failure_of(fragile, double, torch.randn(77))
+
+
+def test_a_shared_matrix_may_get_a_rounded_gradient_from_each_batch():
+    def batch_by_batch(a, b):
+        return torch.bmm(a, b.expand(len(a), *b.shape))
+
+    a, b = (torch.randn(shape, dtype=torch.bfloat16) for shape in ((4, 2, 200), (200, 40)))
+    only = {"sizes": "given", "checks": ["gradients"], "GRADIENTS": True}
+    assert_conforms(batch_by_batch, torch.matmul, a, b, **FEW | only)
