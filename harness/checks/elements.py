@@ -8,6 +8,7 @@ three evaluations are called `core`, `ranged` and `tight` here.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,9 @@ Wanted = tuple[str, Node | None, str]
 RANGE = frozenset({"range"})
 
 _NOT_CLAUSES = np.uint32(bits.UNJUDGED | bits.NON_FINITE | bits.JUMP | bits.SMALL)
+
+# A narrow failure of the accuracy test is checked against this many noisy evaluations.
+_CONFIRMING_SAMPLES = 24
 
 
 def expectation(
@@ -203,15 +207,26 @@ def _with_variances(
     evaluation: Evaluation, results: list[Expected], nodes: Sequence[Node], gradient: bool
 ) -> list[Expected]:
     """A rare large error is no noise, so elements near jumps and kinks are left to bounds."""
-    found, samples = evaluation.noise(nodes, [each.value for each in results])
     excluded = bits.UNJUDGED | bits.JUMP | bits.OUT_OF_RANGE | bits.NON_FINITE
-    for variance, each in zip(found, results, strict=True):
-        variance[~np.isfinite(variance)] = 0.0
-        if each.marks is not None:
-            variance[(each.marks & (excluded | bits.KINK * gradient)) != 0] = 0.0
+
+    @cache
+    def estimated(samples: int | None) -> tuple[list[Floats], int]:
+        found, samples = evaluation.noise(nodes, [each.value for each in results], samples)
+        for variance, each in zip(found, results, strict=True):
+            variance[~np.isfinite(variance)] = 0.0
+            if each.marks is not None:
+                variance[(each.marks & (excluded | bits.KINK * gradient)) != 0] = 0.0
+        return found, samples
+
+    def resampled(at: int) -> Floats:
+        return estimated(_CONFIRMING_SAMPLES)[0][at]
+
+    found, samples = estimated(None)
     return [
-        replace(each, variance=variance, samples=samples) if each.dtype in FORMATS else each
-        for each, variance in zip(results, found, strict=True)
+        replace(each, variance=found[at], samples=samples, resampled=partial(resampled, at))
+        if each.dtype in FORMATS
+        else each
+        for at, each in enumerate(results)
     ]
 
 

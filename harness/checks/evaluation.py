@@ -234,9 +234,11 @@ class Evaluation:
             ]
         return Learnt(results, frozenset(run.tighter), run.summed)
 
-    def noise(self, nodes: Sequence[Node], true: Sequence[Floats]) -> tuple[list[Floats], int]:
+    def noise(
+        self, nodes: Sequence[Node], true: Sequence[Floats], samples: int | None = None
+    ) -> tuple[list[Floats], int]:
         """The plain formula's variances, and how many samples they come from."""
-        samples = _samples(nodes, cost(nodes).dense)
+        samples = samples or _samples(nodes, cost(nodes).dense)
         shaped = [
             value.reshape(geometry.lengths(n.axes)) for n, value in zip(nodes, true, strict=True)
         ]

@@ -1,6 +1,6 @@
 """What the reference expects of a call, in the form that the checks compare with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +32,7 @@ class Expected:
 
     `tight` is the bound at level robust, where that is narrower. `marks` say which clauses govern
     each entry. `variance` is the plain formula's mean squared error over `samples` noisy
-    evaluations, and 0 where the accuracy test does not apply.
+    evaluations, and 0 where the accuracy test does not apply. `resampled` works it out from more.
     """
 
     name: str
@@ -44,6 +44,7 @@ class Expected:
     tight: Floats | None = None
     variance: Floats | None = None
     samples: int = 0
+    resampled: Callable[[], Floats] | None = None
     keys: Keys | None = None
 
     @property

@@ -21,6 +21,10 @@ _NARROWER = 0.9
 # An accuracy test that would miss a relative error this large proves nothing.
 _COARSEST_RESOLUTION = 0.5
 
+# An error under this many times the accuracy test's limit may be a right kernel's, seen against
+# a few noisy evaluations that all happened to be small.
+_BEYOND_DOUBT = 4.0
+
 
 def check_of(role: Role) -> Check:
     return "gradients" if role == "gradient" else "values"
@@ -139,16 +143,24 @@ def _named(expected: Expected, role: Role) -> str:
 
 
 def _accurate(
-    comparison: Comparison, part: Mask, found: Claim, role: Role, position: int
+    comparison: Comparison,
+    part: Mask,
+    found: Claim,
+    role: Role,
+    position: int,
+    expected: Expected | None = None,
 ) -> Iterator[Verdict]:
-    expected = comparison.expected
+    expected = expected or comparison.expected
     errors = accuracy.Errors(expected, comparison.error, part)
     if not errors.count:
         return
     whole = errors.whole()
     excesses = (whole, *errors.slices())
     worst = max(excesses, key=lambda excess: excess.share)
-    if worst.share > 1:
+    if 1 < worst.share < _BEYOND_DOUBT and expected.resampled:
+        surer = replace(expected, variance=expected.resampled(), resampled=None)
+        yield from _accurate(comparison, part, found, role, position, surer)
+    elif worst.share > 1:
         where = label_of(expected, role) + accuracy.place(worst, len(expected.shape))
         got = f"{worst.ratio:.3g} times the plain formula's error in {expected.dtype}"
         wanted = f"at most {worst.limit:.2g} times"

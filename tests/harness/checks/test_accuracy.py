@@ -130,3 +130,17 @@ def test_ill_conditioned_rows_are_not_blamed_where_their_noise_cancels(width):
     got = selftest.build("unfused").layer_norm(*(cast(each, "bfloat16") for each in operands))
     assert verdicts(problem, got)["accuracy"].share < 0.5
     assert any(each.failed for each in verdicts(problem, got.astype(float) * 1.1).values())
+
+
+def test_a_narrow_failure_is_checked_against_more_noisy_evaluations():
+    problem, (a, b) = problem_of("matmul", "float32", a=(24, 700), b=(700, 40))
+    (expected,) = problem.forward.results
+    got = a @ b + 2 * np.sqrt(expected.resampled()).reshape(24, 40)
+    unlucky = replace(expected, variance=expected.variance / 16)
+    problem.forward = replace(problem.forward, results=(replace(unlucky, resampled=None),))
+    assert verdicts(problem, got)["accuracy"].status == "fail"
+    problem.forward = replace(problem.forward, results=(unlucky,))
+    found = verdicts(problem, got)["accuracy"]
+    assert found.status == "pass"
+    assert found.excesses[0].ratio == pytest.approx(2, rel=0.1)
+    assert verdicts(problem, a @ b + 4 * (got - a @ b))["accuracy"].status == "fail"
