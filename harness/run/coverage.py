@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from ...reports import text
@@ -104,13 +105,13 @@ class Reach:
         dropped: Mapping[str, int],
     ) -> Coverage:
         missing, refused, gaps = [], {}, []
-        for check, noun in _NOUNS.items():
+        for check in _NOUNS:
             if _is_too_wide(check, rows):
                 self.compared[check], self._skipped[check] = 0, Counter([TOO_WIDE])
             if check not in checks or self.compared[check] or not self._is_owed(check):
                 continue
             reason, weight = self._why_none(check)
-            said = f"no {noun} was compared: {reason}"
+            said = f"{_none_compared(check)}: {reason}"
             if weight == "missing":
                 missing.append(said)
             elif weight == "refused":
@@ -210,6 +211,16 @@ class Reach:
         for shape in subject.own_shapes:
             if not any(shape.items() <= sizes.items() for sizes in self._sizes):
                 yield f"never reached {text.sizes(shape)}"
+
+
+def owing_gradients(coverage: Coverage) -> Coverage:
+    """The coverage for a user who asked for gradients: having compared none is then no mere gap."""
+    none = (gap for gap in coverage.gaps if gap.startswith(_none_compared("gradients")))
+    return replace(coverage, missing=coverage.missing or next(none, ""))
+
+
+def _none_compared(check: Check) -> str:
+    return f"no {_NOUNS[check]} was compared"
 
 
 def _is_too_wide(check: Check, rows: Sequence[Row]) -> bool:

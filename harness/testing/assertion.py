@@ -17,6 +17,7 @@ from ..model import sources
 from ..model.errors import UsageError, nearest
 from ..run import api, output
 from ..run.api import Shape, StrPath
+from ..run.coverage import owing_gradients
 from ..run.in_process import SharedWorker, judged_whole
 from ..tracing import pickling, shipping
 
@@ -73,6 +74,8 @@ def assert_conforms(
         except BaseException:
             worker.stop()  # It may be in the middle of a call.
             raise
+    if constants.get("GRADIENTS"):
+        results = replace(results, coverage=[*map(owing_gradients, results.coverage)])
     overview = Overview.of(results)
     if overview.outcome == "pass":
         lines = [f"{overview.word}: {overview.headline}", *results.runs[0].notes]

@@ -188,3 +188,11 @@ def test_a_shared_matrix_may_get_a_rounded_gradient_from_each_batch():
     a, b = (torch.randn(shape, dtype=torch.bfloat16) for shape in ((4, 2, 200), (200, 40)))
     only = {"sizes": "given", "checks": ["gradients"], "GRADIENTS": True}
     assert_conforms(batch_by_batch, torch.matmul, a, b, **FEW | only)
+
+
+def test_gradients_that_were_asked_for_and_never_compared_are_no_pass():
+    def detached(x):
+        return x.detach() * 2
+
+    with pytest.raises(UsageError, match="no gradient was compared: autograd cannot follow it"):
+        assert_conforms(detached, double, torch.randn(8), **FEW | {"GRADIENTS": True})
