@@ -24,6 +24,10 @@ from .timing import measure
 
 _PR_SET_PDEATHSIG = 1
 
+# After so many new modules, all objects are frozen, which spares the collector a framework's. Doing
+# that for each plug-in would keep every one's arrays for good.
+_FRAMEWORK_MODULES = 50
+
 
 @contextlib.contextmanager
 def _memory_limit(extra: int) -> Iterator[None]:
@@ -73,15 +77,20 @@ def main(descriptor: int) -> None:
     incoming, own_pid = channel.socket.makefile("rb"), os.getpid()
     watcher = compilers.Watcher(channel.report_compiling)
     watcher.start()
-    caller = None
+    caller, frozen_modules = None, 0
     for message in _messages(incoming):
         answer: object
         channel.answer_due, watcher.seconds = True, 0.0
         if isinstance(message, Load):
+            if caller:  # An earlier plug-in's arrays are in cycles, and may be large.
+                caller = None
+                gc.collect()
             try:
                 caller = Caller(plugin.load(message))
                 answer = caller.plugin.description
-                gc.freeze()  # Spare the collector all that a framework has imported.
+                if len(sys.modules) >= frozen_modules + _FRAMEWORK_MODULES:
+                    frozen_modules = len(sys.modules)
+                    gc.freeze()
             except UsageError as error:
                 answer = str(error)
         elif caller and isinstance(message, Request):

@@ -77,3 +77,20 @@ def test_legacy_names_siblings_dispatchers_and_unnamed_attributes_work(
         "y",
         "p",
     }
+
+
+def test_a_worker_lets_go_of_the_plug_ins_that_it_has_left(shell):
+    text = """
+        class Held:
+            def __del__(self, open=open, note=__file__ + ".freed"):
+                open(note, "w").close()
+        held = Held()
+        def l1_norm(x): pass
+    """
+    files = [shell.write(f"{folder}/mine.py", text) for folder in "abcd"]
+    loads = [Load(sources.resolve(str(file))) for file in files]
+    with Worker(loads[0], 60) as worker:
+        for load in loads:
+            worker.switch(load)
+            assert worker.description.functions
+        assert files[1].with_suffix(".py.freed").exists()
