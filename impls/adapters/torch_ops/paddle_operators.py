@@ -19,9 +19,9 @@ def p_norm(x: Tensor, porder: float, axis: int, keepdim: bool, asvector: bool) -
 
 
 def norm(x: Tensor, axis: int, epsilon: float, is_test: bool) -> tuple[Tensor, Tensor]:
-    """composed: x / (torch.linalg.vector_norm(x, 2, axis, True).square() + epsilon).sqrt()"""
+    """composed: x / torch.hypot(torch.linalg.vector_norm(x, 2, axis, True), sqrt(epsilon))"""
     # F.normalize is another function: it divides by max(length, epsilon).
-    length = (torch.linalg.vector_norm(x, 2, axis, True).square() + epsilon).sqrt()
+    length = torch.hypot(torch.linalg.vector_norm(x, 2, axis, True), x.new_full((), epsilon**0.5))
     return x / length, None if is_test else length
 
 

@@ -33,6 +33,12 @@ def test_values_and_gradients_pass_core_and_squares_overflow(library):
     assert "p_norm.range" in failing(rows, "robust")
 
 
+def test_the_composed_norm_does_not_overflow_in_float16():
+    pytest.importorskip("torch")
+    rows = judged("torch", ["norm"], ["values"], "float16")
+    assert failing(rows, "core") == set() and "norm.value" in passing(rows)
+
+
 def test_pytorchs_16_bit_bias_sum_is_found_and_its_broadcast_matmul_is_not_blamed():
     pytest.importorskip("torch")
     rows = judged("torch", ["layer_norm", "matmul"], ["gradients"], "bfloat16")
