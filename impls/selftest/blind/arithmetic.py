@@ -149,7 +149,7 @@ class FactorFirst(Aware, Orders):
         return np.where(grads == 0, 0, sizes * (grads / norm).astype(np.float32) / grads)
 
 
-@fault("halved-after-squaring", "range", "robust", "huber_loss", dtypes=("float16",))
+@fault("halved-after-squaring", "range", "core", "huber_loss", dtypes=("float16",))
 class HalvedAfterSquaring(HuberLoss):
     """r² is stored in float16 before it is halved, and overflows from 256 on."""
 
