@@ -16,6 +16,9 @@ Span = tuple[int, int]
 # How many calls a prolonged trial holds a result through, to outlast a ring of 32 output buffers.
 _PROLONGED_CALLS = 34
 
+# It then repeats its call this often, which takes a counter of one byte all the way round.
+_REPEATED_CALLS = 256
+
 
 def _claim(clause: str) -> Claim:
     return Claim("memory", clause)
@@ -138,7 +141,30 @@ def across_calls(
             replies.append(reply)
         elif not _reuse(subject, role, replies[2]):
             replies[2] = reply
-    return _compared(subject, role, [other, problem], replies, refilled=True)
+    verdicts = _compared(subject, role, [other, problem], replies, refilled=True)
+    if many_calls and all(verdict.status == "pass" for verdict in verdicts):
+        verdicts += _repeated(subject, role, problem, _bits(replies[1]))
+    return verdicts
+
+
+def _repeated(
+    subject: Subject, role: Role, problem: Problem, right: list[list[bytes]]
+) -> list[Verdict]:
+    """The failure, if any, among many more calls of a case that gave the `right` bits."""
+    request = results.request(problem, role)
+    for _ in range(_REPEATED_CALLS):
+        reply = subject.call(request, "stateless")
+        if reply.outcome != "returned":
+            return [interrupted(_claim("stateless"), reply, role)]
+        wrong = _bits(reply) != right and core_failure(problem, role, reply)
+        if wrong and wrong.evidence:
+            return [_right_on_another_call(wrong.evidence)]
+    return []
+
+
+def _right_on_another_call(evidence: Evidence) -> Verdict:
+    summary = f"{evidence.summary} The same values gave the right result on another call."
+    return decided(_claim("stateless"), replace(evidence, summary=summary))
 
 
 def _compared(
@@ -156,9 +182,9 @@ def _compared(
         if bool(wrong[first]) != bool(wrong[again]):
             stale = stale or wrong[again] or wrong[first]
     if stale and stale.evidence:
-        summary = f"{stale.evidence.summary} The same values gave the right result on another call."
-        if stale is wrong[1] and wrong[3]:
-            summary = f"{stale.evidence.summary} That is the result of the call before."
+        if not (stale is wrong[1] and wrong[3]):
+            return [*verdicts, _right_on_another_call(stale.evidence)]
+        summary = f"{stale.evidence.summary} That is the result of the call before."
         return [*verdicts, decided(_claim("stateless"), replace(stale.evidence, summary=summary))]
     for each, verdict in zip(problems, wrong, strict=False):
         if verdict:

@@ -138,7 +138,21 @@ def further_cases(scope: Scope, dtype: str) -> list[Iterator[Outline]]:
     narrow = [modest_values_squared(scope), range_in_16_bits(scope, dtype)]
     common = [several_empty_axes(scope), one_cotangent(scope), other_dtypes(scope, dtype)]
     common += [only_nans(scope), nan_in_each_input(scope), wholly_masked_row(scope)]
-    return common + narrow if dtype in ("float16", "bfloat16") else common
+    last = [unaligned_start(scope), scaled_cotangent(scope)]
+    return [*common, *(narrow if dtype in ("float16", "bfloat16") else ()), *last]
+
+
+@scenario("The elements before the first aligned address are lost, or counted twice.")
+def unaligned_start(_: Scope) -> Iterator[Outline]:
+    """Long enough for a vector loop, and short enough that one element shows in a sum."""
+    for length in (67, 259):
+        yield plain(Form(1, (length,), most=1), "narrow", layouts=("shifted",))
+
+
+@scenario("A cotangent that loss scaling made large is clamped, or a small one is flushed.")
+def scaled_cotangent(scope: Scope) -> Iterator[Outline]:
+    for share in (0.2, -0.25) if scope.op.differentiable else ():  # Both are of ordinary range.
+        yield plain(Form(2, least=3, most=4), "normal", grad_scale=share, pinned=_defaults(scope))
 
 
 @scenario("A size is found by dividing by another that is zero as well.")

@@ -33,6 +33,12 @@ def test_faults_reported_against_public_kernels_are_caught(shell):
     assert f"Caught {len(REPORTED)} of {len(REPORTED)}" in done.stdout
 
 
+def test_faults_that_one_scenario_exposes_are_caught(shell):
+    names = ("grad-counter-wraps", "peel-added-twice", "hardtanh/grad-clipped-out-grad")
+    done = shell("selftest", "--jobs", "1", *(f"--only={name}" for name in names))
+    assert done.returncode == 0 and "Caught 3 of 3" in done.stdout, done.stdout
+
+
 def test_a_right_kernel_passes_and_its_accuracy_margins_are_shown(shell):
     done = shell("selftest", "--only", "rms_norm/starter", "--op", "rms_norm")
     assert done.returncode == 0, done.stdout
