@@ -1,7 +1,7 @@
 import math
 
 from ....spec.ops.loss.cross_entropy import CROSS_ENTROPY
-from ... import Tensor, cite, exp, formula, gather, scatter_add, unjudged, where
+from ... import Tensor, cite, exp, formula, gather, scatter_add, tolerating, unjudged, where
 from ..forms import is_finite, single
 from ..softmax import log_probabilities
 
@@ -45,5 +45,8 @@ def cross_entropy_grad(
     flow = where(counts, out_grad / count if reduction == "mean" else out_grad, 0)[:, None]
     excess = exp(log_probabilities(logits, 1))
     if label_smoothing:
-        excess = excess - label_smoothing / logits.shape[1]
+        # Autograd weighs each probability by the sum of the smoothed labels, which is 1.
+        share = label_smoothing / logits.shape[1]
+        labels = (0 * excess + share).sum(1, keepdim=True) + (1 - single(label_smoothing))
+        excess = tolerating("long_sum", excess, excess * labels) - share
     return scatter_add(flow * excess, 1, classes, -flow * (1 - single(label_smoothing)))

@@ -2,7 +2,7 @@
 
 from ... import Between, Flag, Input, Operator, Output, Real, Refusal
 from ...shapes import Shape
-from ..rulings import CANCELLATION, OWN_OR_FLOAT32
+from ..rulings import CANCELLATION, EVERY_OUTPUT, OWN_OR_FLOAT32
 from . import epsilon
 
 ONE_VALUE = Refusal(
@@ -45,7 +45,7 @@ BATCH_NORM = Operator(
         Output("new_var", "C", updates="running_var"),
     ],
     validate=validate,
-    clauses=[CANCELLATION, ONE_VALUE],
+    clauses=[EVERY_OUTPUT, CANCELLATION, ONE_VALUE],
     without=["infinity"],
     library=True,
     legacy_names={"input": "x"},
