@@ -95,6 +95,12 @@ def _negative_products(operand: Operand) -> Edits:
         yield EditRecord(action="set", value=-32 / math.sqrt(operand.length))
 
 
+def _scattered_products(operand: Operand) -> Edits:
+    """The same near -128, but random: in bfloat16 only the accuracy test can judge such scores."""
+    yield EditRecord(action="multiply", value=0.25)
+    yield EditRecord(action="add", value=-32 / math.sqrt(operand.length) if operand.leads else 4.0)
+
+
 def _late_spikes(operand: Operand) -> Edits:
     """One late element of most rows is so far above the rest that its exponential overflows."""
     length = operand.length
@@ -184,6 +190,7 @@ PATTERNS = {
     "thousandths": Pattern(_times(2.0**-9), is_random=True),
     "far_below_zero": Pattern(_far_below_zero, distribution="uniform", low=0.5, high=1.5),
     "negative_products": Pattern(_negative_products, distribution="integers", low=4, high=5),
+    "scattered_products": Pattern(_scattered_products, is_random=True),
     "late_spikes": Pattern(_late_spikes),
     "offset_terms": Pattern(_offset_terms, is_random=True),
     "nearly_tied": Pattern(_nearly_tied),

@@ -186,7 +186,8 @@ def small_activations(tiling: Tiling) -> Iterator[Outline]:
 @scenario("A running maximum starts from 0, or the padding of a tile is 0 where it should be -inf.")
 def far_below_zero(tiling: Tiling) -> Iterator[Outline]:
     if len(tiling.dimensions.tiled) > 2:
-        outline = tiling.long(tiling.dimensions.row, 16, (19, 69), pattern="negative_products")
+        pattern = "scattered_products" if tiling.dtype == "bfloat16" else "negative_products"
+        outline = tiling.long(tiling.dimensions.row, 16, (19, 69), pattern=pattern)
         yield tiling.without_options(outline)
     yield tiling.outline((19, 131, 69), pattern="far_below_zero")
 

@@ -144,3 +144,22 @@ def test_a_narrow_failure_is_checked_against_more_noisy_evaluations():
     assert found.status == "pass"
     assert found.excesses[0].ratio == pytest.approx(2, rel=0.1)
     assert verdicts(problem, a @ b + 4 * (got - a @ b))["accuracy"].status == "fail"
+
+
+def test_autograd_may_add_up_the_smoothed_labels_one_by_one():
+    classes, smoothing = 20_001, 0.125
+    logits = np.full((1, classes), -24, np.float32)
+    logits[0, 1] = 0
+    tensors = {"logits": logits, "target": np.zeros(1, np.int64), "out_grad": np.ones((), "f4")}
+    definition = catalog.load([])["cross_entropy"]
+    attributes = {**definition.operator.defaults, "label_smoothing": smoothing}
+    case = Case("float32", {k: Array.dense(x) for k, x in tensors.items()}, attributes)
+    labels = np.full(classes, smoothing / classes, np.float32)
+    labels[0] += 1 - smoothing
+    powers = np.exp(logits.astype(float))
+    got = cast(powers / powers.sum() * np.cumsum(labels)[-1] - labels, "float32")
+    found = values(
+        Problem(definition, case), "gradient", 0, Result(got.shape, "float32", Array.dense(got))
+    )
+    levels = {definition.operator.all_clauses[v.claim.clause].level: v.status for v in found}
+    assert levels["core"] == "pass"
