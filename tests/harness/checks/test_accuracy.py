@@ -11,8 +11,10 @@ from opconform.harness.checks.values import values
 from opconform.harness.model import catalog
 from opconform.harness.model.case import Array, Case, cast
 from opconform.harness.model.protocol import Result
+from opconform.harness.worker.buffers import packed
 from opconform.impls import selftest
 from opconform.reference import sigmoid
+from opconform.reference.axes import Stretch
 
 
 def problem_of(op, dtype, precision=(), **shapes):
@@ -147,19 +149,17 @@ def test_a_narrow_failure_is_checked_against_more_noisy_evaluations():
 
 
 def test_autograd_may_add_up_the_smoothed_labels_one_by_one():
-    classes, smoothing = 20_001, 0.125
-    logits = np.full((1, classes), -24, np.float32)
-    logits[0, 1] = 0
-    tensors = {"logits": logits, "target": np.zeros(1, np.int64), "out_grad": np.ones((), "f4")}
+    classes, smoothing = 70_001, 0.125
+    logits = Array(np.float32([[-30, 0]]), (1, Stretch(classes, 1, (1,))))
+    target, flow = Array.dense(np.zeros(1, np.int64)), Array.dense(np.ones((), np.float32))
     definition = catalog.load([])["cross_entropy"]
     attributes = {**definition.operator.defaults, "label_smoothing": smoothing}
-    case = Case("float32", {k: Array.dense(x) for k, x in tensors.items()}, attributes)
+    case = Case("float32", {"logits": logits, "target": target, "out_grad": flow}, attributes)
     labels = np.full(classes, smoothing / classes, np.float32)
     labels[0] += 1 - smoothing
-    powers = np.exp(logits.astype(float))
+    powers = np.exp(logits.expanded().values.astype(float))
     got = cast(powers / powers.sum() * np.cumsum(labels)[-1] - labels, "float32")
-    found = values(
-        Problem(definition, case), "gradient", 0, Result(got.shape, "float32", Array.dense(got))
-    )
-    levels = {definition.operator.all_clauses[v.claim.clause].level: v.status for v in found}
-    assert levels["core"] == "pass"
+    problem = Problem(definition, case)
+    found = values(problem, "gradient", 0, packed(got, problem.gradient.results[0].axes))
+    statuses = {v.claim.clause: v.status for v in found}
+    assert (statuses["large"], statuses["long_sum"]) == ("pass", "fail")
