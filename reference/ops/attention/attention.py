@@ -30,8 +30,9 @@ def attention(
     if visible is None:
         return attended(logits, v).reshape(q.shape)
     has_key = anywhere(visible, -1)
-    out = attended(where(visible, logits, where(has_key, -math.inf, 0.0)), v)
-    out = cite("no_key", where(has_key, out, 0), ~has_key)
+    # Cited on the conditions, the clause reaches the gradients too.
+    seen, live = (cite("no_key", each, ~has_key) for each in (visible, has_key))
+    out = where(live, attended(where(seen, logits, where(has_key, -math.inf, 0.0)), v), 0)
     # One kernel skips a hidden key, and another multiplies it by 0.
     spoilt = anywhere(~(is_finite(k) & is_finite(v)), -1).transpose(0, 1, 2, 4, 3)
     return unjudged(out, anywhere(spoilt & ~visible, -1)).reshape(q.shape)

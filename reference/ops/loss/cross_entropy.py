@@ -42,7 +42,9 @@ def cross_entropy_grad(
 ) -> Tensor:
     """Written out, since kernels exponentiate rounded log-probabilities."""
     counts, count, classes = _rows(target, ignore_index)
-    flow = where(counts, out_grad / count if reduction == "mean" else out_grad, 0)[:, None]
+    if reduction == "mean":
+        counts, out_grad = cite("all_ignored", counts, count == 0), out_grad / count
+    flow = where(counts, out_grad, 0)[:, None]
     excess = exp(log_probabilities(logits, 1))
     if label_smoothing:
         # Autograd weighs each probability by the sum of the smoothed labels, which is 1.

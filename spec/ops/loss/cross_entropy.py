@@ -29,7 +29,10 @@ CROSS_ENTROPY = Operator(
         )
     ],
     sizes=[Dimension("C", at_least=1)],
-    clauses=[Clause("all_ignored", "convention", "The mean over no rows is NaN."), *MASKING],
+    clauses=[
+        Clause("all_ignored", "convention", "The mean over no rows is NaN, with a gradient of 0."),
+        *MASKING,
+    ],
     library=True,
     legacy_names={"input": "logits", "labels": "target"},
 )

@@ -112,3 +112,35 @@ def test_a_torch_file_that_clamps_passes_core_and_differs_at_the_bounds(tmp_path
     rows = judged(plugin, ["hardtanh"], [])
     assert failing(rows, "core") == set() and "hardtanh.gradient" in passing(rows)
     assert "hardtanh.grad_at_bounds" in failing(rows, "convention")
+
+
+def test_the_nan_gradients_of_a_row_with_nothing_to_weigh_are_only_unconventional(shell):
+    pytest.importorskip("torch")
+    plugin = shell.write(
+        "plain.py",
+        """
+        import torch
+        ARRAYS = "torch"
+
+        def attention(q, k, v, mask):
+            k, v = (t.repeat_interleave(q.shape[1] // max(t.shape[1], 1), 1) for t in (k, v))
+            scores = q @ k.mT / max(q.shape[-1], 1) ** 0.5
+            if mask is not None:
+                scores = scores + torch.where(mask, 0.0, -torch.inf)
+            return scores.softmax(-1) @ v
+
+        def cross_entropy(logits, target, ignore_index):
+            kept = target != ignore_index
+            losses = -logits.log_softmax(1).gather(1, (target * kept)[:, None])[:, 0]
+            return (losses.where(kept | losses.isfinite(), 0) * kept).sum() / kept.sum()
+        """,
+    )
+    rows = judged(str(plugin), [], ["gradients"])
+    assert failing(rows, "core") == set()
+    assert failing(rows, "convention") >= {"attention.no_key", "cross_entropy.all_ignored"}
+
+
+def test_a_mish_gradient_may_take_its_sigmoid_from_the_softplus():
+    pytest.importorskip("paddle")
+    rows = judged("paddle", ["mish"], ["gradients"])
+    assert "mish.gradient" in passing(rows) and "mish.cancellation" in failing(rows, "robust")
