@@ -138,7 +138,7 @@ def further_cases(scope: Scope, dtype: str) -> list[Iterator[Outline]]:
     narrow = [modest_values_squared(scope), range_in_16_bits(scope, dtype)]
     common = [several_empty_axes(scope), one_cotangent(scope), other_dtypes(scope, dtype)]
     common += [only_nans(scope), nan_in_each_input(scope), wholly_masked_row(scope)]
-    last = [unaligned_start(scope), scaled_cotangent(scope)]
+    last = [unaligned_start(scope), scaled_cotangent(scope), only_infinities(scope)]
     return [*common, *(narrow if dtype in ("float16", "bfloat16") else ()), *last]
 
 
@@ -165,6 +165,12 @@ def several_empty_axes(_: Scope) -> Iterator[Outline]:
 def only_nans(_: Scope) -> Iterator[Outline]:
     for length in (17, 37):
         yield plain(Form(1, (length,), most=1), plants=((nan, "everywhere"),))
+
+
+@scenario("A running extreme starts from the largest finite number, where infinity is needed.")
+def only_infinities(scope: Scope) -> Iterator[Outline]:
+    for value in (-inf, inf):
+        yield plain(Form(1, least=2), plants=((value, "everywhere"),), pinned=_defaults(scope))
 
 
 @scenario("A row of nothing but -inf gives the wrong result, or spoils the rows beside it.")

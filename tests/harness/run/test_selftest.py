@@ -35,9 +35,9 @@ def test_faults_reported_against_public_kernels_are_caught(shell):
 
 def test_faults_that_one_scenario_exposes_are_caught(shell):
     names = ("grad-counter-wraps", "peel-added-twice", "hardtanh/grad-clipped-out-grad")
-    names += ("attention/maximum-from-zero", "batch_norm/mean-not-stored")
+    names += ("attention/maximum-from-zero", "batch_norm/mean-not-stored", "amax/from-lowest")
     done = shell("selftest", "--jobs", "1", *(f"--only={name}" for name in names))
-    assert done.returncode == 0 and "Caught 5 of 5" in done.stdout, done.stdout
+    assert done.returncode == 0 and "Caught 6 of 6" in done.stdout, done.stdout
 
 
 def test_a_right_kernel_passes_and_its_accuracy_margins_are_shown(shell):
