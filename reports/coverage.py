@@ -64,4 +64,6 @@ def _joined(first: Coverage, second: Coverage) -> Coverage:
         refused=first.refused | second.refused,
         missing=first.missing or second.missing,
         gaps=list(dict.fromkeys(first.gaps + second.gaps)),
+        reasons=list(dict.fromkeys(first.reasons + second.reasons)),
+        limits=list(dict.fromkeys(first.limits + second.limits)),
     )

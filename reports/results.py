@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from ..spec.clauses import Check, Level
+from .reasons import Condition, Gap, Hint, Reason, SizeRule
 from .recipes import RecipeRecord
 
-# Format 2 only adds to format 1, so the same classes read both.
-FORMAT = 2
+# Each format only adds to the one before, so the same classes read them all.
+FORMAT = 3
 
 Status = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "not_exercised"]
 FAILING: tuple[Status, ...] = ("fail", "crash", "timeout")
@@ -23,6 +24,7 @@ Number = int | float | Annotated[str, Meta(pattern=r"^(nan|-?inf)$")]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Shape = Annotated[list[Count], Meta(max_length=64)]
 Format = Annotated[int, Meta(ge=1, le=FORMAT)]
+DTYPE = r"^((b?float|u?int)(8|16|32|64)|float8_[a-z0-9]{4,12}|complex(64|128)|bool)$"
 GRID_ROWS, GRID_COLUMNS = 32, 64
 
 # The dimension under which the axes that a shape leaves unnamed are counted together.
@@ -75,18 +77,18 @@ class StretchRecord:
 class LayoutRecord:
     """Where a tensor's elements lie in its buffer, counted in elements.
 
-    `strides` and `offset` say it all. They follow from the rest, which survives shrinking: the
-    axes from outermost to innermost, the step along each, the gap after each innermost row, and
-    how far the tensor is shifted from an aligned address.
+    `strides` and `offset` say it all. A declared operator's case also has what they follow from,
+    which survives shrinking: the axes from outermost to innermost, the step along each, the gap
+    after each innermost row, and how far the tensor is shifted from an aligned address.
     """
 
     strides: list[int]
     offset: int
-    readonly: bool
-    order: list[int]
-    steps: list[int]
-    gap: int
-    shift: int
+    readonly: bool = False
+    order: list[int] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)
+    gap: int = 0
+    shift: int = 0
     shares: str | None = None  # An earlier, contiguous input, whose buffer this is a view of.
 
 
@@ -95,17 +97,19 @@ class TensorRecord:
     """An exact tensor. `bits` is the little-endian hex of its stored entries, in C order.
 
     An axis with a stretch stores `period + len(positions)` entries, and any other all of its own.
-    `preview` repeats the first 64 stored entries for people. A large random tensor has a `recipe`
-    that rebuilds it, and no `bits`.
+    `preview` repeats the first 64 stored entries for people, a complex one as its real part and
+    then its imaginary part. A large tensor may have no `bits`, but a `recipe` that rebuilds it, or
+    the name of a `file` beside the failure that holds it.
     """
 
-    dtype: Annotated[str, Meta(pattern=r"^((b?float|u?int)(8|16|32|64)(_e4m3fn|_e5m2)?|bool)$")]
+    dtype: Annotated[str, Meta(pattern=DTYPE)]
     shape: Shape
     bits: Annotated[str, Meta(pattern=r"^[0-9a-fA-F]*$")]
     preview: list[bool | Number]
     stretches: list[StretchRecord | None] | None = None
     layout: LayoutRecord | None = None
     recipe: RecipeRecord | None = None
+    file: Annotated[str, Meta(pattern=r"^\w[\w.,+=@~-]*$")] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,6 +253,8 @@ class Failure:
 
     Failures with the same `finding` share a cause, and `finding` is the id of the one to read
     first. `worst` is the largest error on any case, which need not be this one.
+    `wording.with_hint` sets `remedy` and `hint` together. Reports ignore `extra`, which is for
+    replaying.
     """
 
     format: Format = FORMAT
@@ -289,6 +295,8 @@ class Failure:
     unshrunk: Accuracy | None = None  # On the case as it was found, where whole tiles show.
     worst: Element | None = None
     hint: str = ""  # A declaration that would explain the failure, as the line to add.
+    remedy: Hint | None = None  # The same, as data.
+    condition: Condition | None = None
     scenario: str = ""  # The scenario of the case that first failed, before it was shrunk.
     scenario_sentence: str = ""
     overwrites: list[str] = field(default_factory=list)  # The plug-in's OVERWRITES.
@@ -297,6 +305,7 @@ class Failure:
     replay: str = ""
     folder: str = ""  # Where this was written. If it has moved, so may `source` and `specs` have.
     script: str | None = None  # Its script, relative to the results file.
+    extra: dict[str, str | int | float | bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -318,6 +327,7 @@ class Row:
     failed: Count = 0
     skipped: Count = 0
     note: str = ""
+    reason: Reason | None = None  # Of the note, unless that is a known failure's.
     worst_share: Number | None = None
     failure: str | None = None
 
@@ -339,7 +349,8 @@ class Coverage:
     Sizes count only cases whose values were compared. `missing` says why there can be no pass, and
     `gaps` are the lesser limits of one, which the verdict line states. `refused` has "values" or
     "gradients" if the plug-in refused all such calls, with its reason. That rules out a pass only
-    if the dtype was asked for, or if no other dtype works.
+    if the dtype was asked for, or if no other dtype works. `reasons` has all three as data, and
+    `wording.with_gaps` sets them together. Outside its `limits`, the plug-in raises.
     """
 
     impl: str
@@ -356,6 +367,8 @@ class Coverage:
     refused: dict[str, str] = field(default_factory=dict)
     missing: str = ""
     gaps: list[str] = field(default_factory=list)
+    reasons: list[Gap] = field(default_factory=list)
+    limits: list[SizeRule] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

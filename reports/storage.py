@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..spec.dtypes import FORMATS
 from . import text
-from .results import FORMAT, CaseRecord, Failure, Results, TensorRecord
+from .results import DTYPE, FORMAT, CaseRecord, Failure, Results, TensorRecord
 from .schema import Record, decode, encode
 
 SIZE_LIMIT = 128 * 2**20
@@ -156,8 +155,8 @@ def _results_problems(results: Results) -> Iterator[str]:
 def _failure_problems(failure: Failure) -> Iterator[str]:
     if not is_safe_id(failure.id):
         yield f'the id "{text.name(failure.id)}" is not a plain file name'
-    if failure.dtype not in FORMATS:
-        yield f'the dtype "{text.name(failure.dtype)}" is not one of {", ".join(FORMATS)}'
+    if not re.fullmatch(DTYPE, failure.dtype):
+        yield f'the dtype "{text.name(failure.dtype)}" is not one that a tensor can have'
     for case in filter(None, (failure.case, failure.before)):
         yield from case_problems(case)
     if mismatch := failure.mismatch:
@@ -182,9 +181,8 @@ def case_problems(case: CaseRecord) -> Iterator[str]:
             if stretch and (stretch.length != size or max(stretch.positions, default=-1) >= size):
                 yield f"{said} has a stretch that does not fit its axis"
         width = int(re.findall(r"\d+", f"{tensor.dtype} 8")[0])  # A bool has 8 bits.
-        if len(tensor.bits) != (
-            0 if tensor.recipe else math.prod(stored_shape(tensor)) * width // 4
-        ):
+        entries = 0 if tensor.recipe or tensor.file else math.prod(stored_shape(tensor))
+        if len(tensor.bits) != entries * width // 4:
             yield f"{said} has bits that do not fit its shape and dtype"
 
 

@@ -35,7 +35,10 @@ def typed(name: str, tensor: TensorRecord) -> str:
         return ""
     if tensor.recipe:
         return _random(name, tensor.shape, tensor.recipe)
-    dtype = np.dtype(getattr(ml_dtypes, tensor.dtype, tensor.dtype))
+    scalar = getattr(ml_dtypes, tensor.dtype, None) or getattr(np, tensor.dtype, None)
+    if tensor.file or scalar is None or tensor.dtype.startswith("complex"):
+        return ""
+    dtype = np.dtype(scalar)
     stored = np.frombuffer(bytes.fromhex(tensor.bits), f"<u{dtype.itemsize}")
     patterns = stored.astype(f"=u{dtype.itemsize}").reshape(stored_shape(tensor))
 
@@ -149,6 +152,9 @@ def nested(entries: Sequence[str], shape: Sequence[int]) -> str:
 
 
 def entries(tensor: TensorRecord, most: int) -> list[str]:
+    if tensor.dtype.startswith("complex"):
+        parts = zip(tensor.preview[: 2 * most : 2], tensor.preview[1::2], strict=False)
+        return [f"{complex(float(real), float(imaginary)):.7g}" for real, imaginary in parts]
     return [text.value(number, tensor.dtype) for number in tensor.preview[:most]]
 
 

@@ -28,6 +28,10 @@ def line(text: str, limit: int = 300) -> str:
     return visible(clip(text, limit))
 
 
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0].rstrip()
+
+
 def name(text: str) -> str:
     """A name, short enough for a table. Long names that differ at either end stay apart."""
     shown = visible(text if len(text) <= 120 else text[:60] + text[-60:])
@@ -57,6 +61,10 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     distinct = list(dict.fromkeys(items))
     rest = len(distinct) - most
     return ", ".join(distinct if rest <= 1 else [*distinct[:most], f"and {rest:,} more"])
+
+
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def shape(dimensions: Sequence[object]) -> str:

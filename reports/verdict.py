@@ -193,7 +193,7 @@ class Standing:
             (each, gap) for each in self.coverage for gap in (*each.refused.values(), *each.gaps)
         ]
         stated += [
-            (each, f"checked only {_joined(each.checks)}")
+            (each, f"checked only {text.joined(each.checks)}")
             for each in self.coverage
             if 0 < len(each.checks) < len(CHECKS)
         ]
@@ -285,17 +285,13 @@ class Standing:
             "was not judged at": unjudged,
         }
         ordered = sorted(parts.items(), key=lambda part: "core" not in part[1])
-        sentence = "; ".join(f"{verb} {_joined(levels)}" for verb, levels in ordered if levels)
+        sentence = "; ".join(f"{verb} {text.joined(levels)}" for verb, levels in ordered if levels)
         return sentence + " (on a simulated device)" * self.implementation.simulated
 
 
 def _some(phrases: Sequence[str]) -> str:
     rest = len(phrases) - _PHRASES
     return "; ".join(phrases if rest <= 1 else [*phrases[:_PHRASES], f"{rest} more in report.html"])
-
-
-def _joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,9 @@ def run(
         if write_known:
             output.prepare(write_known.parent, "--write-known")
             if write_known.exists():  # Its reasons are kept, and a file of another kind is refused.
-                earlier = known_failures.read(write_known, catalog.load(options.specs))
+                definitions = catalog.load(options.specs).items()
+                clauses = {name: each.operator.all_clauses for name, each in definitions}
+                earlier = known_failures.read(write_known, clauses)
         with console.progress() as progress:
             results = api.judged(implementations or (), options, progress)
         results = output.publish(results, out)

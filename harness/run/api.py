@@ -103,7 +103,8 @@ def options(
         _shape(each) for each in ([shapes] if isinstance(shapes, str | Mapping) else shapes)
     ]
     definitions = catalog.load(marked)
-    entries = known.read(Path(known_file), definitions) if known_file else known.Known()
+    clauses = {name: each.operator.all_clauses for name, each in definitions.items()}
+    entries = known.read(Path(known_file), clauses) if known_file else known.Known()
     plan = Plan(
         cast(list[Check], chosen_names("check", checks, CHECKS)) or CHECKS,
         cast(Effort, chosen_names("effort", [effort], get_args(Effort))[0]),

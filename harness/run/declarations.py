@@ -23,6 +23,8 @@ def lines(description: Description, op: str) -> list[str]:
         found.append(f"OVERWRITES = {_tuple(domain.overwrites)}")
     if domain.precision:
         found.append(f"PRECISION = {_tuple(sorted(domain.precision))}")
+    if domain.alignment > 1:
+        found.append(f"ALIGNMENT = {domain.alignment}")
     if domain.forward_only:
         found.append(f"{op}_grad = None")
     limits = {"MAX_ELEMENTS": description.max_elements, "MAX_CASES": description.max_cases}

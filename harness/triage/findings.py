@@ -54,6 +54,6 @@ def _precedence(failure: Failure) -> tuple[int | str, ...]:
         _LEADING.index(name) if name in _LEADING else len(_LEADING),
         CHECKS.index(failure.check),
         failure.elements,
-        list(FORMATS).index(failure.dtype),
+        [*FORMATS, failure.dtype].index(failure.dtype),
         failure.id,  # So that the order in which the parts of a run finish decides nothing.
     )

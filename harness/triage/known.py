@@ -4,12 +4,11 @@ import json
 import re
 import reprlib
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from ...reference.definition import Definition
 from ...reports.results import Failure, Results, Row, Symptom
 from ...reports.schema import decode, encode
 from ...reports.storage import case_problems
@@ -140,7 +139,8 @@ def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Row]) -> bo
     return verdict is not None and verdict.status == "pass"
 
 
-def read(path: Path, definitions: Mapping[str, Definition]) -> Known:
+def read(path: Path, clauses: Mapping[str, Collection[str]]) -> Known:
+    """`clauses` has each operator's clause names, without the operator's."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
         # [[known]] and [[Known]] are two lists to TOML, and one to us.
@@ -156,7 +156,7 @@ def read(path: Path, definitions: Mapping[str, Definition]) -> Known:
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     document = {key.lower(): value for key, value in parsed.items()}
-    reader = _Reader(path, text.split("\n"), definitions)
+    reader = _Reader(path, text.split("\n"), clauses)
     for key in document.keys() - {"format", "known"}:
         raise reader.error(0, key, f"unknown name {key!r}. {nearest(key, ['known', 'format'])}")
     if (version := document.get("format", FORMAT)) not in (1, "1", FORMAT, str(FORMAT)):
@@ -187,7 +187,7 @@ def _folded(text: str) -> str:
 class _Reader:
     path: Path
     lines: list[str]
-    definitions: Mapping[str, Definition]
+    clauses: Mapping[str, Collection[str]]
 
     def error(self, start: int, key: str, problem: str) -> UsageError:
         pattern = re.compile(rf"\s*\[*\s*[\"']?{re.escape(key)}\b", re.IGNORECASE)
@@ -206,11 +206,7 @@ class _Reader:
         for key in ("clause", "reason"):
             if not fields.get(key, "").strip():
                 raise self.error(start, "", f'this entry needs a {key}: add {key} = "...".')
-        clauses = [
-            f"{name}.{clause}"
-            for name, definition in self.definitions.items()
-            for clause in definition.operator.all_clauses
-        ]
+        clauses = [f"{op}.{clause}" for op, own in self.clauses.items() for clause in own]
         return Entry(
             self._named(start, "clause", fields["clause"], clauses),
             fields["reason"].replace("\r\n", "\n"),

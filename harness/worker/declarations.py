@@ -11,10 +11,12 @@ from ..model.domain import Domain, Layouts
 from ..model.errors import UsageError, nearest
 from .bindings import SUFFIXES, gradient_arguments, stems
 
-PRECISIONS = ("tf32", "fast-math", "fused")
+PRECISIONS = ("tf32", "fast-math", "fused", "bfloat16", "float16", "fp8-sums")
+
+_MOST_ALIGNMENT = 256  # In bytes. CUDA promises no more of an allocation.
 
 # The constants that may be a dictionary by operator.
-_BY_OPERATOR = ("DTYPES", "ACCEPTS", "LAYOUTS", "VALIDATES", "OVERWRITES", "PRECISION")
+_BY_OPERATOR = ("DTYPES", "ACCEPTS", "LAYOUTS", "VALIDATES", "OVERWRITES", "PRECISION", "ALIGNMENT")
 _DEFAULT_DTYPES = ("float32", "float64")
 _ACCEPTS_EXAMPLE = '{"D": (64, 128), "S": range(16, 1 << 20, 16)}'
 
@@ -36,7 +38,8 @@ def domains(
     layouts = _read(module, "LAYOUTS", _layouts, offered, known)
     validates = _read(module, "VALIDATES", _validates, offered, known)
     overwrites = _read(module, "OVERWRITES", _overwrites, offered, known)
-    precision = _read(module, "PRECISION", _precision, offered, known)
+    precision = _read(module, "PRECISION", read_precision, offered, known)
+    alignment = _read(module, "ALIGNMENT", read_alignment, offered, known)
     return {
         op.name: Domain(
             accepts=_own_dimensions(op, accepts.get(op.name, {})),
@@ -45,6 +48,7 @@ def domains(
             overwrites=_own_tensors(op, overwrites.get(op.name, ())),
             precision=precision.get(op.name, frozenset()),
             forward_only=is_forward_only(module, op),
+            alignment=alignment.get(op.name, 1),
         )
         for op in offered
     }
@@ -151,8 +155,17 @@ def _validates(label: str, value: Any, ops: Sequence[Operator]) -> bool:
     return value
 
 
-def _precision(label: str, value: Any, ops: Sequence[Operator]) -> frozenset[str]:
+def read_precision(label: str, value: Any, ops: Sequence[Operator] = ()) -> frozenset[str]:
     return frozenset(_among(label, value, PRECISIONS))
+
+
+def read_alignment(label: str, value: Any, ops: Sequence[Operator] = ()) -> int:
+    if type(value) is not int or value.bit_count() != 1 or not 0 < value <= _MOST_ALIGNMENT:
+        raise UsageError(
+            f"{label} is {value!r:.60}. Give a power of two of bytes, up to {_MOST_ALIGNMENT}, "
+            "such as 16."
+        )
+    return value
 
 
 def _tensor_names(op: Operator) -> dict[str, str]:

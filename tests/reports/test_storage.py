@@ -44,7 +44,7 @@ def test_non_finite_and_numpy_numbers_are_written_as_strict_json(make):
         (b"\x80\x04\x95pickle", "is not JSON"),
         ("[1, 2]", "not written by opconform"),
         ('{"format": true}', "not written by opconform"),
-        ('{"format": 3, "anything": []}', "Upgrade opconform"),
+        ('{"format": 4, "anything": []}', "Upgrade opconform"),
         ('{"format": 1, "x": NaN}', "bare NaN"),
         ('{"format": 1}', "missing required field `runs`"),
         pytest.param("[" * 200_000, "recursion depth", id="deep"),

@@ -19,10 +19,12 @@ KINKED = """
 CHECKS = ("--check", "values,gradients")
 ENTRY = '# ours\n[[known]]\nclause = "p_norm.nan"\ndtype = "float32"\nreason = "Later."\n'
 
+CLAUSES = {name: each.operator.all_clauses for name, each in catalog.load().items()}
+
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "known.toml").write_bytes(text.encode(encoding))
-    return known.read(tmp_path / "known.toml", catalog.load()).entries
+    return known.read(tmp_path / "known.toml", CLAUSES).entries
 
 
 def test_a_known_failure_stops_failing_others_still_do_and_a_mended_one_is_flagged(here):
@@ -33,7 +35,7 @@ def test_a_known_failure_stops_failing_others_still_do_and_a_mended_one_is_flagg
     done = here.quick("mine.py", *CHECKS, "--strict", "--known", file, "--write-known", file)
     assert done.returncode == 0 and "now passes" not in done.stdout
     assert here.statuses()["hardtanh.grad_at_bounds", "gradients"] == "known"
-    assert {each.reason for each in known.read(file, catalog.load()).entries} == {'On "purpose".'}
+    assert {each.reason for each in known.read(file, CLAUSES).entries} == {'On "purpose".'}
 
     here.write("mine.py", KINKED.replace("np.maximum", "np.fmax"))
     assert here.quick("mine.py", *CHECKS, "--known", file).returncode == 1
@@ -155,7 +157,7 @@ def test_a_newer_format_is_refused(tmp_path):
 @pytest.mark.parametrize("format", [1, 2])
 def test_a_stored_sample_opens_whole_and_its_witnesses_still_fail(here, format):
     sample = FIXTURES / f"format-{format}/known.toml"
-    entries = known.read(sample, catalog.load()).entries
+    entries = known.read(sample, CLAUSES).entries
     assert len(entries) == sample.read_text().count("[[known]]") > 0
     assert all(entry.witness for entry in entries)
     here.write("mine.py", KINKED)
