@@ -6,8 +6,11 @@ and over each slice, and compared with the variances that the reference estimate
 """
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,82 +59,101 @@ def limit_for(rows: float, samples: int) -> float:
     return WHOLE_LIMIT + (SLICE_LIMIT - WHOLE_LIMIT) / math.sqrt(rows) + 24 / (rows * samples)
 
 
+@dataclass(frozen=True)
 class Errors:
-    """One result's squared errors beside their variances, both 0 where the test does not apply."""
+    """One result's squared errors beside their variances, both 0 where they are not `tested`.
 
-    def __init__(self, expected: Expected, error: Floats, governed: NDArray[np.bool_]) -> None:
+    Either oracle gives these, as NumPy arrays or as PyTorch tensors on any device: only their sums
+    are read. `samples` is the number of noisy evaluations behind the variances. Each of `floors`
+    is a scale, and the share of what other slices suggest for it that a slice's variance is at
+    least. The first scale is the squared values.
+    """
+
+    name: str
+    squares: Any
+    variance: Any
+    tested: Any
+    samples: int
+    floors: Sequence[tuple[Any, float]] = ()
+
+    @classmethod
+    def of(cls, expected: Expected, error: Floats, governed: NDArray[np.bool_]) -> "Errors":
+        """The errors of a declared operator's result."""
         assert expected.variance is not None
-        self.expected, self.shape = expected, expected.shape
         worst = _squared(expected.bound)
         tested = governed & (expected.variance > 0)
-        self.tested = (tested & ~_underestimated(expected.variance, worst, tested)).reshape(
-            self.shape
+        tested &= ~_underestimated(expected.variance, worst, tested)
+        squares, variance, power, worst = (
+            np.where(tested, each, 0.0).reshape(expected.shape)
+            for each in (
+                _squared(error),
+                expected.variance,
+                _squared(expected.value),
+                np.where(np.isfinite(expected.bound), worst, 0.0),
+            )
         )
-        self.squares, self.variance, self.power = (
-            np.where(self.tested, each.reshape(self.shape), 0.0)
-            for each in (_squared(error), expected.variance, _squared(expected.value))
+        floors = (power, 1.0), (worst, _BOUND_FLOOR)
+        return cls(
+            expected.name, squares, variance, tested.reshape(expected.shape), expected.samples, floors
         )
-        bounded = self.tested & np.isfinite(expected.bound).reshape(self.shape)
-        self.worst = np.where(bounded, worst.reshape(self.shape), 0.0)
-        self.count = int(np.count_nonzero(self.tested))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.squares.shape)
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.tested.sum())
 
     def _rows(self) -> float:
         """The number of rows or, if fewer, of the elements that hold most of the variance."""
-        shares = self.variance.ravel() / self.variance.sum()
-        elements = 1 / float(np.square(shares).sum())
+        shares = self.variance / self.variance.sum()
+        elements = 1 / float((shares * shares).sum())
         return max(min(self.count / max(self.shape, default=1), elements), 1.0)
 
     def whole(self) -> Excess:
         ratio = math.sqrt(self.squares.sum() / self.variance.sum())
-        return Excess(ratio, limit_for(self._rows(), self.expected.samples))
+        return Excess(ratio, limit_for(self._rows(), self.samples))
 
     def resolution(self, whole: Excess) -> float:
         """The relative error, in every element alike, at which the whole result would fail."""
-        power = float(self.power.sum())
+        power = float(self.floors[0][0].sum())
         return whole.limit * math.sqrt(self.variance.sum() / power) if power else math.inf
 
     def slices(self) -> Iterator[Excess]:
         """The worst slice along each axis. Thin slices are joined to their neighbours."""
         for axis, length in enumerate(self.shape):
-            width = math.ceil(_SLICE_ELEMENTS * length / self.tested.size)
+            width = math.ceil(_SLICE_ELEMENTS * length / math.prod(self.shape))
             if (count := length // width) < 2:
                 continue
             starts = np.arange(count) * width
-            squares, variance, power, worst, tested = (
-                _binned(each, axis, starts)
-                for each in (self.squares, self.variance, self.power, self.worst, self.tested)
+            squares, variance, tested = (
+                _binned(each, axis, starts) for each in (self.squares, self.variance, self.tested)
             )
             if not (usable := (tested >= _SLICE_ELEMENTS) & (variance > 0)).any():
                 continue
-            limit = limit_for(1, self.expected.samples)
+            limit = limit_for(1, self.samples)
             if np.count_nonzero(usable) >= _POOLED_SLICES:
                 # A few samples may all have been small, so the other slices set a floor: by their
                 # relative errors and, for a slice that cancels, by their shares of their bounds.
-                floors = (
-                    _like_others(variance, power, usable),
-                    _like_others(variance, worst, usable),
-                )
-                variance = np.fmax(variance, np.fmax(floors[0], _BOUND_FLOOR * floors[1]))
-                limit = SLICE_LIMIT
+                floors = [
+                    share * _like_others(variance, _binned(scale, axis, starts), usable)
+                    for scale, share in self.floors
+                ]
+                variance, limit = np.fmax.reduce([variance, *floors]), SLICE_LIMIT
             ratios = _ratios(np.where(usable, squares, 0.0), variance)
             at = int(ratios.argmax())
             stop = length if at == count - 1 else (at + 1) * width
             yield Excess(float(ratios[at]), limit, axis, at * width, stop)
 
     def record(self, excess: Excess, position: int) -> Accuracy:
-        def binned(x: Floats, axis: int, bins: int) -> Floats:
-            count = min(x.shape[axis], bins)
-            return np.add.reduceat(x, -(-np.arange(count) * x.shape[axis] // count), axis)
-
         both = (self.squares, self.variance)
         profiles = [
-            _ratios(*(binned(_binned(x, axis, np.arange(n)), 0, _PROFILE_BINS) for x in both))
+            _ratios(*(_binned(x, axis, _starts(n, _PROFILE_BINS)) for x in both))
             for axis, n in enumerate(self.shape)
         ]
-        planes = (x.reshape(-1, self.shape[-1] if self.shape else 1) for x in both)
-        grid = _ratios(*(binned(binned(x, 0, GRID_ROWS), 1, GRID_COLUMNS) for x in planes))
         return Accuracy(
-            output=self.expected.name,
+            output=self.name,
             position=position,
             shape=list(self.shape),
             ratio=number(excess.ratio),
@@ -140,8 +162,22 @@ class Errors:
             start=excess.start,
             stop=excess.stop,
             profiles=[[number(x) for x in each.round(2)] for each in profiles],
-            grid=[[number(x) for x in row] for row in grid.round(2)],
+            grid=[[number(x) for x in row] for row in _ratios(*map(grid_of, both)).round(2)],
         )
+
+
+def grid_of(x: Any) -> Floats:
+    """Sums in a grid of bins, with the last axis across and all the others down."""
+    plane = x.reshape(-1, x.shape[-1] if x.ndim else 1)
+    rows, columns = plane.shape
+    edges = pairwise([*_starts(rows, GRID_ROWS), rows])
+    return np.array([_binned(plane[a:b], 1, _starts(columns, GRID_COLUMNS)) for a, b in edges])
+
+
+def _starts(length: int, most: int) -> NDArray[np.int64]:
+    """Where each of at most so many equal bins starts."""
+    count = min(length, most)
+    return -(-np.arange(count) * length // count)
 
 
 def _underestimated(variance: Floats, worst: Floats, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -167,11 +203,10 @@ def _squared(x: Floats) -> Floats:
         return np.square(x)
 
 
-def _binned(
-    x: NDArray[np.float64] | NDArray[np.bool_], axis: int, starts: NDArray[np.int64]
-) -> Floats:
+def _binned(x: Any, axis: int, starts: NDArray[np.int64]) -> Floats:
     others = tuple(at for at in range(x.ndim) if at != axis)
-    return np.add.reduceat(x.sum(others, float), starts)
+    sums = x.sum(others) if others else x
+    return np.add.reduceat(np.asarray(sums.cpu() if hasattr(sums, "cpu") else sums, float), starts)
 
 
 def _ratios(squares: Floats, variance: Floats) -> Floats:

@@ -151,7 +151,7 @@ def _accurate(
     expected: Expected | None = None,
 ) -> Iterator[Verdict]:
     expected = expected or comparison.expected
-    errors = accuracy.Errors(expected, comparison.error, part)
+    errors = accuracy.Errors.of(expected, comparison.error, part)
     if not errors.count:
         return
     whole = errors.whole()

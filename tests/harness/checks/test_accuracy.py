@@ -98,7 +98,7 @@ def test_a_row_that_cancels_is_not_blamed_when_its_noisy_samples_happened_to_be_
     lucky = replace(
         expected, value=expected.value * first_row, variance=expected.variance * first_row**2
     )
-    slices = Errors(lucky, error, np.ones(error.size, bool)).slices()
+    slices = Errors.of(lucky, error, np.ones(error.size, bool)).slices()
     assert max(each.share for each in slices) < 0.5
 
 

@@ -1,0 +1,1 @@
+"""The calls to try, and the tensors that make them up."""

@@ -1,0 +1,266 @@
+"""Putting one case to the kernel, and telling wrong from less precise from limited."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import torch
+
+from ....reports.reasons import Gap, Reason, SizeRule
+from ...triage.limits import find_limit
+from ..calls import Call, Sizes, is_continuous
+from ..cases.building import AS_GIVEN, Builder
+from ..cases.draft import Draft
+from ..cases.fitting import Fitter
+from ..cases.repetition import Independence, independence
+from ..choices import Choices
+from ..kernels.candidate import Candidate, Order, Outcome, Repetition
+from ..learning.signature import Signature
+from ..memory import POISON, is_out_of_memory, within_free_memory
+from ..oracle.oracle import Oracle
+from . import flaws
+from .flaws import Flaw, Standard
+from .study import Study
+
+# The classes of PRECISION, from the least loss to the most.
+_LOSSES = ("fast-math", "tf32", "fp8-sums", "float16", "bfloat16")
+# A larger case is compared under a limit on memory, and in so many blocks if it does not fit.
+_MAY_EXHAUST_MEMORY = 1 << 22
+_BLOCKS = (8, 64)
+# A new shape that takes this many seconds, and this many times a known one, was compiled for.
+_COMPILING_SECONDS, _COMPILING_RATIO = 0.5, 10
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One case: the kernel's `outcome` and its `flaws`. A `repetition` made it larger."""
+
+    draft: Draft
+    call: Call
+    outcome: Outcome
+    flaws: Sequence[Flaw] = ()
+    repetition: Repetition | None = None
+
+
+@dataclass
+class Knowledge:
+    """What the cases so far have shown of a kernel, whichever example they came from.
+
+    `precision` is what it is judged at, and `imprecise` the case that first called for it.
+    `compilations` counts the shapes whose first call took far longer than a later one.
+    """
+
+    precision: frozenset[str]
+    imprecise: Judged | None = None
+    limits: list[SizeRule] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    compilations: int = 0
+
+
+@dataclass
+class Examiner:
+    """For the cases that come from one example. `watching` wraps each call of the kernel."""
+
+    study: Study
+    at: int
+    dtype: torch.dtype
+    candidate: Candidate
+    choices: Choices
+    knowledge: Knowledge
+    watching: Callable[[Draft, Order], Outcome]
+    written: tuple[str, ...] = ()
+    wrt: tuple[str, ...] = ()
+    differentiable: tuple[str, ...] = ()
+    kept: frozenset[str] = frozenset()
+    infinities_meant: bool = False
+    timings: dict[tuple[int, ...], float] = field(default_factory=dict)
+    returned: list[Sizes] = field(default_factory=list)
+
+    @property
+    def example(self) -> Call:
+        return self.study.example(self.at, self.dtype)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return self.study.signature(self.at, self.dtype, self.written)
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        claims = self.candidate.claims
+        return Fitter(self.signature, claims.domain, claims.max_elements, self.knowledge.limits)
+
+    def oracle(self, draft: Draft) -> Oracle | None:
+        """None if the draft gives no valid call."""
+        claims = self.candidate.claims
+        builder = Builder(
+            self.signature, claims.domain, self.candidate.conformed, self.kept, self.differentiable
+        )
+
+        def make() -> Oracle | None:
+            call = builder.built(draft)
+            return call and self.oracle_for(call, AS_GIVEN in draft.values.values())
+
+        choices = (repr(draft), self.kept, self.differentiable, claims.domain.alignment)
+        return make() if claims.conformed else self.study.oracle((self.at, self.dtype, choices), make)
+
+    def oracle_for(self, call: Call, as_given: bool) -> Oracle | None:
+        try:
+            return Oracle(self.study.reference.program, call, as_given)
+        except Exception:  # The reference refuses it, as `view` does some layouts.
+            return None
+
+    def called(self, draft: Draft, oracle: Oracle, **how: object) -> Outcome:
+        call, blanks = oracle.call, {}
+        for name in self.candidate.claims.buffers:
+            like = oracle.native[name, False]
+            raw = like.new_full((like.nbytes,), POISON, dtype=torch.uint8)
+            blanks[name] = raw.view(like.dtype).view(like.shape)
+        overwrites = {*self.candidate.claims.domain.overwrites, *oracle.written}
+        call = replace(call, interior=call.interior | overwrites)
+        order = Order(call, blanks, draft.configuration, draft.repeated, **how)  # type: ignore[arg-type]
+        outcome = self.watching(draft, order)
+        if outcome.ran and not order.repetition:
+            self._time(tuple(call.sizes.values()), outcome.seconds)
+        return outcome
+
+    def _time(self, sizes: tuple[int, ...], seconds: float) -> None:
+        if self.timings.get(sizes, 0.0) > max(_COMPILING_SECONDS, _COMPILING_RATIO * seconds):
+            self.knowledge.compilations += 1
+        self.timings[sizes] = min(seconds, self.timings.get(sizes, seconds))
+
+    def foreseen_seconds(self, sizes: Sizes) -> float:
+        """At most about this, if the kernel's time grows no faster than each of its sizes."""
+        now = self.signature.space.named({**self.example.sizes, **sizes})
+        guesses = []
+        for earlier, seconds in self.timings.items():
+            then = dict(zip(self.example.sizes, earlier, strict=False))
+            guesses.append(seconds * math.prod(max(n / max(then[k], 1), 1) for k, n in now.items()))
+        return min(guesses, default=0.0)
+
+    def judged(self, draft: Draft, oracle: Oracle | None = None, **how: object) -> Judged | None:
+        """None if there is no such valid call. An exception is a flaw here, limit or not."""
+        if (oracle := oracle or self.oracle(draft)) is None:
+            return None
+        outcome = self.called(draft, oracle, **how)
+        if outcome.trouble:
+            is_excused = outcome.trouble in ("unusable", "no_derivative", "refused", "out_of_memory")
+            is_owed = draft.asked and outcome.trouble != "no_derivative"
+            found = [flaws.troubled(outcome)] if is_owed or not is_excused else []
+            return Judged(draft, oracle.call, outcome, found)
+        judged = Judged(draft, oracle.call, outcome)
+        found = [each for each in self._flaws(judged, oracle) if each.check in self.choices.checks]
+        return replace(judged, flaws=found)
+
+    def _standard(self, draft: Draft, oracle: Oracle) -> Standard:
+        overwrites = (*self.candidate.claims.domain.overwrites, *self.written)
+        non_finite = oracle.as_given or draft.scenario in ("nan", "infinity")
+        return Standard(self.knowledge.precision, overwrites, non_finite, self.infinities_meant)
+
+    def _flaws(self, judged: Judged, oracle: Oracle) -> Iterator[Flaw]:
+        standard = self._standard(judged.draft, oracle)
+        got = flaws.results_of(oracle, judged.outcome)
+        if flaw := flaws.malformed(oracle, judged.outcome, got):
+            yield flaw
+        else:
+            checks = self.choices.checks
+            got = {k: x for k, x in got.items() if ("gradients" if k[1] else "values") in checks}
+
+            def wrong(precision: frozenset[str]) -> Flaw | None:
+                return self._wrong(oracle, got, replace(standard, precision=precision))
+
+            if (flaw := wrong(standard.precision)) and not self._is_imprecise(judged, flaw, wrong):
+                yield flaw
+        yield from flaws.side_effects(oracle, judged.outcome, standard)
+
+    def _wrong(self, oracle: Oracle, got: dict[flaws.Key, torch.Tensor], standard: Standard) -> Flaw | None:
+        """With float64 for the whole case, or else for a block at a time, or else with none."""
+        is_large = max(oracle.call.elements, *map(torch.numel, got.values()), 0) > _MAY_EXHAUST_MEMORY
+        with within_free_memory() if is_large else nullcontext():
+            for parts in (1, *_BLOCKS):
+                try:
+                    if parts == 1:
+                        return flaws.wrong_values(oracle, got, standard)
+                    if along := max(self.independent, key=lambda each: oracle.call.sizes[each.dimension.name], default=None):
+                        return flaws.wrong_in_blocks(oracle, got, standard, along, parts)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    oracle.forget()
+        self.knowledge.gaps.append(Gap(Reason.NO_MEMORY_FOR_ORACLE))
+        return flaws.wrong_values(oracle, got, standard, by_itself=True)
+
+    @cached_property
+    def independent(self) -> list[Independence]:
+        space, found = self.signature.space, []
+        for dimension in space.dimensions:
+            sizes = space.resized(space.base, dimension, 4 * space.step(space.base, dimension))
+            oracle = self.oracle(Draft(scenario="", sizes=sizes))
+            found.append(oracle and independence(self.signature, dimension, oracle.call))
+        return [each for each in found if each]
+
+    def _is_imprecise(
+        self, judged: Judged, flaw: Flaw, wrong: Callable[[frozenset[str]], Flaw | None]
+    ) -> bool:
+        """Whether a lower precision explains it. If so, the rest of the run is judged at that.
+
+        Plain values of the same sizes must need that precision too. A small fault, such as a
+        misplaced epsilon, is within any coarse precision on some values, but only on some.
+        """
+        known, call = self.knowledge, judged.call
+        has_fp8 = any(x.is_floating_point() and not is_continuous(x) for x in call.tensors.values())
+        losses = [k for k in _LOSSES if k not in known.precision and (k != "fp8-sums" or has_fp8)]
+        if not losses or call.dtype == torch.float64 or wrong(known.precision | set(losses)):
+            return False
+        base = known.precision - {"fused"}
+        options = [base | {name} for name in losses] + [base | {losses[0], k} for k in losses[1:]]
+        least = next((each for each in options if not wrong(each)), None)
+        if least is None or not (judged.draft.scenario == "example" or self._needs(judged.draft, least)):
+            return False
+        known.precision, known.imprecise = least, replace(judged, flaws=[flaw])
+        return True
+
+    def _needs(self, draft: Draft, precision: frozenset[str]) -> bool:
+        plain = replace(draft, values={}, seed=draft.seed + 1, poisoned=False)
+        oracle = self.oracle(plain) if draft.sizes else None
+        if oracle is None or not (outcome := self.called(plain, oracle)).ran:
+            return False
+        got, standard = flaws.results_of(oracle, outcome), self._standard(plain, oracle)
+        if flaws.malformed(oracle, outcome, got) or not self._wrong(oracle, got, standard):
+            return False
+        return not self._wrong(oracle, got, replace(standard, precision=precision))
+
+    def named(self, draft: Draft) -> dict[str, int]:
+        """The sizes that a rule may speak of: dimensions, and integer scalars that vary."""
+        scalars = {**self.example.scalars, **draft.scalars}
+        counts = {k: n for k in self.signature.settings if type(n := scalars[k]) is int and n > 0}
+        return self.signature.space.named(draft.sizes) | counts
+
+    def resized(self, draft: Draft, named: Sizes) -> Draft | None:
+        """The same draft at exactly these sizes. None if there are no such."""
+        counts = {k: n for k, n in named.items() if k in self.signature.settings}
+        dimensions = {name: size for name, size in named.items() if name not in counts}
+        sizes = self.fitter.exactly(draft.sizes, dimensions)
+        if sizes is None or not self.fitter.is_small_enough(sizes):
+            return None
+        own = {k: n for k, n in {**draft.scalars, **counts}.items() if n != self.example.scalars[k]}
+        return replace(draft, sizes=sizes, scalars=own, asked=False)
+
+    def limit(self, draft: Draft, is_late: Callable[[], bool]) -> SizeRule | None:
+        """The rule on sizes that explains why this draft raised, if the example meets one."""
+
+        def raises(named: Sizes) -> bool | None:
+            other = None if is_late() else self.resized(draft, named)
+            oracle = other and self.oracle(other)
+            if not (other and oracle):
+                return None
+            trouble = self.called(other, oracle).trouble
+            return None if trouble not in (None, "raised", "refused") else trouble is not None
+
+        given = self.named(Draft(scenario="", sizes=self.example.sizes))
+        rule = find_limit(self.named(draft), [given, *self.returned], raises)
+        accepts = self.candidate.claims.domain.accepts
+        names = {d.name for name in accepts if (d := self.signature.space.dimension_of(name))}
+        # The kernel has promised to take the sizes in its ACCEPTS.
+        return None if rule and names & {rule.dimension, rule.other} else rule

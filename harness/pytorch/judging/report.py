@@ -1,0 +1,224 @@
+"""Sessions as results: a row for each clause, the coverage, and a record of each failure."""
+
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from torch import Tensor
+
+from ....reports import text, wording
+from ....reports.reasons import Gap, SizeRule
+from ....reports.results import (
+    ClauseText, Coverage, Failure, Function, Implementation, Results, Row, Run, Status,
+)  # fmt: skip
+from ....spec.clauses import Check, Level
+from ....spec.standard import CLAUSES, REFUSALS
+from ...model import machine
+from ...model.sources import Source
+from ...triage import findings
+from ..calls import dtype_name
+from ..cases.plan import SENTENCES
+from ..choices import Choices
+from ..kernels.claims import Claims
+from .records import case_record, raw_bytes
+from .session import Session
+from .shrinking import Witness
+
+_OWN_SENTENCES = {
+    "value": "Each result is the reference's, to within what rounding explains.",
+    "gradient": "Each gradient is the reference's, to within what rounding explains.",
+    "accuracy": "Results and gradients are about as accurate as the reference's steps allow.",
+    "precision": "No step is less precise than the reference's, unless PRECISION says so.",
+    "nan": "An input that holds a NaN gives what the reference gives.",
+    "infinity": "An input that holds an infinity gives what the reference gives.",
+    "shape": "The results are the reference's in number and shape.",
+    "dtype": "Each result has the dtype and the device of the reference's.",
+    "dimension": REFUSALS["dimension"].sentence,
+}
+_ROWS: dict[Check, tuple[str, ...]] = {
+    "values": ("value",),
+    "gradients": ("gradient",),
+    "shapes": ("shape", "dtype"),
+    "errors": ("dimension",),
+    "memory": ("inputs_intact", "in_bounds"),
+}
+_SUMMARIES = {
+    "shape": "{name} has shape {got}, not {expected}.",
+    "dtype": "{name} is {got}, not {expected}.",
+    "malformed": "It returned {got}, where the reference returns {expected}.",
+    "raised": "It raised {error} on a valid call.",
+    "crash": "{Got}.",
+    "timeout": "{Got}.",
+    "accepted": "It returned, though the reference refuses this shape of {name}.",
+    "input_changed": "It wrote over {name}.",
+    "out_of_bounds": "It wrote outside the elements of {name}.",
+    "aliased": "{got} shares memory with {name}.",
+    "result_changed": "The next call changed {name}, which it had returned.",
+}
+
+
+def sentence_of(clause: str) -> str:
+    return _OWN_SENTENCES.get(clause) or CLAUSES[clause].sentence
+
+
+def level_of(clause: str) -> Level:
+    return "convention" if clause in ("nan", "infinity") else "core"
+
+
+@dataclass
+class Report:
+    """For one kernel. `specs` are the files that replay needs, and `extra` what else it does."""
+
+    source: Source
+    choices: Choices
+    specs: Sequence[str] = ()
+    extra: Mapping[str, str] = field(default_factory=dict)
+    files: dict[str, Tensor] = field(default_factory=dict)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
+    clock: float = field(default_factory=time.monotonic)
+
+    def results(
+        self, sessions: Sequence[Session], unjudged: Sequence[tuple[str, Gap]] = (), complete: bool = True
+    ) -> Results:
+        """`unjudged` are operators that rule out a pass, each with why."""
+        name, choices = self.source.name, self.choices
+        failures = [list(self._failures(each)) for each in sessions]
+        rows = [row for pair in zip(sessions, failures, strict=True) for row in self._rows(*pair)]
+        coverage = [self._coverage(each) for each in sessions] + [
+            wording.with_gaps(Coverage(impl=name, op=op, dtype="float32"), [gap]) for op, gap in unjudged
+        ]
+        claims = sessions[0].claims if sessions else Claims()
+        devices = [each.study.reference.examples[0].device for each in sessions]
+        implementation = Implementation(
+            name=name,
+            source=self.source.argument,
+            arrays=claims.arrays,
+            device=str(devices[0]) if devices else "cpu",
+            simulated=claims.simulated,
+            dtypes=list(dict.fromkeys(dtype_name(each.dtype) for each in sessions)),
+            versions=dict(claims.versions),
+            declarations={x.study.reference.name: list(x.claims.lines) for x in sessions if x.claims.lines},
+            notes=list(claims.notes),
+        )
+        run = Run(
+            started=self.started.isoformat(timespec="seconds"),
+            seconds=round(time.monotonic() - self.clock, 2),
+            seed=choices.seed,
+            effort=choices.effort,
+            strict=choices.strict,
+            complete=complete,
+            implementations=[name],
+            versions=machine.versions(),
+            hardware=machine.hardware(),
+            notes=list(dict.fromkeys(note for x in sessions for note in x.study.reference.notes)),
+        )
+        return Results(
+            runs=[run],
+            implementations=[implementation],
+            clauses={r.clause: ClauseText(sentence=sentence_of(r.clause.rpartition(".")[2])) for r in rows},
+            results=rows,
+            failures=findings.grouped([each for own in failures for each in own], []),
+            coverage=coverage,
+            scenarios={k: SENTENCES.get(k, "") for each in coverage for k in each.scenarios},
+        )
+
+    def write_files(self, folder: Path) -> None:
+        for name, tensor in self.files.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(raw_bytes(tensor))
+
+    def _rows(self, session: Session, failures: Sequence[Failure]) -> Iterator[Row]:
+        op, dtype = session.study.reference.name, dtype_name(session.dtype)
+        failed = {(each.check, each.clause): each for each in failures}
+        keys = [(check, f"{op}.{k}") for check in self.choices.checks for k in _ROWS[check]]
+        for check, clause in dict.fromkeys([*keys, *failed]):
+            failure = failed.get((check, clause))
+            cases = session.compared[check if check in ("gradients", "errors") else "values"]
+            if failure or cases or check == "values":
+                status: Status = failure.status if failure else "pass" if cases else "not_exercised"
+                yield Row(
+                    impl=self.source.name, op=op, clause=clause, check=check, dtype=dtype,
+                    level=level_of(clause.rpartition(".")[2]), status=status,
+                    cases=max(cases, bool(failure)), failed=int(bool(failure)),
+                    failure=failure and failure.id,
+                )  # fmt: skip
+
+    def _coverage(self, session: Session) -> Coverage:
+        names = {name for draft, _, _ in session.cases for name in draft.wanted}
+        sizes = {k: [each[k] for _, each, _ in session.cases if k in each] for k in sorted(names)}
+        broadest = max((each for _, each, _ in session.cases), key=lambda each: sorted(each.get(k, 0) for k in names), default={})
+        coverage = Coverage(
+            impl=self.source.name,
+            op=session.study.reference.name,
+            dtype=dtype_name(session.dtype),
+            checks=list(self.choices.checks),
+            sizes={name: (min(own), max(own)) for name, own in sizes.items() if own},
+            together={name: broadest[name] for name in sizes if name in broadest},
+            elements=max((elements for *_, elements in session.cases), default=0),
+            scenarios=dict(Counter(draft.scenario for draft, *_ in session.cases)),
+            dropped={wording.gap(gap): count for gap, count in session.dropped.items()},
+            limits=list(session.knowledge.limits),
+        )
+        return wording.with_gaps(coverage, session.gaps)
+
+    def _failures(self, session: Session) -> Iterator[Failure]:
+        seen = set()
+        for witness in session.witnesses:
+            failure = self.failure(session.study.reference.name, session.claims, witness)
+            if failure.id not in seen:  # A row has one failure, the first that was found.
+                seen.add(failure.id)
+                yield failure
+
+    def failure(self, op: str, claims: Claims, witness: Witness) -> Failure:
+        flaw, judged, condition = witness.flaw, witness.judged, witness.condition
+        call, draft, clause = judged.call, judged.draft, flaw.clause
+        if clause in ("value", "accuracy", "gradient") and flaw.comparison:
+            clause = "layout" if draft.layouts else "stateless" if draft.repeated else clause
+        dtype = dtype_name(call.dtype)
+        id = re.sub(r"[^\w.+=@~-]", "_", f"{self.source.name}-{op}.{clause}-{flaw.check}-{dtype}")
+        is_gradient = flaw.check == "gradients"
+        call = call if is_gradient or flaw.check == "memory" else replace(call, cotangents={})
+        shown = [*call.arguments, *(k for k, x in call.defaults.items() if call.scalars[k] != x)]
+        shown = [k for k in shown if claims.takes is None or k in claims.takes]
+        function = Function(name=op, parameters={k: k for k in shown}, autograd=is_gradient)
+        results = list(judged.outcome.ran.results) if judged.outcome.ran else ["out"]
+        extra: dict[str, str | int | float | bool] = {**self.extra, "draft": json.dumps(asdict(draft))}
+        expected, got, comparison = flaw.expected, flaw.got, flaw.comparison
+        listed = call.wrt if is_gradient else results
+        position = listed.index(flaw.name) if flaw.name in listed else 0
+        mismatch = comparison and comparison.mismatch(position)
+        if mismatch:
+            expected, got = (text.value(x, dtype) for x in (mismatch.worst.expected, mismatch.worst.got))
+            index = text.shape(mismatch.worst.index) * bool(mismatch.worst.index)
+            summary = f"{'The gradient of ' * is_gradient}{mismatch.output}{index} is {got}, not {expected}."
+            if is_gradient and judged.outcome.ran and flaw.name not in judged.outcome.ran.gradients:
+                summary = f"{flaw.name} requires a gradient, and got none."
+        else:
+            words = {"Got": got[:1].upper() + got[1:], "error": got.partition(":")[0], "got": got}
+            summary = _SUMMARIES[flaw.symptom].format(name=flaw.name, expected=expected, **words)
+        if repetition := judged.repetition:
+            name, size = repetition.along.dimension.name, draft.sizes[repetition.along.dimension.name]
+            summary += f" The input is repeated {repetition.times:,} times along {name}."
+            condition = replace(condition, sizes=[SizeRule(name, "exactly", size * repetition.times)])
+            extra |= {"along": name, "times": repetition.times}
+        failure = Failure(
+            id=id, finding=id, impl=self.source.name, source=self.source.argument,
+            module=self.source.module, arrays=claims.arrays, device=self.choices.device,
+            specs=list(self.specs), timeout=self.choices.timeout, op=op, clause=f"{op}.{clause}",
+            sentence=sentence_of(clause), level=level_of(clause), check=flaw.check, dtype=dtype,
+            status=flaw.symptom if flaw.symptom in ("crash", "timeout") else "fail",  # type: ignore[arg-type]
+            probe="invalid" if flaw.check == "errors" else "gradient" if is_gradient else "forward",
+            symptom=flaw.symptom, summary=summary, expected=expected, got=got, function=function,
+            outputs=results, differentiable=list(call.wrt), elements=call.elements,
+            case=case_record(call, id, draft.scenario, self.files), mismatch=mismatch,
+            accuracy=comparison and comparison.accuracy(position),
+            scenario=draft.scenario, scenario_sentence=SENTENCES.get(draft.scenario, ""),
+            overwrites=list(claims.domain.overwrites), log=flaw.log, condition=condition, extra=extra,
+            intermittent="It does not fail on every call." if witness.is_intermittent else None,
+        )  # fmt: skip
+        return wording.with_hint(failure, witness.hint)

@@ -1,0 +1,1 @@
+"""Calling the kernel under test, in this process or in a worker."""

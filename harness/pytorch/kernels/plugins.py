@@ -1,0 +1,221 @@
+"""A plug-in file as the kernel for one PyTorch reference."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...model.errors import UsageError, nearest
+from ...worker import arrays as kinds
+from ...worker import declarations
+from .. import modules
+from ..calls import Call, Program, Tensors, result_name
+from ..memory import identical
+from . import claims
+from .candidate import Here
+from .foreign import Foreign
+
+CANDIDATE = "ModelNew"
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a plug-in's process must know of the reference. `function` is the name to look for.
+
+    `parameters` are the reference's, of which those in `optional` need not be taken. Gradients go
+    in the order of `differentiable`. With `by_position`, the plug-in's own names mean nothing, and
+    any further parameters are buffers for the `results`. A Model has a `constructor`.
+    """
+
+    name: str
+    function: str
+    parameters: Sequence[str]
+    optional: Sequence[str]
+    differentiable: Sequence[str]
+    tensors: Sequence[str]
+    sizes: Sequence[str]
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    results: Sequence[str] = ()
+    by_position: bool = False
+    constructor: Call | None = None
+    dtype: torch.dtype = torch.float32
+    precision: frozenset[str] = frozenset()
+
+
+def candidate(module: Any, brief: Brief) -> Here:
+    """Raises UsageError, with the mend, if the plug-in does not fit the reference."""
+    members = dict(vars(module))
+    constants = {name: _for(brief.name, name, members.get(name)) for name in claims.CONSTANTS}
+    found = claims.read(constants, brief.tensors, brief.sizes, brief.aliases, brief.precision)
+    kind = members.get("ARRAYS", "torch")
+    if kind not in kinds.KINDS:
+        raise UsageError(f"ARRAYS is {kind!r}. {nearest(str(kind), kinds.KINDS)}")
+    versions = {"torch": str(torch.__version__), **declarations.texts(module, "VERSIONS")}
+    found = replace(found, arrays=kind, versions=versions, notes=(*declarations.slips(module),))
+    program: Program
+    if brief.constructor:
+        program = _Model(modules.Constructed(members[CANDIDATE], brief.constructor, brief.dtype))
+    else:
+        program, found = _function(members, brief, found)
+    return Here(program, found, constants["VALUES"] or {}, members)
+
+
+def defines(module: Any, brief: Brief) -> bool:
+    return callable(getattr(module, CANDIDATE if brief.constructor else brief.function, None))
+
+
+def _for(name: str, constant: str, value: Any) -> Any:
+    """A constant's value for one operator, if it is a dictionary by operator."""
+    nests = constant in ("ACCEPTS", "VALUES")
+    if isinstance(value, Mapping) and (not nests or any(isinstance(x, Mapping) for x in value.values())):
+        return value.get(name)
+    return value
+
+
+def _by_name(
+    function: Callable[..., Any], title: str, offered: Sequence[str], usual: Sequence[str]
+) -> list[str]:
+    """The parameters that a function takes of those offered. `**kwargs` gets the usual ones."""
+    try:
+        own = inspect.signature(function).parameters
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{title} is not a function with a signature. Wrap it in a def.") from error
+    for each in own.values():
+        is_named = each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        if is_named and each.name not in offered and each.default is each.empty:
+            raise UsageError(
+                f"{title} takes {each.name!r}, which the reference does not have. "
+                f"{nearest(each.name, [name for name in offered if name not in own] or offered)}"
+            )
+    takes_rest = any(each.kind is each.VAR_KEYWORD for each in own.values())
+    return list(dict.fromkeys([*(name for name in own if name in offered), *usual * takes_rest]))
+
+
+def _function(
+    members: Mapping[str, Any], brief: Brief, found: claims.Claims
+) -> tuple[Program, claims.Claims]:
+    function, gradient = members[brief.function], members.get(f"{brief.function}_grad", ...)
+    results = [*brief.results] or [result_name(at) for at in range(8)]
+    if brief.by_position:
+        count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in inspect.signature(function).parameters.values())
+        taken = [*brief.parameters, *results * (count > len(brief.parameters))]
+        if count > len(taken) or len(brief.parameters) < count < len(taken):
+            raise UsageError(
+                f"{brief.function} takes {count} arguments. It must take {len(brief.parameters)} "
+                f"inputs, or those and {len(results)} buffers for the results."
+            )
+    else:
+        taken = _by_name(function, brief.function, [*brief.parameters, *results], [*brief.parameters])
+        for name in (k for k in brief.parameters if k not in (*taken, *brief.optional)):
+            raise UsageError(f"{brief.function} does not take {name!r}. Add that parameter.")
+    buffers = tuple(name for name in taken if name not in brief.parameters)
+    foreign = Foreign(found.arrays, found.device)
+
+    def forward(**given: Any) -> Any:
+        arguments = {name: given[name] for name in taken}
+        returned = function(*arguments.values()) if brief.by_position else function(**arguments)
+        return tuple(given[name] for name in buffers) or returned
+
+    backward = None
+    if callable(gradient):
+        cotangents = [f"{name}_grad" for name in results]
+        offered = [*brief.parameters, *results, *cotangents, "wrt"]
+        offered += [f"{name}_grad" for name in brief.differentiable]
+        title = f"{brief.function}_grad"
+        named = _by_name(gradient, title, offered, [*brief.parameters, cotangents[0]])
+        backward = partial(_gradients, gradient, named, brief.differentiable, foreign)
+
+    def program(call: Call) -> Any:
+        given = call.by_name() | {name: call.tensors[name] for name in buffers}
+        return foreign.called(forward, backward, given)
+
+    gradients = None if gradient is ... else callable(gradient)
+    return program, replace(
+        found,
+        takes=frozenset(taken),
+        buffers=buffers,
+        gradients=gradients if found.gradients is None else found.gradients,
+        domain=replace(
+            found.domain,
+            forward_only=gradient is None,
+            layouts=found.domain.layouts if foreign.has_strides else "contiguous",
+        ),
+    )
+
+
+def _gradients(
+    function: Callable[..., Any],
+    named: Sequence[str],
+    differentiable: Sequence[str],
+    foreign: Foreign,
+    given: dict[str, Any],
+) -> dict[str, Any]:
+    """Call a plug-in's own gradient function. `given` has the inputs, results, cotangents and wrt."""
+    buffers = {
+        name: torch.full_like(given[name], torch.nan, memory_format=torch.contiguous_format)
+        for name in given["wrt"]
+        if f"{name}_grad" in named
+    }
+    given = given | {f"{name}_grad": each for name, each in buffers.items()}
+    arguments = {name: foreign.exported(given.get(name)) for name in named}
+    returned = function(**arguments)
+    found = dict(zip(differentiable, returned if isinstance(returned, tuple | list) else [returned], strict=False))
+    return found | {name: arguments[f"{name}_grad"] for name in buffers}
+
+
+@dataclass
+class _Model:
+    """ModelNew, with the reference's weights if it `takes_weights`, and else as the seed fills it."""
+
+    constructed: modules.Constructed
+    takes_weights: bool = True
+    _paths: dict[str, str] | None = None
+
+    def __call__(self, call: Call) -> Any:
+        module = self.constructed.built(call.scalars, call.device, call.dtype)
+        if self._paths is None:
+            self._paths = self._paired(module, call)
+        with modules.holding(module, call, modules.places_of(module, self._paths)):
+            return call.applied(module)
+
+    def _paired(self, module: Any, call: Call) -> dict[str, str]:
+        """By name if it has them all. Otherwise by the values that the seed gave, then by order."""
+        wanted: Tensors = {name: call.tensors[name] for name in call.paths if name in call.tensors}
+        spare, found = modules.weights_of(module), dict[str, str]()
+        tests: list[Callable[[str, str, Tensor], bool]] = [
+            lambda name, _, own: len(own.flatten()[:4].unique()) > 1 and identical(own, wanted[name]),
+            lambda name, path, _: call.paths[name].replace(".", "_") == path.replace(".", "_"),
+            lambda name, _, own: identical(own, wanted[name]),
+            lambda *_: not is_rearranged,
+        ]
+        if {call.paths[name] for name in wanted} <= spare.keys():
+            tests = [lambda name, path, _: call.paths[name] == path]
+        is_rearranged = any(
+            own.ndim > 1 and not identical(own, weight) and own.numel() == weight.numel()
+            and identical(own.flatten().sort().values, weight.flatten().sort().values)
+            for own in spare.values() for weight in wanted.values()
+        )  # fmt: skip
+        for test in tests:
+            for name, weight in wanted.items():
+                alike = (k for k, own in spare.items() if own.shape == weight.shape and test(name, k, own))
+                if name not in found and (path := next(alike, None)):
+                    found[name] = path
+                    del spare[path]
+        self.takes_weights = len(found) == len(wanted) and not is_rearranged and not self._has_copy(module, call, found)
+        if self.takes_weights:
+            return found
+        own = modules.weights_of(module)
+        return {name: path for name, path in found.items() if identical(own[path], wanted[name])}
+
+    def _has_copy(self, module: Any, call: Call, paired: Mapping[str, str]) -> bool:
+        """Whether it holds another tensor that depends on the seed, as a packed weight would."""
+        places = {path for own in modules.places_of(module, paired).values() for path, _ in own}
+        rest = {k: x for k, x in modules.tensors_of(module).items() if k not in places and x.numel() > 1}
+        if not rest:
+            return False
+        other = modules.tensors_of(self.constructed.built(call.scalars, call.device, call.dtype, seed=1))
+        return any(path not in other or not identical(each, other[path]) for path, each in rest.items())

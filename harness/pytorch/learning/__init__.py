@@ -1,0 +1,1 @@
+"""Which calls are valid, learnt from one example by running the reference."""

@@ -1,0 +1,35 @@
+"""What every form of spec comes to: a function of calls, and examples of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from .calls import Call, Program, Scalar, Sizes, Tensors
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """An example that is too large to make has meta tensors, and `samples` of their values.
+
+    A module that is built for each case gives its `weights` for the constructor's integers, which
+    are among the scalars; with True, those that are large are meta tensors. A spec that knows its
+    axes says which sizes are `fixed`, which are `equal`, which calls it `admits`, and its `aliases`
+    for them. It may `draw` some tensors itself, from a seed, for given sizes. A plug-in need not
+    take a parameter that the reference has `defaults` for.
+    """
+
+    name: str
+    program: Program
+    examples: Sequence[Call]
+    file: str = ""
+    samples: Mapping[str, Tensor] = field(default_factory=dict)
+    weights: Callable[[Mapping[str, Scalar], bool], Tensors] | None = None
+    fixed: frozenset[str] = frozenset()
+    equal: Sequence[Sequence[str]] = ()
+    admits: Callable[[Call], bool] = lambda _: True
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    draw: Callable[[Sizes, int], Tensors] | None = None
+    notes: Sequence[str] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""A reader for each form of spec. Each gives a `Reference`."""
