@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from .testing.assertion import assert_conforms
     from .testing.pytest_cases import conformance_tests
     from .testing.pytest_problems import problem_tests
+    from .testing.warning import ConformanceWarning
 
 __all__ = [
+    "ConformanceWarning",
     "UsageError",
     "assert_conforms",
     "check",
@@ -26,6 +28,7 @@ __all__ = [
 
 # Imported on first use, since workers and `--help` import this package too.
 _HOMES = {
+    "ConformanceWarning": "testing.warning",
     "check": "run.api",
     "reproduce": "cli.script",
     "passed": "run.api",

@@ -17,7 +17,7 @@ from .axes import Axes, NotPlanted, NotStretchable
 from .definition import Definition
 from .derivatives import pull_back_several, summed_to
 from .graph import BOOLEAN, BUILDER, INTEGER, Builder, Node
-from .precision import precision_for
+from .precision import narrowed, precision_for
 from .scalar.evaluator import ScalarEvaluator
 from .tensor import Tensor, apply, leaf, spread, tensor
 
@@ -25,7 +25,7 @@ from .tensor import Tensor, apply, leaf, spread, tensor
 Described = tuple[Axes, str]
 
 
-class Call:
+class CallGraph:
     """`outputs` has a node for each output that is present, and `dtypes` each output's dtype.
 
     An evaluator takes each input's values by its name. Raises NotStretchable for the case, and
@@ -41,9 +41,10 @@ class Call:
     ) -> None:
         self.definition, self.inputs, self._attributes = definition, inputs, attributes
         self._shapes = {name: geometry.lengths(axes) for name, (axes, _) in inputs.items()}
-        op, constants = definition.operator, ScalarEvaluator(precision_for(dtype), {})
+        op, computed = definition.operator, narrowed(dtype, definition.precision)
+        constants = ScalarEvaluator(precision_for(computed), {})
         self.builder = Builder(
-            FORMATS[dtype], lambda n: float(constants.evaluate([n])[0].data[0][0])
+            FORMATS[computed], lambda n: float(constants.evaluate([n])[0].data[0][0])
         )
         with self.blaming("formula"):
             self._arguments = self._bound_arguments()
@@ -95,7 +96,7 @@ class Call:
         def again(first: Mapping[str, Tensor]) -> dict[str, Tensor]:
             seeds: dict[Node, Tensor] = {}
             for name, direction in directions.items():
-                node, seed = first[name].node, _input(direction, self.inputs[name])
+                node, seed = first[name].node, self._input(direction, self.inputs[name])
                 seeds[node] = seeds[node] + seed if node in seeds else seed
             return self._reversed(seeds)
 
@@ -117,7 +118,7 @@ class Call:
         definition, op = self.definition, self.definition.operator
         arguments: dict[str, Any] = dict.fromkeys(input.name for input in op.inputs)
         for input in (input for input in op.inputs if input.name in self.inputs):
-            arguments[input.name] = _input(input.name, self.inputs[input.name], input.maskable)
+            arguments[input.name] = self._input(input.name, self.inputs[input.name], input.maskable)
             arguments[input.name].node.live = input.name in op.differentiable
         used = parameters(definition.forward)
         used += parameters(definition.written_gradient or definition.forward)
@@ -128,12 +129,22 @@ class Call:
             arguments[attribute.name] = value
         return arguments
 
+    def _input(self, name: str, described: Described, maskable: bool = False) -> Tensor:
+        """An 8-bit float is exact in any wider format, so it takes the dtype of what it meets."""
+        axes, given = described
+        dtype = narrowed(given, self.definition.precision)
+        kind = BOOLEAN if dtype == "bool" else INTEGER if dtype in INTEGERS else None
+        read = leaf(
+            "input", dtype if dtype in FORMATS else kind, axes, name=name, maskable=maskable
+        )
+        return read if dtype == given else apply("round_to", read, dtype=dtype, rounds=True)
+
     def _flows(self, cotangents: Mapping[str, Described]) -> dict[str, Tensor]:
         """Each output's gradient. A kernel may start from the output, so it shares its range."""
         op, flows = self.definition.operator, {}
         for output, node in zip(op.outputs, self.outputs, strict=True):
             if node is not None and (name := op.cotangents.get(output.name)) in cotangents:
-                flow = _input(str(name), cotangents[str(name)])
+                flow = self._input(str(name), cotangents[str(name)])
                 if geometry.broadcast(flow.node.axes, node.axes) != node.axes:
                     raise NotStretchable
                 shared = marks.OUT_OF_RANGE | marks.UNJUDGED
@@ -171,6 +182,7 @@ class Call:
         """A result as the kernel hands it over: rounded to its dtype, if no step has done that."""
         if dtype not in FORMATS:
             return result.node
+        dtype = narrowed(dtype, self.definition.precision)
         precision = precision_for(self.builder.format.name, self.definition.precision)
         own = precision.of(result.node.dtype)
         rounds = result.node.dtype == INTEGER or own.storage.bits > FORMATS[dtype].bits
@@ -203,13 +215,6 @@ class Call:
             ) from error
         finally:
             BUILDER.reset(token)
-
-
-def _input(name: str, described: Described, maskable: bool = False) -> Tensor:
-    """An 8-bit float is exact in any wider format, so it takes on the dtype of what it meets."""
-    axes, dtype = described
-    kind = BOOLEAN if dtype == "bool" else INTEGER if dtype in INTEGERS else None
-    return leaf("input", dtype if dtype in FORMATS else kind, axes, name=name, maskable=maskable)
 
 
 def _several(returned: Any, count: int) -> Sequence[Tensor | None]:

@@ -1,7 +1,7 @@
 """An operator joined to its formula."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..spec import Operator, SpecError
@@ -12,12 +12,36 @@ Formula = Callable[..., Any]
 
 @dataclass(eq=False)
 class Definition:
-    """What `@formula(OPERATOR)` makes of a function. `precision` is a plug-in's PRECISION."""
+    """What `@formula(OPERATOR)` makes of a function. `precision` is a plug-in's PRECISION.
+
+    `alternatives` has a second formula for some conventions, by clause. The convention that is
+    `settled` is taken as given, so that the calls which it governs come under the other clauses.
+    """
 
     operator: Operator
     forward: Formula
     written_gradient: Formula | None = None
     precision: frozenset[str] = frozenset()
+    alternatives: dict[str, Formula] = field(default_factory=dict)
+    settled: str = ""
+
+    def alternative(self, clause: str) -> Callable[[Formula], Formula]:
+        """Decorates the other usual answer on the calls for which a convention's `when` holds.
+
+        At level core, a kernel may then give either, provided that it always gives the same one.
+        """
+        declared = self.operator.all_clauses.get(clause)
+        if not (declared and declared.when and declared.level == "convention"):
+            raise SpecError(
+                f"an alternative needs a convention with `when`, and {clause!r} is none"
+            )
+
+        def define(function: Formula) -> Formula:
+            _check_parameters(self.operator, function, [])
+            self.alternatives[clause] = function
+            return function
+
+        return define
 
     def gradient(self, function: Formula) -> Formula:
         """Decorates a gradient formula, to use in place of reverse mode.

@@ -28,7 +28,25 @@ ALLOWANCES = {
 }
 
 # The errors of CUDA's approximate functions, where they exceed those above. Floors are absolute.
-FAST_MATH = {"log_floor": 2.0**-21.41, "sin_floor": 2.0**-21.19, "tanh": 2.0**-11}
+# __powf(x, y) is exp2(y · __log2f(x)), so it loses the logarithm's floor for each unit of |y|.
+FAST_MATH = {
+    "log_floor": 2.0**-21.41,
+    "pow_exponent": 2.0**-21.41,
+    "sin_floor": 2.0**-21.19,
+    "tanh": 2.0**-11,
+}
+
+# The dtypes to which a plug-in may declare that it rounds everything, the more precise first.
+NARROWINGS = ("float16", "bfloat16")
+
+# Hopper keeps 13 bits after the point as it adds fp8 products, and cuts off the rest.
+FP8_SUM_ERROR = 2.0**-13
+
+# What that typically loses for each term: the errors measured on an H100 with fast accumulation,
+# at depths of 1,024 and 8,192, are 0.5 to 1.1 times what this gives. Without, the matrix unit hands
+# its sum on after each FP8_BLOCK terms.
+FP8_SUM_NOISE = 2.0**-16
+FP8_BLOCK = 128
 
 # TF32 keeps 10 bits after the point, and hardware may cut the rest off without rounding.
 TF32_ERROR = 2.0**-10
@@ -114,7 +132,10 @@ class Precision:
             for name, units in ALLOWANCES.items()
         }
         rates |= {"constant": rates["multiply"], "angle": ALLOWANCES["argument"] * unit}
-        rates |= {"sum": unit, "product": unit + _OWN_ROUNDOFF + self.truncated}
+        rates |= {
+            "sum": FP8_SUM_ERROR if self.fp8_sums else unit,
+            "product": unit + _OWN_ROUNDOFF + self.truncated,
+        }
         if "range" in self.strict:
             # Far from 1, an exponent rounded to 16 bits would leave no digit of a power right.
             rates |= {"constant": unit, "argument": rates["angle"]}
@@ -125,6 +146,11 @@ class Precision:
     @cached_property
     def fast_math(self) -> bool:
         return "fast-math" in self.declared and self.accumulator == _SINGLE
+
+    @cached_property
+    def fp8_sums(self) -> bool:
+        """The caller leaves this out of `declared` unless some input is an 8-bit float."""
+        return "fp8-sums" in self.declared
 
     @cached_property
     def truncated(self) -> float:
@@ -205,6 +231,12 @@ class Precision:
         computed = max(ALLOWANCES[cost] / 3, 1) * self.accumulator.roundoff
         approximated = FAST_MATH.get(cost, 0.0) * self.fast_math
         return 0.0 if self.exact else ROUNDING_RMS * math.hypot(computed, self.stored, approximated)
+
+
+def narrowed(dtype: str, declared: frozenset[str]) -> str:
+    """The dtype whose kernels a tensor's is held to: its own, or a coarser one that is declared."""
+    choices = [dtype, *(name for name in NARROWINGS if name in declared)]
+    return min(choices, key=lambda name: FORMATS[name].bits) if dtype in FORMATS else dtype
 
 
 @cache

@@ -64,7 +64,7 @@ _TABLE = (
           lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, dtype="common"),
     _step("divide", each(bounded.divide), "divide",
           lambda g, out, a, b: g / b, lambda g, out, a, b: -(g * out) / b),
-    _step("power", each(bounded.power), "pow argument",
+    _step("power", each(bounded.power), "pow argument pow_exponent",
           rules.of_base, lambda g, out, x, y: g * out * apply("log", x)),
     _step("difference", elementwise.difference, "add", same, lambda g, out, a, b: -g, sums=True),
     _step("quotient", each(bounded.quotient), "divide",

@@ -2,18 +2,23 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from . import tensors, text
+from . import tensors, text, wording
 from .results import Accuracy, CaseRecord, Element, Failure, Mismatch
 from .verdict import grouped
 
 Fact = tuple[str, str]
 
+# The most lines of inputs, in full and in brief, and of a log in brief.
+_INPUTS, _BRIEF_INPUTS, _BRIEF_LOG = 40, 8, 4
+
 
 # When each declaration is the right answer to the failure that it would explain.
 _CONDITIONS = {
+    "ALIGNMENT": "If it takes only aligned tensors",
+    "VALUES": "If it is meant only for such values",
     "ACCEPTS": "If it is meant only for such sizes",
     "ARRAYS": "It was handed NumPy arrays. If it takes PyTorch tensors",
     "LAYOUTS": "If it takes only such tensors",
@@ -32,8 +37,14 @@ def hint(failure: Failure) -> str:
     return text.line(f"{condition}, add: {line}" if condition else failure.hint)
 
 
-def scenario(failure: Failure) -> str:
-    return text.line(": ".join(filter(None, [failure.scenario, failure.scenario_sentence])))
+def problem(failure: Failure) -> str:
+    """What is wrong, in a sentence or two."""
+    verdict = wording.precision(failure)
+    return text.line(f"It is {verdict}. {failure.summary}" if verdict else failure.summary)
+
+
+def condition(failure: Failure) -> str:
+    return text.line(wording.condition(failure.condition), 600) if failure.condition else ""
 
 
 def call(failure: Failure) -> str:
@@ -170,37 +181,65 @@ def attributes_before(failure: Failure) -> str:
     return text.line(", ".join(f"{k}={v}" for k, v in failure.before.attributes.items()))
 
 
-def facts(failure: Failure, others: Sequence[Failure] = ()) -> list[Fact]:
-    """Everything about a failure but its heading, as labelled text that is safe to show."""
-    found = [("call", call(failure)), ("input", "\n".join(list(inputs(failure.case))[:40]))]
+def facts(failure: Failure, others: Sequence[Failure] = (), brief: bool = False) -> list[Fact]:
+    """What is known of a failure, as labelled text that is safe to show.
+
+    If `brief`, it is only what a reader needs to mend the kernel, beside the failure's summary.
+    """
+    most = _BRIEF_INPUTS if brief else _INPUTS
+    found = [("call", call(failure)), ("input", _first_lines(inputs(failure.case), most))]
     if failure.before:
-        other = "\n".join([*list(inputs(failure.before))[:40], attributes_before(failure)])
+        other = "\n".join([_first_lines(inputs(failure.before), most), attributes_before(failure)])
         found.append(("refill" if failure.probe == "memory" else "after", other.rstrip()))
-    if mismatch := mismatch_of(failure):
-        element = mismatch.worst
-        expected, got = pair(element, failure.dtype)
-        found += [
-            ("expected", f"{place(mismatch, element)} = {expected}"),
-            ("got", f"{place(mismatch, element)} = {got}"),
-            ("bound", bound(element)),
-            ("error", error(element)),
-            ("wrong", extent(mismatch) if math.prod(mismatch.shape) > 1 else ""),
-        ]
-    else:
-        found += [
-            ("expected", text.plain(failure.expected, 600, 8)),
-            ("got", text.plain(failure.got, 600, 8)),
-        ]
+    found += _difference(failure, brief)
     found += [
         ("where", where(failure.accuracy) if failure.accuracy else ""),
-        ("unshrunk", excess(failure.unshrunk) if failure.unshrunk else ""),
-        ("worst", worst(failure)),
+        ("fails", condition(failure)),
         ("flaky", text.line(failure.intermittent or "")),
-        ("scenario", scenario(failure)),
-        ("also", "\n".join([*sharing(others)[:12], *other_symptoms(failure)])),
     ]
+    also = [*sharing(others)[:12], *other_symptoms(failure)]
+    if not brief:
+        found += [
+            ("unshrunk", excess(failure.unshrunk) if failure.unshrunk else ""),
+            ("worst", worst(failure)),
+        ]
+    found.append(("also", text.line("; ".join(also)) if brief else "\n".join(also)))
     if failure.symptom in ("raised", "crash", "timeout"):
-        found.append(("log", text.log(failure.log, 1200, 12)))
+        found.append(("log", text.log(failure.log, 1200, _BRIEF_LOG if brief else 12)))
     found.append(("hint", hint(failure)))
     found.append(("replay", text.line(failure.replay, 5000)))
     return [(label, said) for label, said in found if said]
+
+
+def _first_lines(lines: Iterable[str], most: int) -> str:
+    every = list(lines)
+    rest = len(every) - most
+    return "\n".join(every if rest <= 1 else [*every[:most], f"and {rest:,} more lines"])
+
+
+def _difference(failure: Failure, brief: bool) -> list[Fact]:
+    """What was expected, and what came."""
+    mismatch = mismatch_of(failure)
+    if mismatch is None:
+        got = text.plain(failure.got, 600, 8)
+        if not brief:
+            return [("expected", text.plain(failure.expected, 600, 8)), ("got", got)]
+        if failure.symptom == "raised":  # A device's error goes on for lines that never differ.
+            return [("got", text.line(text.first_line(failure.got), 600))]
+        if failure.got.casefold() in failure.summary.casefold():
+            return [("expected", text.line(failure.expected))] if failure.accuracy else []
+        return [
+            ("expected", text.plain(failure.expected, 600, 3)),
+            ("got", text.plain(got, 600, 3)),
+        ]
+    element = mismatch.worst
+    expected, got = pair(element, failure.dtype)
+    wrong = extent(mismatch) if math.prod(mismatch.shape) > 1 else ""
+    found = [
+        ("expected", f"{place(mismatch, element)} = {expected}"),
+        ("got", f"{place(mismatch, element)} = {got}"),
+    ]
+    if not brief:
+        return [*found, ("bound", bound(element)), ("error", error(element)), ("wrong", wrong)]
+    errors = [("error", "; ".join(filter(None, [error(element), wrong and f"{wrong} wrong"])))]
+    return errors if got in failure.summary and expected in failure.summary else found + errors

@@ -91,6 +91,7 @@ class Reason(StrEnum):
     NONE_COMPARED = auto()  # names: "values" or "gradients"; because
     EXAMPLE_TOO_LARGE = auto()
     NOT_LOADED = auto()  # detail: the error
+    NO_RESTART = auto()  # detail: the error
     NO_CANDIDATE = auto()  # names: the problem, if any
     NO_PROBLEM = auto()  # names: the candidate, if any
     PROBLEM_NOT_LOADED = auto()  # detail: the error
@@ -115,11 +116,68 @@ class Reason(StrEnum):
     NEVER_LAUNCHED = auto()  # names: the kernels
     FAIL_FAST = auto()
 
+    # Why a declared operator's case or row was not judged.
+    REFUSED = auto()  # detail: the kernel's message
+    INEXPRESSIBLE = auto()  # detail: what the framework lacks
+    NO_AUTOGRAD = auto()  # detail, if any
+    NOT_TWICE_DIFFERENTIABLE = auto()
+    NOT_DEFINED = auto()  # names: the function
+    ONLY_GRADIENT_DEFINED = auto()  # names: the operator
+    DTYPE_NOT_DECLARED = auto()  # names: the dtype
+    NOT_TAKEN = auto()  # names: the function, then the parameter
+    NOT_RETURNED = auto()  # names: the output
+    TRUSTS_CALLER = auto()
+    ONLY_CONTIGUOUS = auto()
+    OPTIONAL_FEATURE = auto()  # names: the clause
+    TIMED_OUT = auto()  # names: the function
+    CRASHED = auto()  # names: the function
+    INTERRUPTED = auto()
+    OVER_MAX_ELEMENTS = auto()  # count: the limit
+    TOO_SLOW = auto()  # count: the elements
+    NO_MEMORY = auto()  # count: the elements
+    OUT_OF_MEMORY = auto()  # count: the elements
+    TOO_VARIED = auto()
+    WRONG_AFRESH = auto()
+    NO_FORWARD_RESULT = auto()
+    NONE_REFUSED = auto()
+    UNREACHED = auto()
+
+    # Why its case was not made.
+    NO_VALID_CALL = auto()
+    MISALIGNED = auto()
+    EFFORT_SPENT = auto()
+    REFERENCE_TOO_SLOW = auto()
+    REFERENCE_TOO_LARGE = auto()
+    UNSPECIFIED_WHEN_LONG = auto()
+
+    # What its cases did not reach.
+    EVERY_CALL_FAILED = auto()
+    EVERY_CALL_REFUSED = auto()  # names: the function; because
+    NO_ORDINARY_CASE = auto()  # names: the function
+    FORMULA_CANCELS = auto()  # detail: its file
+    NO_GRADIENT_COMPARED = auto()  # because
+    SOME_REFUSED = auto()  # names: "calls" or "gradients"; because
+    MOST_REFUSED = auto()  # the same
+    OUTPUT_UNCOMPARED = auto()  # names: the output; because
+    GRADIENT_UNCOMPARED = auto()  # names: the input; because
+    CLAUSES_REFUSED = auto()  # names
+    CLAUSE_UNJUDGED = auto()  # names; because
+    GAVE_UP = auto()  # because
+    NOT_COMPILED = auto()  # detail: the worker's remark
+    NO_COTANGENT = auto()  # names: the output, then its cotangent
+    NEVER_VARIED = auto()  # names
+    FEW_ELEMENTS = auto()  # count
+    SHAPE_UNREACHED = auto()  # detail: as --shape takes it
+    PASSED_OVER = auto()  # names: the function
+    MISNAMED_GRADIENT = auto()  # names: the function, then the operator
+    MISSPELT_CONSTANT = auto()  # names
+
 
 _BLOCKING = {
     Reason.NONE_COMPARED,
     Reason.EXAMPLE_TOO_LARGE,
     Reason.NOT_LOADED,
+    Reason.NO_RESTART,
     Reason.NO_CANDIDATE,
     Reason.NO_PROBLEM,
     Reason.PROBLEM_NOT_LOADED,

@@ -37,7 +37,9 @@ class Pen:
         return f"\x1b[{_STYLES[style]}m{said}\x1b[0m" if self.color and style and said else said
 
 
-def failure(failure: Failure, color: bool, others: Sequence[Failure] = ()) -> str:
+def failure(
+    failure: Failure, color: bool, others: Sequence[Failure] = (), verbose: bool = False
+) -> str:
     """One failure, laid out like a compiler's diagnostic. `others` share its cause."""
     pen = Pen(color)
     status = failure.status if failure.status == "known" else failure.level
@@ -48,10 +50,10 @@ def failure(failure: Failure, color: bool, others: Sequence[Failure] = ()) -> st
     ]
     said = [
         ("clause", _wrapped(text.line(failure.sentence, 600), WIDTH - 13)),
-        ("problem", _wrapped(text.line(failure.summary), WIDTH - 13)),
+        ("problem", _wrapped(diagnostic.problem(failure), WIDTH - 13)),
     ]
     # The gutter keeps a plug-in's text off the start of a line, where CI servers read commands.
-    for label, fact in said + diagnostic.facts(failure, others):
+    for label, fact in said + diagnostic.facts(failure, others, brief=not verbose):
         for at, part in enumerate(fact.split("\n")):
             gutter = pen(f"{'' if at else label:>10} |", "quiet")
             lines.append(f"{gutter} {pen(part, 'strong' if label == 'got' else None)}".rstrip())
@@ -66,7 +68,7 @@ def summary(results: Results, color: bool, verbose: bool = False) -> str:
     pen, overview = Pen(color), Overview.of(results)
     shown = [f for f in overview.findings if not f.known] if verbose else _in_full(overview)
     ids = {finding.first.id for finding in shown}
-    blocks = [failure(finding.first, color, finding.others) for finding in shown]
+    blocks = [failure(finding.first, color, finding.others, verbose) for finding in shown]
     rest = [finding for finding in overview.findings if finding.first.id not in ids]
     blocks += [
         "\n".join(lines)
@@ -76,7 +78,7 @@ def summary(results: Results, color: bool, verbose: bool = False) -> str:
             _section("Reached", list(reached(overview.standings)) if verbose else [], pen),
             _section("Not judged", list(unjudged(overview.standings, _GAPS)) * verbose, pen),
             _section("Notes", bounded(notes(results), _NOTES), pen),
-            _verdict(overview, pen),
+            _verdict(overview, pen, verbose),
         )
     ]
     return "\n\n".join(block for block in blocks if block)
@@ -159,7 +161,9 @@ def _entry(finding: Finding, pen: Pen) -> str:
     first = finding.first
     level = pen(f"{finding.level:<10}", "known" if finding.known else finding.level)
     shared = f" (+{len(finding.others)})" if finding.others else ""
-    said = " ".join(filter(None, [text.line(first.summary, 120), diagnostic.hint(first)]))
+    said = " ".join(
+        filter(None, [text.clip(diagnostic.problem(first), 120), diagnostic.hint(first)])
+    )
     return f"{level} {text.line(first.id)}{shared}: {said}"
 
 
@@ -172,7 +176,7 @@ def _table(standings: Sequence[Standing], pen: Pen) -> Iterator[str]:
                 levels = by_level(rows).items()
                 tallies = [(tally.label, tone(standing, level, tally)) for level, tally in levels]
                 cells.append([(standing.name, None), (text.name(op), None), *tallies])
-    if not cells:
+    if len(cells) < 2:
         return
     cells.insert(0, [(title, "strong") for title in ("implementation", "operator", *LEVELS)])
     widths = [max(len(said) for said, _ in column) for column in zip(*cells, strict=True)]
@@ -191,10 +195,11 @@ def _section(title: str, lines: Sequence[str], pen: Pen) -> Iterator[str]:
         yield from (f"  - {line}" for line in lines)
 
 
-def _verdict(overview: Overview, pen: Pen) -> Iterator[str]:
+def _verdict(overview: Overview, pen: Pen, verbose: bool) -> Iterator[str]:
     if len(overview.standings) > 1:
         for standing in overview.standings:
             yield f"  - {pen(standing.name, standing.outcome)} {standing.sentence}."
-    yield overview.totals
+    if verbose or len(overview.findings) > 1:
+        yield overview.totals
     yield from (pen(f"Note: {caveat}", "open") for caveat in overview.caveats)
     yield f"{pen(overview.word, overview.outcome)}: {overview.headline}"

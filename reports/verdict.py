@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from ..spec.clauses import CHECKS, LEVELS, Level
-from . import text
+from . import text, wording
 from .results import FAILING, Coverage, Failure, Implementation, Results, Row, Status
 
 Key = TypeVar("Key", bound=Hashable)
@@ -170,6 +170,8 @@ class Standing:
     def outcome(self) -> Outcome:
         if any(self.counts(level) and self.levels[level].among(FAILING) for level in LEVELS):
             return "fail"
+        if self.strict and self.limits:
+            return "fail"
         return "pass" if self.complete and not self.missing else "open"
 
     @cached_property
@@ -183,8 +185,17 @@ class Standing:
                     reasons += [(each, each.refused[check]) for each in among if not each.missing]
         if reasons or self.tally.among(JUDGED):
             return list(self._phrases(reasons))
-        notes = (text.line(each.note, 160) for each in self.unjudged[:2])
-        return [": ".join(filter(None, ["nothing was judged", "; ".join(notes)]))]
+        return [": ".join(filter(None, ["nothing was judged", self.why_unjudged]))]
+
+    @property
+    def why_unjudged(self) -> str:
+        return "; ".join(text.line(each.note, 160) for each in self.unjudged[:2])
+
+    @property
+    def limits(self) -> list[str]:
+        """The rules on sizes outside which it raises."""
+        stated = [(each, wording.rules([rule])) for each in self.coverage for rule in each.limits]
+        return list(self._phrases(stated))
 
     @property
     def gaps(self) -> list[str]:
@@ -263,11 +274,30 @@ class Standing:
         """Its verdict, to follow its name, with all that narrows a pass."""
         if self.complete and self.outcome == "open":
             return f"cannot pass: {_some(self.missing)}"
-        narrowing = {"Declared": self.declarations, "Gaps": self.gaps}
-        if self.outcome != "pass":
-            narrowing.clear()
-        said = (f"{title}: {_some(phrases)}" for title, phrases in narrowing.items() if phrases)
-        return ". ".join([self.summary, *said])
+        if self.outcome == "pass":
+            said = [_titled("Declared", self.declarations), self.reservations]
+            return ". ".join(filter(None, [self.summary, self.extent, *said]))
+        title = "Limits, which --strict counts as failures" if self.strict else "Limits"
+        counted = [f.first for f in self.findings if not f.known and self.counts(f.level)]
+        losses = [wording.precision(failure) for failure in counted]
+        imprecise = f"It is {losses[0]}" if len(set(losses)) == 1 and losses[0] else ""
+        return ". ".join(filter(None, [self.summary, imprecise, _titled(title, self.limits)]))
+
+    @property
+    def extent(self) -> str:
+        """Where it was judged, and how far."""
+        reached = [each for each in self.coverage if each.elements]
+        if not reached:
+            return ""
+        dtypes = text.joined(list(dict.fromkeys(text.name(each.dtype) for each in reached)))
+        largest = text.count(max(each.elements for each in reached), "element")
+        where = f"On {text.name(self.implementation.device)} in {dtypes}"
+        return f"{where}: {text.count(self.cases, 'case')} of up to {largest}"
+
+    @property
+    def reservations(self) -> str:
+        """Its limits and its gaps, or "" if it has none."""
+        return ". ".join(filter(None, [_titled("Limits", self.limits), _titled("Gaps", self.gaps)]))
 
     @property
     def summary(self) -> str:
@@ -292,6 +322,10 @@ class Standing:
 def _some(phrases: Sequence[str]) -> str:
     rest = len(phrases) - _PHRASES
     return "; ".join(phrases if rest <= 1 else [*phrases[:_PHRASES], f"{rest} more in report.html"])
+
+
+def _titled(title: str, phrases: Sequence[str]) -> str:
+    return f"{title}: {_some(phrases)}" if phrases else ""
 
 
 @dataclass(frozen=True)
@@ -368,7 +402,7 @@ class Overview:
         every = "Both implementations" if passing == 2 else f"All {total}"
         extent = every if self.outcome == "pass" else f"{passing} of {total}"
         verb = "passes" if passing == 1 else "pass"
-        narrowed = any(standing.gaps or standing.declarations for standing in self.standings)
+        narrowed = any(each.reservations or each.declarations for each in self.standings)
         limits = ", within the limits stated for each" * (narrowed and bool(passing))
         return f"{extent} {verb} core{', apart from known failures' * known}{limits}."
 

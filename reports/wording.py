@@ -15,6 +15,7 @@ _GAPS = {
     Reason.EXAMPLE_TOO_LARGE: "the example was not judged, since it does not fit in memory. "
     "--skip-example judges the kernel without it",
     Reason.NOT_LOADED: "it could not be loaded: {detail}",
+    Reason.NO_RESTART: "its worker could not start again: {detail}",
     Reason.NO_CANDIDATE: "the problem[ {names}] has no candidate",
     Reason.NO_PROBLEM: "the candidate[ {names}] has no problem",
     Reason.PROBLEM_NOT_LOADED: "its problem does not load: {detail}",
@@ -36,6 +37,58 @@ _GAPS = {
     Reason.ONLY_PYTORCH_OPERATORS: "every operator that it ran was PyTorch's own",
     Reason.NEVER_LAUNCHED: "it defines a kernel that never launched[: {names}]",
     Reason.FAIL_FAST: "--fail-fast left it at its first failure",
+    Reason.REFUSED: "{detail}",
+    Reason.INEXPRESSIBLE: "{detail}",
+    Reason.NO_AUTOGRAD: "autograd cannot follow it[: {detail}]",
+    Reason.NOT_TWICE_DIFFERENTIABLE: "it cannot be differentiated twice",
+    Reason.NOT_DEFINED: "{first} is not defined",
+    Reason.ONLY_GRADIENT_DEFINED: "{first} is not defined (--check gradients judges a gradient "
+    "alone)",
+    Reason.DTYPE_NOT_DECLARED: "{first} is not in DTYPES",
+    Reason.NOT_TAKEN: "{first} does not take {last}",
+    Reason.NOT_RETURNED: "{first} is not returned",
+    Reason.TRUSTS_CALLER: "it declares VALIDATES = False",
+    Reason.ONLY_CONTIGUOUS: 'it declares LAYOUTS = "contiguous"',
+    Reason.OPTIONAL_FEATURE: "it refuses {spoken}, as it may",
+    Reason.TIMED_OUT: "{first} timed out on an earlier case",
+    Reason.CRASHED: "{first} failed too badly on earlier cases",
+    Reason.INTERRUPTED: "the run was interrupted",
+    Reason.OVER_MAX_ELEMENTS: "it has more than MAX_ELEMENTS = {count} elements",
+    Reason.TOO_SLOW: "at the pace seen, {count} elements might outlast --timeout",
+    Reason.NO_MEMORY: "{count} elements need more memory than is free",
+    Reason.OUT_OF_MEMORY: "it ran out of memory on {count} elements",
+    Reason.TOO_VARIED: "its elements vary too much to be sent whole",
+    Reason.WRONG_AFRESH: "it is wrong on a first call too",
+    Reason.NO_FORWARD_RESULT: "the forward call that it needs gave no result",
+    Reason.NONE_REFUSED: "no such call was refused",
+    Reason.UNREACHED: "no case reached it",
+    Reason.NO_VALID_CALL: "no valid call has the shapes that a scenario asks for",
+    Reason.MISALIGNED: "no such call keeps to ALIGNMENT",
+    Reason.EFFORT_SPENT: "the reference's time for this effort was used up",
+    Reason.REFERENCE_TOO_SLOW: "the reference would take too long on it",
+    Reason.REFERENCE_TOO_LARGE: "a case is too large for the reference's memory",
+    Reason.UNSPECIFIED_WHEN_LONG: "the formula's result is unspecified on a long case",
+    Reason.EVERY_CALL_FAILED: "every call failed",
+    Reason.EVERY_CALL_REFUSED: "{first} refused every ordinary call ({because})",
+    Reason.NO_ORDINARY_CASE: "no ordinary, non-empty case reached {first}",
+    Reason.FORMULA_CANCELS: "the error bound is too wide to mean anything. Write the formula "
+    "in {detail} in a form that cancels less",
+    Reason.NO_GRADIENT_COMPARED: "no gradient was compared: {because}",
+    Reason.SOME_REFUSED: "refused some valid {first} ({because})",
+    Reason.MOST_REFUSED: "refused most valid {first} ({because})",
+    Reason.OUTPUT_UNCOMPARED: "never compared {first}: {because}",
+    Reason.GRADIENT_UNCOMPARED: "never compared the gradient of {first}: {because}",
+    Reason.CLAUSES_REFUSED: "does not support {names}",
+    Reason.CLAUSE_UNJUDGED: "could not judge {names}: {because}",
+    Reason.GAVE_UP: "some cases were not run, as {because}",
+    Reason.NOT_COMPILED: "{detail}",
+    Reason.NO_COTANGENT: "no gradient was sent through {first}: {last} is not a parameter",
+    Reason.NEVER_VARIED: "never varied {names}",
+    Reason.FEW_ELEMENTS: "never reached {count} elements",
+    Reason.SHAPE_UNREACHED: "never reached {detail}",
+    Reason.PASSED_OVER: "{first} is not judged",
+    Reason.MISNAMED_GRADIENT: "{first} is not judged: a gradient must be called {last}_grad",
+    Reason.MISSPELT_CONSTANT: "{first} has no effect",
 }
 
 _RELATIONS = {
@@ -60,6 +113,7 @@ def gap(gap: Gap) -> str:
         "names": text.listing(map(text.name, gap.names)),
         "first": text.name(gap.names[0]) if gap.names else "",
         "last": text.name(gap.names[-1]) if gap.names else "",
+        "spoken": text.name("".join(gap.names).replace("_", " ")),
         "checked": "gradient" if "gradients" in gap.names else "value",
         "count": f"{gap.count:,}" if gap.count else "",
         "cases": text.count(gap.count, "case") if gap.count else "",
@@ -153,7 +207,7 @@ def precision(failure: Failure) -> str:
 
 
 def dimension(name: str) -> str:
-    return "the product of the other axes" if name == UNNAMED else text.name(name)
+    return "the product of the unnamed axes" if name == UNNAMED else text.name(name)
 
 
 def rules(rules: Sequence[SizeRule]) -> str:

@@ -61,7 +61,7 @@ def expectation(
             for at, each in enumerate(present)
         ]
         unheld: dict[str, Mask] = {}
-        if leaves_range or evaluation.case.dtype == "float16":
+        if leaves_range or "float16" in (evaluation.case.dtype, evaluation.precision().format.name):
             results = [_flushable(each) for each in results]
             unheld = {each.name: _unheld(each) for each in results if each.name not in aliases}
         any_unheld = forward.unheld if forward else any(each.any() for each in unheld.values())

@@ -13,15 +13,16 @@ from threadpoolctl import ThreadpoolController
 from ...reference import axes as geometry
 from ...reference import marks as bits
 from ...reference.axes import NotPlanted, NotStretchable, Stretch
-from ...reference.call import Call, Described
+from ...reference.call import CallGraph, Described
 from ...reference.cost import Cost, cost
 from ...reference.definition import Definition
 from ...reference.dense import DenseEvaluator, variances
 from ...reference.graph import Node
-from ...reference.precision import FLOAT16_INPUT_LIMIT, Precision, precision_for
+from ...reference.precision import FLOAT16_INPUT_LIMIT, Precision, narrowed, precision_for
 from ...reference.scalar.evaluator import ScalarEvaluator
 from ...reference.scalar.grid import Grid
 from ...reference.scalar.wide import Wide
+from ...reports.reasons import Reason
 from ...spec.attributes import Scalar
 from ..model.case import Array, Case, dtype_name
 from .expected import Floats
@@ -101,7 +102,7 @@ def estimate(
     inputs = {
         name: (shape, (usual | dict(input_dtypes or {}))[name]) for name, shape in shapes.items()
     }
-    call = Call(definition, dtype, inputs, {**op.defaults, **attributes})
+    call = CallGraph(definition, dtype, inputs, {**op.defaults, **attributes})
     passes = [[node for node in call.outputs if node]]
     flows = {
         op.cotangents[output.name]: (node.axes, each)
@@ -143,7 +144,7 @@ class Evaluation:
 
     def _build(self, whole: bool) -> None:
         inputs = described({name: self._tensors[name] for name in self.case.inputs}, whole)
-        self.call = Call(self.definition, self.case.dtype, inputs, self.case.attributes)
+        self.call = CallGraph(self.definition, self.case.dtype, inputs, self.case.attributes)
         self.cost: Cost = cost([node for node in self.call.outputs if node])
         self._evaluators.clear()
 
@@ -155,16 +156,16 @@ class Evaluation:
         return forward * (1 + _BACKWARD_PASSES)
 
     @property
-    def skipped(self) -> str:
+    def skipped(self) -> Reason | None:
         if not self.dense:
-            return ""
+            return None
         if self.cost.memory > MOST_BYTES:
-            return f"the reference would need more than {MOST_BYTES >> 30} GiB for it"
+            return Reason.REFERENCE_TOO_LARGE
         if self.cost.dense > (
             _EXPANDED_SECONDS * self._time_factor if self.expanded else MOST_SECONDS
         ):
-            return "the reference would take too long on it"
-        return ""
+            return Reason.REFERENCE_TOO_SLOW
+        return None
 
     @property
     def affords_robust(self) -> bool:
@@ -183,9 +184,12 @@ class Evaluation:
         return np.array([least, sizes.max(where=sizes < math.inf, initial=0.0)])
 
     def precision(self, strict: frozenset[str] = frozenset()) -> Precision:
-        dtype = self.case.dtype
+        declared = self.definition.precision
+        if not any(dtype.startswith("float8") for _, dtype in self.call.inputs.values()):
+            declared -= {"fp8-sums"}
+        dtype = narrowed(self.case.dtype, declared)
         within_limit = dtype != "float16" or bool(self.magnitudes[1] <= FLOAT16_INPUT_LIMIT)
-        return precision_for(dtype, self.definition.precision, strict, within_limit)
+        return precision_for(dtype, declared, strict, within_limit)
 
     def add_input(self, name: str, array: Array) -> None:
         self._tensors[name] = array

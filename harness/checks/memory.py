@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from ...reports.reasons import Gap, Hint, Reason
 from ..model.protocol import Reply, Result, Role
 from . import results
 from .problem import Problem
@@ -40,11 +41,6 @@ def _own_results(subject: Subject, role: Role, reply: Reply) -> dict[str, Result
     return {label: result for label, result in pairs if label and isinstance(result, Result)}
 
 
-def _overwrites(subject: Subject) -> tuple[str, ...]:
-    """The arguments that the plug-in has said it may write over or return."""
-    return subject.worker.description.domains[subject.op.name].overwrites
-
-
 def _updated(subject: Subject, role: Role) -> list[str]:
     """The inputs that the operator itself tells this function to write."""
     if role == "in_place":
@@ -52,13 +48,13 @@ def _updated(subject: Subject, role: Role) -> list[str]:
     return [name for output in subject.op.outputs if (name := output.updates)]
 
 
-def _hint(names: list[str]) -> str:
-    return f"OVERWRITES = {tuple(dict.fromkeys(names))!r}".replace("'", '"')
+def _hint(names: list[str]) -> Hint:
+    return Hint("OVERWRITES", list(dict.fromkeys(names)))
 
 
 def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict]:
     """What any call that returns is held to."""
-    overwrites = _overwrites(subject)
+    overwrites = subject.domain.overwrites
     written = {*overwrites, *_updated(subject, role)}
     touched = [name for name, c in reply.changes.items() if c.inside and name not in written]
     changed = stray = aliased = None
@@ -85,8 +81,8 @@ def side_effects(subject: Subject, role: Role, reply: Reply) -> Iterator[Verdict
     ]
     for a, b in shared:
         summary = f"{a[0].upper() if ' ' in a else a[0]}{a[1:]} shares memory with {b}."
-        hint = _hint([*overwrites, *touched, *returned]) if b in returned else ""
-        aliased = Evidence("aliased", summary, "memory of its own", summary, role, hint=hint)
+        line = _hint([*overwrites, *touched, *returned]) if b in returned else None
+        aliased = Evidence("aliased", summary, "memory of its own", summary, role, hint=line)
     if own:
         yield decided(_claim("no_alias"), aliased)
 
@@ -112,7 +108,7 @@ def if_right_afresh(
             summary = f"{wrong.evidence.summary} That follows {cause}; as a first call it is right."
             return [decided(_claim("stateless"), replace(wrong.evidence, summary=summary))]
         subject.wrong_afresh.add(role)
-    return [Verdict(_claim("stateless"), "not_exercised", note="it is wrong on a first call too")]
+    return [Verdict(_claim("stateless"), "not_exercised", gap=Gap(Reason.WRONG_AFRESH))]
 
 
 def across_calls(

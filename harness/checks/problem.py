@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...reference.axes import NotPlanted, NotStretchable
 from ...reference.definition import Definition
 from ...reference.graph import Node
+from ...reports.reasons import Reason
 from ...spec.calling import call_by_name
 from ..model.case import OUT_GRAD, Array, Case, cast
 from .elements import RANGE, expectation
@@ -43,7 +44,7 @@ class Problem:
         return Evaluation(self.definition, self.case, self.time_factor)
 
     @property
-    def skipped(self) -> str:
+    def skipped(self) -> Reason | None:
         """Why the reference cannot afford the case, if it cannot."""
         return self.evaluation.skipped
 

@@ -18,15 +18,16 @@ def invalid_call(subject: Subject, case: Case) -> list[Verdict]:
     if backward and (error.refusal.level != "core" or "grad_refusal" not in subject.op.all_clauses):
         return []
     if backward and subject.gradient_needs_forward:
-        forward = subject.call(Request(subject.op.name, "forward", case.forward_only()), name)
+        forward = _called(subject, Request(subject.op.name, "forward", case.forward_only()), name)
         subject.worker.tainted |= forward.outcome == "returned"
         return [Verdict(Claim("errors", "grad_refusal"), "pass")] * (forward.outcome == "raised")
     refused = Claim("errors", "grad_refusal" if backward else name)
-    reply = subject.call(Request(subject.op.name, role, case), refused.clause)
+    request = Request(subject.op.name, role, case)
+    reply = _called(subject, request, refused.clause)
     if reply.outcome == "returned":
         if error.refusal.level == "core" or role == "gradient":
             subject.worker.tainted = True
-            subject.crashes[role, refused.clause, case.dtype] += 0.5
+            subject.mishaps.let_through(request, refused.clause)
         return [decided(refused, accepted(error, reply, role))]
     if reply.outcome != "raised":
         return [interrupted(refused, reply, role, f"ValueError: {error.sentence}")]
@@ -41,6 +42,14 @@ def invalid_call(subject: Subject, case: Case) -> list[Verdict]:
     if error.refusal.verbatim:
         verdicts.append(decided(Claim("errors", f"{name}_message"), misworded(error, reply, role)))
     return verdicts
+
+
+def _called(subject: Subject, request: Request, clause: str) -> Reply:
+    """An assert is the only way in which a device can refuse what it finds in a tensor."""
+    reply = subject.call(request, clause)
+    if reply.fault == "asserted":
+        return reply._replace(outcome="raised", message=reply.message.partition(": ")[2])
+    return reply
 
 
 def accepted(error: InvalidCallError, reply: Reply, role: Role) -> Evidence:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...reference.marks import OUT_OF_RANGE
+from ...reports.reasons import Gap, Reason
 from ...spec.clauses import Check
 from ..model.protocol import Reply, Request, Result, Role
 from .expected import Expected
@@ -66,8 +67,8 @@ def judge(problem: Problem, role: Role, reply: Reply) -> list[Verdict]:
             return [Verdict(survives, "pass"), *placed]
         return [interrupted(survives, reply, role, "a result or an exception")]
     if reply.outcome == "raised" and (feature := _optional_feature(problem, role)):
-        note = f"it refuses {feature.replace('_', ' ')}, as it may"
-        return [Verdict(Claim(whole.check, feature), "unsupported", note=note)]
+        gap = Gap(Reason.OPTIONAL_FEATURE, (feature,))
+        return [Verdict(Claim(whole.check, feature), "unsupported", gap=gap)]
     if reply.outcome != "returned":
         return [interrupted(whole, reply, role)]
     verdicts: list[Verdict] = []
@@ -153,15 +154,10 @@ def _secondary(
     found = claim(problem, "shapes", ["secondary", *case_clauses(problem, "shapes")])
     if found is None or (result is None and output.aliases):
         return
-    if result is None and expected and problem.op.traced:
-        wanted = f"a tensor {shown(expected.shape)}"
-        summary = f"{output.name} is not returned."
-        yield decided(found, Evidence("malformed", summary, wanted, "None", "forward"))
-    elif result is None and (expected or not returned):
+    if result is None and (expected or not returned):
+        gap = Gap(Reason.NOT_RETURNED, (output.name,))
         for check in ("values", "shapes"):
-            yield Verdict(
-                Claim(check, "secondary"), "not_exercised", note=f"{output.name} is not returned"
-            )
+            yield Verdict(Claim(check, "secondary"), "not_exercised", gap=gap)
     elif expected is None or not isinstance(result, Result):
         got = f"a tensor {shown(result.shape)}" if isinstance(result, Result) else str(result)
         wanted = f"a tensor {shown(expected.shape)}" if expected else "None"

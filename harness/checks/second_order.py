@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...reports.reasons import Gap, Reason
 from ..model.protocol import Result
 from . import results
 from .memory import core_failure
@@ -24,7 +25,7 @@ def second_derivatives(subject: Subject, problem: Problem) -> list[Verdict]:
         return []
     reply = subject.call(replace(request, second=problem.directions), _CLAIM.clause)
     if reply.outcome == "raised":
-        return [Verdict(_CLAIM, "unsupported", note="it cannot be differentiated twice")]
+        return [Verdict(_CLAIM, "unsupported", gap=Gap(Reason.NOT_TWICE_DIFFERENTIABLE))]
     if reply.outcome != "returned":
         return [interrupted(_CLAIM, reply, "gradient")]
     return [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Literal
 
+from ...reports.reasons import Gap, Reason
 from ...spec.clauses import Check
 from ..generate.earlier import EarlierCall
 from ..generate.large import LARGE
@@ -12,7 +13,7 @@ from ..generate.small import with_other_values
 from ..model.case import OUT_GRAD, Case
 from ..model.protocol import Reply, Request, Result, Role
 from ..model.structure import Scope, refusal_of
-from . import memory, results
+from . import alternatives, memory, results
 from .problem import Problem
 from .refusals import invalid_call
 from .second_order import second_derivatives
@@ -82,7 +83,7 @@ def examined(subject: Subject, trials: Iterable[Trial]) -> Iterator[tuple[Trial,
     batches = _batches(subject, trials)
     batch, calls = next(batches)
     while batch:
-        with subject.calling_ahead(calls):
+        with subject.dispatcher.ahead(calls):
             following = next(batches)
         yield from ((trial, examine(subject, trial)) for trial in batch)
         batch, calls = following
@@ -157,6 +158,19 @@ def examine(subject: Subject, trial: Trial) -> list[Verdict]:
     return _called(subject, trial)
 
 
+def attempt(subject: Subject, trial: Trial) -> list[Verdict]:
+    """Run a trial again, even if cases like it have crashed or hung."""
+    with subject.retrying():
+        return examine(subject, trial)
+
+
+def core_verdicts(trial: Trial, verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """Those on a forward call's values, or a gradient call's gradients, that cite a core clause."""
+    clauses, check = trial.problem.op.all_clauses, check_of(trial.role)
+    own = (v for v in verdicts if trial.probe in ("forward", "gradient") and v.claim.check == check)
+    return [verdict for verdict in own if clauses[verdict.claim.clause].level == "core"]
+
+
 def _after_earlier_call(subject: Subject, trial: Trial) -> list[Verdict]:
     """A call that is much the same, or one that was refused, must leave nothing behind."""
     earlier = trial.before(subject.scope)
@@ -191,7 +205,7 @@ def _without_forward(trial: Trial, forward: Reply) -> list[Verdict]:
         return []
     if forward.outcome in ("unsupported", "not_exercised"):
         return [interrupted(whole, forward, "gradient")]
-    return [Verdict(whole, "not_exercised", note="the forward call that it needs gave no result")]
+    return [Verdict(whole, "not_exercised", gap=Gap(Reason.NO_FORWARD_RESULT))]
 
 
 def _called(subject: Subject, trial: Trial) -> list[Verdict]:
@@ -201,6 +215,7 @@ def _called(subject: Subject, trial: Trial) -> list[Verdict]:
     if role == "forward":
         subject.last_forward = (problem.case, reply)
     verdicts = results.judge(problem, role, reply)
+    verdicts += alternatives.at_core(subject, problem, role, reply)
     if variation in problem.op.all_clauses and whole:
         verdicts = _as_variation(subject, trial, verdicts, str(variation))
     if reply.outcome == "returned":
@@ -212,15 +227,12 @@ def _as_variation(
     subject: Subject, trial: Trial, verdicts: list[Verdict], clause: str
 ) -> list[Verdict]:
     """Put core verdicts down to the layout or the subset, unless the plain call fails as well."""
-    clauses, check = trial.problem.op.all_clauses, check_of(trial.role)
-
-    def is_core(verdict: Verdict) -> bool:
-        return verdict.claim.check == check and clauses[verdict.claim.clause].level == "core"
-
-    if any(v.status in ("fail", "crash") and is_core(v) for v in verdicts):
+    own = core_verdicts(trial, verdicts)
+    if any(verdict.status in ("fail", "crash") for verdict in own):
         case = trial.problem.case
         plain = case.contiguous() if clause == "layout" else replace(case, wrt=None)
         again = _called(subject, Trial(trial.probe, trial.problem.varied(plain)))
-        if any(v.status != "pass" and is_core(v) and v.note != TOO_WIDE for v in again):
+        if any(v.status != "pass" and v.gap != TOO_WIDE for v in core_verdicts(trial, again)):
             return verdicts
-    return [v._replace(claim=Claim(check, clause)) if is_core(v) else v for v in verdicts]
+    claim, moved = Claim(check_of(trial.role), clause), set(map(id, own))
+    return [v._replace(claim=claim) if id(v) in moved else v for v in verdicts]

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...reports import text
+from ...reports.reasons import Gap, Reason
 from ...spec.clauses import Check
 from ..model.protocol import Result, Role
 from . import accuracy
@@ -126,9 +127,9 @@ def _within(
         evidence = Evidence("values", summary, wanted, got, role, "", mismatch, worst)
         return Verdict(found, "fail", evidence, share=share, error=error)
     if not comparison.result.complete:
-        return Verdict(found, "not_exercised", note="its elements vary too much to be sent whole")
+        return Verdict(found, "not_exercised", gap=Gap(Reason.TOO_VARIED))
     if not could_fail(expected, bound, part):
-        return Verdict(found, "not_exercised", note=TOO_WIDE, error=error)
+        return Verdict(found, "not_exercised", gap=TOO_WIDE, error=error)
     resolution = None
     if expected.samples and bound is expected.bound:
         with np.errstate(all="ignore"):
@@ -171,4 +172,4 @@ def _accurate(
         seen = _named(expected, role), resolution
         yield Verdict(found, "pass", share=worst.share, resolution=seen, excesses=excesses)
     else:
-        yield Verdict(found, "not_exercised", note=TOO_WIDE)
+        yield Verdict(found, "not_exercised", gap=TOO_WIDE)

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...reference.marks import OUT_OF_RANGE
+from ...reports import text, wording
+from ...reports.reasons import Gap, Hint, Reason
 from ...reports.results import FAILING, Accuracy, Element, Mismatch, Status, Symptom
 from ...spec import Clause, Operator
 from ...spec.calling import call_by_name
@@ -21,7 +23,9 @@ from .problem import Problem
 
 Found = TypeVar("Found")
 
-TOO_WIDE = "the error bound is too wide to mean anything"
+TOO_WIDE = Gap(Reason.TOO_WIDE)
+
+_DETAIL = 200  # The characters of a refusal's message that are kept.
 
 
 class Claim(NamedTuple):
@@ -46,12 +50,12 @@ class Evidence:
     log: str = ""
     mismatch: Callable[[], Mismatch] | None = None
     worst: Element | None = None
-    hint: str = ""  # A declaration that would explain it, as the line to add.
+    hint: Hint | None = None
     accuracy: Accuracy | None = None
 
 
 class Verdict(NamedTuple):
-    """`share` is the largest error over its bound. `note` says why it was not judged.
+    """`share` is the largest error over its bound. `gap` says why it was not judged.
 
     `resolution` names a result, with the smallest relative error in it that would have failed.
     `result` names the output, or the input whose gradient, the verdict is on. `excesses` are
@@ -61,7 +65,7 @@ class Verdict(NamedTuple):
     claim: Claim
     status: Status
     evidence: Evidence | None = None
-    note: str = ""
+    gap: Gap | None = None
     share: float | None = None
     error: float | None = None
     resolution: tuple[str, float] | None = None
@@ -72,6 +76,15 @@ class Verdict(NamedTuple):
     def failed(self) -> bool:
         return self.status in FAILING
 
+    @property
+    def symptom(self) -> Symptom | None:
+        return self.evidence.symptom if self.evidence else None
+
+    @property
+    def note(self) -> str:
+        """The gap in words, to show to a person."""
+        return wording.gap(self.gap) if self.gap else ""
+
 
 def decided(claim: Claim, evidence: Evidence | None) -> Verdict:
     return Verdict(claim, "fail" if evidence else "pass", evidence)
@@ -80,7 +93,9 @@ def decided(claim: Claim, evidence: Evidence | None) -> Verdict:
 def interrupted(claim: Claim, reply: Reply, role: Role, wanted: str = "a result") -> Verdict:
     """The verdict on a call that should have returned, and did not."""
     if reply.outcome in ("unsupported", "not_exercised"):
-        return Verdict(claim, reply.outcome, note=reply.message or "it raised NotImplementedError")
+        reason = Reason.REFUSED if reply.outcome == "unsupported" else Reason.INEXPRESSIBLE
+        detail = text.clip(reply.message, _DETAIL) or "it raised NotImplementedError"
+        return Verdict(claim, reply.outcome, gap=reply.gap or Gap(reason, detail=detail))
     if reply.outcome in ("crash", "timeout"):
         summary = reply.message[:1].upper() + reply.message[1:] + "."
         evidence = Evidence(reply.outcome, summary, wanted, reply.message, role, reply.log)
@@ -121,6 +136,7 @@ def case_clauses(problem: Problem, check: Check) -> tuple[str, ...]:
         clause.name
         for clause in _whole_case_clauses(problem.op)
         if check in clause.checks
+        and clause.name != problem.definition.settled
         and (call_by_name(clause.when, problem.arguments) if clause.when else standard[clause.name])
     )
 

@@ -39,6 +39,17 @@ def run(
     effort: Annotated[
         str, typer.Option(metavar="quick|standard|deep", help="How many cases.")
     ] = "standard",
+    precision: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="PRECISION for every plug-in, such as tf32."),
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Cut the last cases once this time is spent."),
+    ] = None,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Leave a plug-in at its first core failure.")
+    ] = False,
     seed: console.Seed = "0",
     jobs: console.Jobs = None,
     timeout: console.Timeout = 30.0,
@@ -62,7 +73,8 @@ def run(
     with output.held(out):
         options = api.options(
             op or (), dtype or (), check or (), spec or (), effort, console.seed_of(seed),
-            strict, jobs, timeout, device, known, sizes, shape or (),
+            strict, jobs, timeout, device, known, sizes, shape or (), precision or (), fail_fast,
+            budget,
         )  # fmt: skip
         earlier = options.known
         if write_known:

@@ -26,7 +26,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class TimeShares:
     """Seconds of the reference's time for each group of cases.
 
     They are modelled from a formula's steps, not measured, so every machine gets the same cases.
@@ -46,13 +46,13 @@ _BUDGETS: dict[Effort, Budget] = {
 }  # fmt: skip
 
 # For an operator on rows, such as a softmax or a norm.
-_ALLOWANCES: dict[Effort, Allowance] = {
-    "quick": Allowance(small=0.6, dense=0.35, large=0.2, search=0.06),
-    "standard": Allowance(small=4.0, dense=1.0, large=1.5, search=0.12),
-    "deep": Allowance(small=60.0, dense=120.0, large=120.0, search=60.0),
+_TIME_SHARES: dict[Effort, TimeShares] = {
+    "quick": TimeShares(small=0.6, dense=0.35, large=0.2, search=0.06),
+    "standard": TimeShares(small=4.0, dense=1.0, large=1.5, search=0.12),
+    "deep": TimeShares(small=60.0, dense=120.0, large=120.0, search=60.0),
 }
 
-# An operator's allowance is multiplied by the entry for its number of dimensions, or the last.
+# An operator's time is multiplied by the entry for its number of dimensions, or the last.
 # Each further one multiplies the work in a case that crosses tiles in all of them.
 _FACTORS: dict[Effort, tuple[float, ...]] = {
     "quick": (1, 1, 1, 2.5, 2.5, 3),
@@ -72,13 +72,13 @@ def budget_for(effort: Effort, dtype: str, max_cases: int | None) -> Budget:
     return Budget(*(max(int(each * share), 1) for each in astuple(budget)))
 
 
-def allowance_for(effort: Effort, op: Operator, dtype: str) -> Allowance:
+def time_shares_for(effort: Effort, op: Operator, dtype: str) -> TimeShares:
     own, factors = dimensions(op), _FACTORS[effort]
     factor = factors[min(len(own.tiled + own.batch + own.short), len(factors) - 1)]
-    allowance = Allowance(*(each * factor for each in astuple(_ALLOWANCES[effort])))
+    seconds = TimeShares(*(each * factor for each in astuple(_TIME_SHARES[effort])))
     if effort == "standard" and (dtype == "float64" or _is_flat(op)):
-        return replace(allowance, dense=allowance.dense / 2)
-    return allowance
+        return replace(seconds, dense=seconds.dense / 2)
+    return seconds
 
 
 def _is_flat(op: Operator) -> bool:

@@ -7,7 +7,6 @@ from random import Random
 
 import numpy as np
 
-from ...reference.axes import stored
 from ..model.case import Array, Case, Layout
 from ..model.domain import Layouts
 from ..model.structure import Scope, refusal_of
@@ -24,9 +23,6 @@ _NEAR = 4
 # A case that a convention governs says nothing of the mathematics, so one in this many is kept.
 _CONVENTIONAL_ONE_IN = 6
 
-# A model may change the length of a stretched axis, and its cotangent must then be stored whole.
-_MOST_STORED = 1 << 22
-
 
 def compose(scope: Scope, dtype: str, outline: Outline, random: Random) -> Case | None:
     """A valid case with its cotangents, or None if the declaration admits no such case."""
@@ -40,9 +36,6 @@ def compose(scope: Scope, dtype: str, outline: Outline, random: Random) -> Case 
         case = small.call(frame, random, rng)
         if refusal_of(scope.op, case):
             continue
-        sizes = (math.prod(stored(axes)) for _, axes, _ in frame.cotangents(case))
-        if scope.op.traced and max(sizes, default=0) > _MOST_STORED:
-            return None
         is_wanted = not frame.is_conventional or 0 in outline.form.lengths
         if not is_wanted and random.randrange(_CONVENTIONAL_ONE_IN):
             passed_over = frame, case

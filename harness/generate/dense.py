@@ -1,6 +1,5 @@
 """The values of a dense case of real size, each tensor from a recipe."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from random import Random
@@ -13,7 +12,6 @@ from ...spec import Input
 from ...spec.dtypes import FORMATS
 from ..model.case import Array, Case
 from . import inputs
-from .dimensions import axis_names, is_weight, run_length
 from .frame import Frame, axis_along
 from .patterns import PATTERNS, Operand, Pattern
 
@@ -31,10 +29,7 @@ def call(frame: Frame, random: Random) -> Case:
     indices = dict(tensors)
     for input, operand in _operands(frame):
         recipe = _recipe(pattern, operand.shape, random)
-        edits = [
-            *_fan_in(frame, input, pattern),
-            *(pattern.edits(operand) if pattern.edits else ()),
-        ]
+        edits = [*pattern.edits(operand)] if pattern.edits else []
         if frame.outline.pattern == "masked_runs" and operand.leads:
             edits += _unmasking(operand, indices)
         recipe = inputs.recipe_within(input, replace(recipe, edits=edits))
@@ -66,18 +61,6 @@ def _operands(frame: Frame) -> Iterator[tuple[Input, Operand]]:
             leads = axis is not None and not is_led
             is_led |= leads
             yield input, Operand(shape, axis, leads, FORMATS[frame.dtypes[input.name]])
-
-
-def _fan_in(frame: Frame, input: Input, pattern: Pattern) -> Iterator[EditRecord]:
-    """A traced model's weights are divided by about the root of their fan-in, as at initialisation.
-
-    Otherwise each layer would enlarge the values, and saturate the activation after it.
-    """
-    run, shape = run_length(frame.outline.form.sizes), frame.shapes[input.name]
-    first = axis_names(frame.inputs[0], run, len(frame.shapes[frame.inputs[0].name]))
-    is_model = frame.scope.op.traced and pattern.distribution != "integers"
-    if is_model and is_weight(axis_names(input, run, len(shape)), first):
-        yield EditRecord(action="multiply", value=0.5 ** (math.prod(shape[1:]).bit_length() // 2))
 
 
 def _unmasking(operand: Operand, indices: Mapping[str, Array]) -> Iterator[EditRecord]:

@@ -49,7 +49,8 @@ def _retyped(scope: Scope, case: Case) -> Case | None:
     return None if refusal_of(scope.op, retyped) else retyped
 
 
-def _other_attribute(name: str, scope: Scope, case: Case) -> Case | None:
+def other_attribute(name: str, scope: Scope, case: Case) -> Case | None:
+    """The same call with another value of one attribute, if a near one is valid."""
     attribute = next(each for each in scope.op.attributes if each.name == name)
     now = case.attributes[name]
     if attribute.kind == "flag":
@@ -80,5 +81,5 @@ def of_valid(scope: Scope) -> Iterator[EarlierCall]:
     """Calls that are refused, or differ in one thing: the dtype, an attribute or some elements."""
     yield from (refused, _retyped) if scope.domain.validates else (_retyped,)
     op = scope.op
-    yield from (partial(_other_attribute, name) for name in op.defaults if name in scope.free)
+    yield from (partial(other_attribute, name) for name in op.defaults if name in scope.free)
     yield from (partial(_other_elements, name) for name in (*(i.name for i in op.inputs), OUT_GRAD))

@@ -39,7 +39,8 @@ class Frame:
     @cached_property
     def dtypes(self) -> dict[str, str]:
         usual = {input.name: input.dtypes[0] or self.dtype for input in self.inputs}
-        return {name: self.outline.dtypes.get(name, dtype) for name, dtype in usual.items()}
+        chosen = {**self.scope.dtypes, **self.outline.dtypes}
+        return {name: chosen.get(name, dtype) for name, dtype in usual.items()}
 
     @cached_property
     def arguments(self) -> dict[str, Any]:

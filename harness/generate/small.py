@@ -18,7 +18,7 @@ from ..model.structure import Scope
 from . import inputs, layouts
 from .frame import Frame
 from .outline import Outline
-from .values import FAMILIES, RELATIONS, SCALABLE, SUBNORMAL, Source, Values, related
+from .values import FAMILIES, RELATIONS, SCALABLE, SUBNORMAL, Draws, Values, related
 
 # The exponent of what multiplies a subnormal value, so that the product is normal and judged.
 _LIFT = 6
@@ -42,11 +42,11 @@ def call(frame: Frame, random: Random, rng: Generator) -> Case:
     scope, outline, op = frame.scope, frame.outline, frame.scope.op
     reals = [a.name for a in op.attributes if isinstance(a, Real) and a.span != ()]
     thresholds = [x for name in reals if isinstance(x := frame.attributes[name], int | float)]
-    source = Source(rng, FORMATS[frame.dtype], thresholds)
+    draws = Draws(rng, FORMATS[frame.dtype], thresholds)
     with np.errstate(all="ignore"):
-        data = _floating(frame, source, random)
+        data = _floating(frame, draws, random)
     if outline.fill != "periodic":
-        _fill(data, frame.floating, min(_filler(frame), source.format.largest / 4), outline.spot)
+        _fill(data, frame.floating, min(_filler(frame), draws.format.largest / 4), outline.spot)
     data = {i.name: inputs.within(i, data[i.name]) for i in frame.inputs if i.name in data}
     _plant(data, frame, random)
     tensors = {}
@@ -65,7 +65,7 @@ def with_cotangents(frame: Frame, case: Case, random: Random, rng: Generator) ->
         if math.prod(stored(axes)) > _MOST_STORED:
             return case.forward_only()
         if wanted is None or name in wanted:
-            values = _cotangent(frame.outline, axes, Source(rng, FORMATS[dtype], ()), random)
+            values = _cotangent(frame.outline, axes, Draws(rng, FORMATS[dtype], ()), random)
             case = case.with_tensors(**{name: Array(cast(values, dtype), axes)})
         elif name == OUT_GRAD:
             case = case.with_tensors(out_grad=Array(cast(np.zeros(stored(axes)), dtype), axes))
@@ -83,7 +83,7 @@ def _is_random(outline: Outline, case: Case) -> bool:
     )
 
 
-def _floating(frame: Frame, source: Source, random: Random) -> dict[str, Values]:
+def _floating(frame: Frame, draws: Draws, random: Random) -> dict[str, Values]:
     outline = frame.outline
     family = outline.family or random.choice([*SCALABLE, "normal", "band", "thresholds"])
     scale, relation, balance = outline.scale, outline.relation, outline.balance
@@ -93,12 +93,12 @@ def _floating(frame: Frame, source: Source, random: Random) -> dict[str, Values]
         relation = random.choice(RELATIONS)
     if balance is None:
         balance = random.choice((1, -1) if family in SUBNORMAL else (1, 1, -1, 0))
-    exponent = round(scale * source.format.reach) + outline.binades
+    exponent = round(scale * draws.format.reach) + outline.binades
     data: dict[str, Values] = {}
     for at, (name, axes) in enumerate(frame.floating.items()):
         shape = stored(axes)
         own = "band" if at and balance != 1 and family not in (*SCALABLE, "zeros") else family
-        values = FAMILIES[own](source, math.prod(shape))
+        values = FAMILIES[own](draws, math.prod(shape))
         if own in SCALABLE:
             third = 1 + balance if abs(exponent) < _THIRD_INPUT_REACH else 0
             values = np.ldexp(values, exponent * (1, balance, third)[min(at, 2)])
@@ -106,9 +106,9 @@ def _floating(frame: Frame, source: Source, random: Random) -> dict[str, Values]
             top = math.frexp(np.abs(values).max(initial=0.0))[1]
             exponent = -_LIFT if family in SUBNORMAL else top
         if at == 1 and relation in RELATIONS:
-            first = cast(next(iter(data.values())), source.format.name).astype(np.float64)
+            first = cast(next(iter(data.values())), draws.format.name).astype(np.float64)
             if (base := _counterpart(first, shape)) is not None:
-                values = related(relation, source, base.ravel(), values)
+                values = related(relation, draws, base.ravel(), values)
         largest = FORMATS[frame.dtypes[name]].largest
         data[name] = np.minimum(np.maximum(values, -largest), largest).reshape(shape)
     return data
@@ -179,16 +179,16 @@ def _place(axes: Axes, place: str, random: Random) -> tuple[int, ...]:
     return tuple(index)
 
 
-def _cotangent(outline: Outline, axes: Axes, source: Source, random: Random) -> Values:
+def _cotangent(outline: Outline, axes: Axes, draws: Draws, random: Random) -> Values:
     count = math.prod(stored(axes))
     family = random.choice(("band", "band", "normal", "sparse")) if count > 1 else "band"
-    values = FAMILIES[family](source, count).reshape(stored(axes))
+    values = FAMILIES[family](draws, count).reshape(stored(axes))
     if outline.family in SUBNORMAL:
         values = np.ldexp(values, _LIFT)
     elif outline.grad_scale:
-        values = np.ldexp(values, round(outline.grad_scale * -source.bottom))
+        values = np.ldexp(values, round(outline.grad_scale * -draws.bottom))
     elif outline.scale is None and _sometimes(random):
-        values = values * 2.0 ** round(random.choice((-0.3, 0.3)) * source.format.reach)
+        values = values * 2.0 ** round(random.choice((-0.3, 0.3)) * draws.format.reach)
     if outline.fill != "periodic" and random.choice((False, True, True)):
         _fill({OUT_GRAD: values}, {OUT_GRAD: axes}, 0.0, None)
     return values

@@ -14,7 +14,7 @@ Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Source:
+class Draws:
     """What a family draws on. `thresholds` are the call's real attributes, where kinks lie."""
 
     rng: np.random.Generator
@@ -47,83 +47,83 @@ class Source:
         return np.where(self.rng.random(len(a)) < share, a, b)
 
 
-def _band(source: Source, count: int) -> Values:
+def _band(draws: Draws, count: int) -> Values:
     """Magnitudes from 1/2 to 2, so that no element is negligible beside the others."""
-    return source.powers(-1, 1, count)
+    return draws.powers(-1, 1, count)
 
 
-def _offset(source: Source, count: int) -> Values:
+def _offset(draws: Draws, count: int) -> Values:
     """Nearly equal values, in which a difference of squares cancels."""
-    lost = source.rng.uniform(0.3, 0.6) * source.format.bits
-    return np.asarray((1 + source.rng.normal(size=count) * 2.0**-lost) * source.signs(1) * 1.37)
+    lost = draws.rng.uniform(0.3, 0.6) * draws.format.bits
+    return np.asarray((1 + draws.rng.normal(size=count) * 2.0**-lost) * draws.signs(1) * 1.37)
 
 
-def _close(source: Source, count: int) -> Values:
+def _close(draws: Draws, count: int) -> Values:
     """Magnitudes a few ulps apart, which are not ties."""
-    ulps = source.rng.integers(0, 6, count) * source.format.spacing(1.0)
-    return source.signs(count) * (1.25 + ulps)
+    ulps = draws.rng.integers(0, 6, count) * draws.format.spacing(1.0)
+    return draws.signs(count) * (1.25 + ulps)
 
 
-def _zeros(source: Source, count: int) -> Values:
-    return source.signs(count) * 0.0
+def _zeros(draws: Draws, count: int) -> Values:
+    return draws.signs(count) * 0.0
 
 
-def _thresholds(source: Source, count: int) -> Values:
+def _thresholds(draws: Draws, count: int) -> Values:
     """Values at each attribute, an ulp to either side of it, and well to either side."""
-    format = source.format
+    format = draws.format
     pool = [0.0, -0.0]
-    marks = list(filter(math.isfinite, map(format.round, source.thresholds or (1.0,))))
+    marks = list(filter(math.isfinite, map(format.round, draws.thresholds or (1.0,))))
     for mark in marks:
         step = format.spacing(mark) if mark else format.ordinary[0] * 4
         pool += [mark, -mark, mark + step, mark - step, -mark - step, -mark + step]
         pool += [mark * factor for factor in (0.47, 0.97, 1.03, 2.3, -0.71, -1.9)]
-    values = source.rng.choice(np.array(pool), count)
+    values = draws.rng.choice(np.array(pool), count)
     if count > len(marks):  # Each mark is met exactly, and not just by luck.
-        values[source.rng.permutation(count)[: len(marks)]] = marks
+        values[draws.rng.permutation(count)[: len(marks)]] = marks
     return values
 
 
-def _one_largest(source: Source, count: int) -> Values:
+def _one_largest(draws: Draws, count: int) -> Values:
     """One value near the largest, among zeros or ordinary ones."""
-    values = _band(source, count) * source.rng.integers(0, 2)
-    share = source.rng.choice([1.0, 0.9, 0.6, 0.3])
-    values[source.rng.integers(0, max(count, 1)) :][:1] = source.format.largest * share
-    return values * source.signs(count)
+    values = _band(draws, count) * draws.rng.integers(0, 2)
+    share = draws.rng.choice([1.0, 0.9, 0.6, 0.3])
+    values[draws.rng.integers(0, max(count, 1)) :][:1] = draws.format.largest * share
+    return values * draws.signs(count)
 
 
-def _subnormal(source: Source, count: int) -> Values:
+def _subnormal(draws: Draws, count: int) -> Values:
     """Subnormal values: large enough to add up to a normal one, or down to the very smallest."""
-    format = source.format
-    depth = source.rng.choice([1.0, 1.0, format.bits - 1.0])
-    small = source.powers(format.min_exponent - depth, format.min_exponent, count)
-    values = source.mixed(0.6, small, _band(source, count) * format.tiny * 4)
+    format = draws.format
+    depth = draws.rng.choice([1.0, 1.0, format.bits - 1.0])
+    small = draws.powers(format.min_exponent - depth, format.min_exponent, count)
+    values = draws.mixed(0.6, small, _band(draws, count) * format.tiny * 4)
     values[:1] = small[:1]
     return values
 
 
-def _one_subnormal(source: Source, count: int) -> Values:
+def _one_subnormal(draws: Draws, count: int) -> Values:
     """Ordinary values with a subnormal one among them."""
-    values = _band(source, count)
-    values[-1:] = source.format.tiny * source.rng.choice([0.75, -0.3, 2 * source.format.roundoff])
+    values = _band(draws, count)
+    values[-1:] = draws.format.tiny * draws.rng.choice([0.75, -0.3, 2 * draws.format.roundoff])
     return values
 
 
-Family = Callable[[Source, int], Values]
+Family = Callable[[Draws, int], Values]
 
 # These are near 1, and a case scales them.
 SCALABLE: dict[str, Family] = {
-    "normal": lambda source, count: source.rng.normal(size=count),
+    "normal": lambda draws, count: draws.rng.normal(size=count),
     "band": _band,
-    "narrow": lambda source, count: source.powers(-0.2, 0.2, count),
-    "positive": lambda source, count: np.abs(_band(source, count)),
-    "negative": lambda source, count: -np.abs(_band(source, count)),
-    "ascending": lambda source, count: np.sort(source.rng.uniform(0.1, 4, count)),
-    "integers": lambda source, count: source.rng.integers(-3, 4, count) * 1.0,
-    "ties": lambda source, count: source.signs(count) * source.rng.integers(1, 3, count),
-    "grid": lambda source, count: source.rng.integers(-32, 33, count) / 8,
-    "constant": lambda source, count: np.full(count, _band(source, 1)[0]),
-    "sparse": lambda source, n: source.mixed(0.5, _zeros(source, n), _band(source, n)),
-    "spread": lambda source, n: source.powers(-source.format.reach / 4, source.format.reach / 4, n),
+    "narrow": lambda draws, count: draws.powers(-0.2, 0.2, count),
+    "positive": lambda draws, count: np.abs(_band(draws, count)),
+    "negative": lambda draws, count: -np.abs(_band(draws, count)),
+    "ascending": lambda draws, count: np.sort(draws.rng.uniform(0.1, 4, count)),
+    "integers": lambda draws, count: draws.rng.integers(-3, 4, count) * 1.0,
+    "ties": lambda draws, count: draws.signs(count) * draws.rng.integers(1, 3, count),
+    "grid": lambda draws, count: draws.rng.integers(-32, 33, count) / 8,
+    "constant": lambda draws, count: np.full(count, _band(draws, 1)[0]),
+    "sparse": lambda draws, n: draws.mixed(0.5, _zeros(draws, n), _band(draws, n)),
+    "spread": lambda draws, n: draws.powers(-draws.format.reach / 4, draws.format.reach / 4, n),
     "offset": _offset,
     "close": _close,
 }
@@ -149,14 +149,14 @@ SUBNORMAL = ("subnormal", "one_subnormal")
 RELATIONS = ("equal", "partly_equal", "near", "at_threshold", "zero", "opposite")
 
 
-def related(relation: str, source: Source, base: NDArray[Any], own: Values) -> Values:
+def related(relation: str, draws: Draws, base: NDArray[Any], own: Values) -> Values:
     """Values for a second operand, given the first one's at the same places."""
     count = len(own)
     if relation == "near":
-        lost = source.rng.uniform(0.3, 0.9) * source.format.bits
-        return np.asarray(base * (1 + _band(source, count) * 2.0**-lost))
+        lost = draws.rng.uniform(0.3, 0.9) * draws.format.bits
+        return np.asarray(base * (1 + _band(draws, count) * 2.0**-lost))
     if relation == "at_threshold":
-        return np.asarray(base + _thresholds(source, count))
+        return np.asarray(base + _thresholds(draws, count))
     if relation == "partly_equal":
-        return source.mixed(0.5, base, own)
+        return draws.mixed(0.5, base, own)
     return np.asarray(base * {"equal": 1.0, "zero": 0.0, "opposite": -1.0}[relation])

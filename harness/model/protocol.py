@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...reference.axes import Axes
+from ...reports.reasons import Gap
 from ...reports.results import Function, Implementation
 from .case import Array, Case
 from .domain import Domain
@@ -23,8 +24,8 @@ HEADER = struct.Struct("<Q")
 # Sent ahead of a reply, to say that the call is busy compiling and has not hung.
 COMPILING = None
 
-# How an `unsupported` reply begins when the forward function has no gradient to judge.
-NO_GRADIENT = "autograd cannot follow it"
+# How a device was lost: to an assert in a kernel, before the kernel was called, or otherwise.
+Fault = Literal["asserted", "while_placing", "other"]
 
 
 def encode(message: object, dumps: Any = pickle.dumps) -> bytes:
@@ -34,21 +35,22 @@ def encode(message: object, dumps: Any = pickle.dumps) -> bytes:
 
 @dataclass(frozen=True)
 class Load:
-    """An order to import a plug-in. `ops` and `dtypes` are those that the user asked for."""
+    """An order to import a plug-in. `ops`, `dtypes` and `precision` are what the user asked for."""
 
     source: Source
     specs: tuple[str, ...] = ()
     device: str | None = None
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+    precision: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Description:
     """A loaded plug-in: its functions by operator and role, and its limits.
 
-    `gaps` has, by operator, phrases for the verdict line about what cannot be judged. `dtypes` has
-    the operators that take fewer dtypes than the plug-in as a whole.
+    `gaps` has, by operator, what the plug-in seems to hold in vain. `dtypes` has the
+    operators that take fewer dtypes than the plug-in as a whole.
     """
 
     implementation: Implementation
@@ -56,7 +58,7 @@ class Description:
     max_elements: int | None = None
     max_cases: int | None = None
     domains: Mapping[str, Domain] = field(default_factory=dict)
-    gaps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    gaps: Mapping[str, tuple[Gap, ...]] = field(default_factory=dict)
     dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
@@ -134,7 +136,11 @@ class Change:
 
 
 class Reply(NamedTuple):
-    """`results` has one entry for each output or gradient returned; text describes a non-tensor."""
+    """`results` has one entry for each output or gradient returned; text describes a non-tensor.
+
+    `gap` says why a call is unsupported or not exercised, where `message` is not the whole reason.
+    After a `fault` the worker must start again.
+    """
 
     outcome: Outcome
     message: str = ""
@@ -150,5 +156,7 @@ class Reply(NamedTuple):
     earlier_spans: tuple[tuple[int, int], ...] = ()
     earlier_changed: bool = False
     seconds: float = 0.0
-    restart: bool = False
+    gap: Gap | None = None
+    fault: Fault | None = None
+    signal: int = 0  # That which killed the worker.
     remark: str = ""  # What the verdict line must say about how this call ran.

@@ -23,7 +23,8 @@ class Scope:
     """An operator, and the attributes and optional inputs that a plug-in lets cases vary.
 
     `domain` is what the plug-in accepts, and `shapes` the user's own sizes for named dimensions.
-    Without `backward`, it has no gradients to judge.
+    Without `backward`, it has no gradients to judge. `dtypes` has the inputs whose usual dtype it
+    refuses, each with one that it takes.
     """
 
     op: Operator
@@ -31,6 +32,7 @@ class Scope:
     domain: Domain = field(default_factory=Domain)
     shapes: tuple[Mapping[str, int], ...] = ()
     backward: bool = True
+    dtypes: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def whole(cls, op: Operator) -> "Scope":
@@ -109,8 +111,19 @@ def in_domain(scope: Scope, case: Case) -> bool:
                 return False
     equal = [(a, b) for a, b in accepts.items() if isinstance(b, str) and {a, b} <= set(sizes)]
     return not any(differ(sizes[a], sizes[b]) for a, b in equal) and all(
-        _has_layout(array, scope.domain.layouts) for array in case.tensors.values()
+        _has_layout(array, scope.domain.layouts) and is_aligned(array, scope.domain.alignment)
+        for array in case.tensors.values()
     )
+
+
+def is_aligned(array: Array, alignment: int) -> bool:
+    """Whether a tensor, and each run along its innermost axis, starts on a multiple of bytes."""
+    if (step := alignment // array.values.itemsize) <= 1 or not array.size:
+        return True
+    layout = array.layout or Layout.plain(len(array.axes))
+    strides, offset, _ = layout.place(array.shape)
+    outer = [strides[at] for at in layout.order[:-1] if array.shape[at] > 1]
+    return not any(each % step for each in (offset, *outer))
 
 
 def _has_layout(array: Array, accepted: Layouts) -> bool:
@@ -152,19 +165,19 @@ def arguments(op: Operator, case: Case) -> dict[str, Any]:
     return found | dict(case.attributes)
 
 
-def traced_output(
-    op: Operator, case: Case, traced: Mapping[str, list[Member]], position: int = 0
+def followed_output(
+    op: Operator, case: Case, followed: Mapping[str, list[Member]], position: int = 0
 ) -> Shape:
     """An output's shape, with a symbol wherever one of some input dimensions ends up unchanged."""
     concrete = infer(op, case.shapes, case.attributes).outputs[position] or ()
     shapes = {name: list(shape) for name, shape in case.shapes.items()}
-    for symbol, members in traced.items():
+    for symbol, members in followed.items():
         for name, at in members:
             shapes[name][at] = symbol
     try:
         symbolic = {name: tuple(shape) for name, shape in shapes.items()}
         found = infer(op, symbolic, case.attributes).outputs[position] or ()
-        return tuple(a if a in traced else b for a, b in zip(found, concrete, strict=True))
+        return tuple(a if a in followed else b for a, b in zip(found, concrete, strict=True))
     except (TypeError, ValueError):
         # A shape rule that does arithmetic on dimensions has no symbolic form.
         return concrete
@@ -176,8 +189,8 @@ def output_axes(op: Operator, case: Case, position: int = 0) -> Axes:
         return infer(op, case.shapes, case.attributes).outputs[position] or ()  # type: ignore[return-value]
     long = {slot: members for slot, members in slots(op, case).items() if type(slot[1]) is Stretch}
     extents = {f"<{label}>": extent for label, extent in long}
-    traced = {f"<{label}>": members for (label, _), members in long.items()}
-    shape = traced_output(op, case, traced, position)
+    followed = {f"<{label}>": members for (label, _), members in long.items()}
+    shape = followed_output(op, case, followed, position)
     return tuple(extents[dim] if isinstance(dim, str) else dim for dim in shape)
 
 

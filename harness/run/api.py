@@ -7,16 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import cast, get_args
 
+from ...reports.reasons import Reason
 from ...reports.results import Results
 from ...reports.verdict import Overview
 from ...spec.clauses import CHECKS, Check
 from ...spec.dtypes import FORMATS
-from ..checks.verdict import TOO_WIDE
 from ..generate.budgets import Effort
 from ..model import catalog, machine, sources
 from ..model.errors import UsageError, nearest
 from ..tracing.specs import with_sizes
 from ..triage import known
+from ..worker.declarations import PRECISIONS
 from . import folders, output, runner
 from .judge import Plan
 
@@ -40,6 +41,9 @@ def check(
     out: StrPath | None = None,
     sizes: str = "varied",
     shapes: Sequence[Shape] = (),
+    precision: Sequence[str] = (),
+    fail_fast: bool = False,
+    budget: float | None = None,
 ) -> Results:
     """Do what `opconform run` does. Reports are written only if `out` is given.
 
@@ -48,15 +52,18 @@ def check(
     with contextlib.nullcontext() if out is None else output.held(Path(out)):
         chosen = options(
             ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known,
-            sizes, shapes,
+            sizes, shapes, precision, fail_fast, budget,
         )  # fmt: skip
         results = judged([os.fspath(each) for each in implementations], chosen)
         if out is not None:
             results = output.publish(results, Path(out))
     if not results.runs[0].complete:
         raise KeyboardInterrupt
-    if vague := next((c.missing for c in results.coverage if TOO_WIDE in c.missing), None):
-        raise UsageError(f"{vague}.")
+    for each in results.coverage:
+        if any(
+            gap.because and gap.because.reason == Reason.FORMULA_CANCELS for gap in each.reasons
+        ):
+            raise UsageError(f"{each.missing}.")
     return results
 
 
@@ -79,6 +86,9 @@ def options(
     known_file: StrPath | None = None,
     sizes: str = "varied",
     shapes: Sequence[Shape] = (),
+    precision: Sequence[str] = (),
+    fail_fast: bool = False,
+    budget: float | None = None,
 ) -> runner.Options:
     """Check every option, before any long work."""
     machine.require_posix()
@@ -86,6 +96,8 @@ def options(
         raise UsageError(f"--jobs is {jobs}. Give 1 or more.")
     if not 0 < timeout < 1e7:
         raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0 and below 1e7.")
+    if budget is not None and not 0 < budget < 1e7:
+        raise UsageError(f"--budget is {budget}. Give a number of seconds above 0 and below 1e7.")
     files = [Path(file) for file in ([specs] if isinstance(specs, str | os.PathLike) else specs)]
     marked = [with_sizes(file, sizes) for file in files]
     problems = next((file for file in files if file.is_dir()), None)
@@ -109,6 +121,8 @@ def options(
         cast(list[Check], chosen_names("check", checks, CHECKS)) or CHECKS,
         cast(Effort, chosen_names("effort", [effort], get_args(Effort))[0]),
         seed,
+        fail_fast,
+        budget,
     )
     return runner.Options(
         plan,
@@ -123,6 +137,7 @@ def options(
         own_shapes,
         problems,
         sizes,
+        frozenset(chosen_names("precision", precision, PRECISIONS)),
     )
 
 

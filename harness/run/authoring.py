@@ -19,8 +19,6 @@ _CASES = 120  # The small cases on which a definition is tried.
 def vet(definition: Definition) -> None:
     """Raises SpecError if the formula fails, or disagrees with its shape rule or its gradient."""
     op, judged = definition.operator, 0
-    if op.traced:
-        return
     scope = Scope.whole(op)
     derived = Definition(op, definition.forward)
     for outline, random in islice(small_cases(scope, "vet"), _CASES):

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
+from ...reports import wording
+from ...reports.reasons import Gap, Reason
 from ...reports.results import Row, Status, Symptom
 from ...spec import Operator
 from ...spec.clauses import Check
-from ..checks.subject import Likeness, Subject
+from ..checks.mishaps import is_refusal
+from ..checks.subject import Subject
 from ..checks.trial import Trial
 from ..checks.verdict import TOO_WIDE, Claim, Verdict
 from ..model.protocol import Role
@@ -24,7 +27,7 @@ _SHAPE_CLAUSES = ("shape_rule", "constraints", "shape_refusal")
 class Tally:
     passed: int = 0
     share: float | None = None
-    skipped: Counter[tuple[Status, str]] = field(default_factory=Counter)
+    skipped: Counter[tuple[Status, Gap | None]] = field(default_factory=Counter)
 
 
 def _cost(trial: Trial, verdict: Verdict) -> tuple[bool, bool, bool, int]:
@@ -61,7 +64,7 @@ class Ledger:
                 if verdict.share is not None:
                     tally.share = max(tally.share or 0.0, verdict.share)
             else:
-                tally.skipped[verdict.status, verdict.note[:200]] += 1
+                tally.skipped[verdict.status, verdict.gap] += 1
 
     def is_news(self, verdict: Verdict) -> bool:
         return verdict.status == "fail" and _kind(verdict) not in self._witnesses
@@ -104,22 +107,23 @@ class Ledger:
 
     def rows(
         self, subject: Subject, dtype: str, checks: Collection[Check], failures: dict[Key, str]
-    ) -> Iterator[Row]:
-        op, witnesses = subject.op, self.witnesses()
+    ) -> dict[Key, Row]:
+        op, witnesses, rows = subject.op, self.witnesses(), {}
         for key in dict.fromkeys([*declared(op, dtype, checks), *self.tallies]):
             tally, witness = self.tallies.get(key, Tally()), witnesses.get(key)
-            (status, note), _ = [*tally.skipped.most_common(1), (_why_not(subject, key), 0)][0]
+            (status, gap), _ = [*tally.skipped.most_common(1), (_why_not(subject, key), 0)][0]
             wide = tally.skipped["not_exercised", TOO_WIDE]
             if witness:
                 status = witness.verdict.status
             elif key[1] in ("value", "gradient") and wide > 2 * tally.passed:
-                status, note = "not_exercised", TOO_WIDE
+                status, gap = "not_exercised", TOO_WIDE
             elif tally.passed:
                 status = "pass"
             failed = witness.count if witness else 0
             share = float(witness.worst.share) if witness and witness.worst else tally.share
             judged = status not in ("unsupported", "not_exercised")
-            yield Row(
+            gap = gap if tally.skipped or not judged else None
+            rows[key] = Row(
                 impl=subject.worker.load.source.name,
                 op=op.name,
                 clause=f"{op.name}.{key[1]}",
@@ -130,18 +134,20 @@ class Ledger:
                 cases=(tally.passed + failed) * judged,
                 failed=failed,
                 skipped=tally.skipped.total() + tally.passed * (not judged),
-                note=note if tally.skipped or not judged else "",
+                note=wording.gap(gap) if gap else "",
+                reason=gap.reason if gap else None,
                 worst_share=None if share is None or not judged else number(share),
                 failure=failures.get(key),
             )
+        return rows
 
 
 def unsupported_rows(
-    subject: Subject, dtype: str, checks: Collection[Check], note: str
+    subject: Subject, dtype: str, checks: Collection[Check], gap: Gap
 ) -> Iterator[Row]:
     """The rows of an operator or a dtype that the plug-in does not offer."""
-    for row in Ledger(lambda _: False).rows(subject, dtype, checks, {}):
-        yield replace(row, status="unsupported", note=note)
+    for row in Ledger(lambda _: False).rows(subject, dtype, checks, {}).values():
+        yield replace(row, status="unsupported", note=wording.gap(gap), reason=gap.reason)
 
 
 def _kind(verdict: Verdict) -> tuple[Claim, Symptom]:
@@ -164,7 +170,7 @@ def declared(op: Operator, dtype: str, checks: Collection[Check]) -> list[Key]:
     ]
 
 
-def _why_not(subject: Subject, key: Key) -> tuple[Status, str]:
+def _why_not(subject: Subject, key: Key) -> tuple[Status, Gap]:
     """Why a row has no verdict at all."""
     check, clause = key
     role: Role = "forward"
@@ -176,17 +182,17 @@ def _why_not(subject: Subject, key: Key) -> tuple[Status, str]:
         role = "in_place"
     name = subject.op.name + SUFFIXES[role]
     if role not in subject.functions:
-        return "unsupported", f"{name} is not defined"
+        return "unsupported", Gap(Reason.NOT_DEFINED, (name,))
     if clause == "grad_subset" and not subject.takes_subsets:
-        return "unsupported", f"{name} does not take wrt"
+        return "unsupported", Gap(Reason.NOT_TAKEN, (name, "wrt"))
     if clause == "constraints" and not subject.names("shape", "equal"):
-        return "unsupported", f"{name} does not take equal"
-    if not subject.domain.validates and subject.is_refusal(clause.removesuffix("_message")):
-        return "not_exercised", "it declares VALIDATES = False"
+        return "unsupported", Gap(Reason.NOT_TAKEN, (name, "equal"))
+    if not subject.domain.validates and is_refusal(subject.op, clause.removesuffix("_message")):
+        return "not_exercised", Gap(Reason.TRUSTS_CALLER)
     if clause == "layout" and subject.domain.layouts == "contiguous":
-        return "not_exercised", 'it declares LAYOUTS = "contiguous"'
-    if Likeness(role) in subject.timeouts:
-        return "not_exercised", f"{name} timed out on an earlier case"
+        return "not_exercised", Gap(Reason.ONLY_CONTIGUOUS)
+    if subject.mishaps.always_hangs(role):
+        return "not_exercised", Gap(Reason.TIMED_OUT, (name,))
     if clause == "error_type" or clause.endswith("_message"):
-        return "not_exercised", "no such call was refused"
-    return "not_exercised", "no case reached it"
+        return "not_exercised", Gap(Reason.NONE_REFUSED)
+    return "not_exercised", Gap(Reason.UNREACHED)

@@ -13,7 +13,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from multiprocessing.connection import Connection
 from typing import Any, Protocol, TypeVar
 
@@ -128,15 +129,16 @@ class Pool:
                 process.kill()
                 process.wait()
 
-    def run(self, jobs: Sequence[Job], receive: Callable[[Any], None]) -> None:
-        waiting, busy = list(reversed(jobs)), set[Connection]()
+    def run(self, jobs: Iterable[Job], receive: Callable[[Any], None]) -> None:
+        """Each job is taken from `jobs` only once a process is free for it."""
+        waiting, busy = iter(jobs), set[Connection]()
         with self._deferring_interrupts():
             idle = list(self._processes)
-            while busy or (waiting and not self.interrupted):
-                while idle and waiting and not self.interrupted:
+            while True:
+                for job in islice(waiting, 0 if self.interrupted else len(idle)):
                     busy.add(connection := idle.pop())
-                    connection.send(waiting.pop())
-                if time.monotonic() > self._deadline:
+                    connection.send(job)
+                if not busy or time.monotonic() > self._deadline:
                     return
                 for connection in select.select(list(busy), [], [], 0.2)[0]:
                     kind, payload = self._receive(connection)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from ...reference.definition import Definition
+from ...reports.reasons import Reason
 from ..checks.evaluation import MOST_BYTES, MOST_SECONDS, estimate
 from ..checks.problem import Problem
 from ..checks.reach import roles_judged_at_core
@@ -14,11 +15,7 @@ from ..generate.compose import compose, cut_to_fit, filled, smallest, valid_fram
 from ..generate.frame import Frame
 from ..generate.outline import Outline
 from ..model.structure import Scope
-
-NO_VALID_CALL = "no valid call has the shapes that a scenario asks for"
-OVER_TIME = "the reference's time for this effort was used up"
-OVER_MEMORY = "a case is too large for the reference's memory"
-OVER_KERNEL_MEMORY = "a long axis would give the kernel very large intermediate tensors"
+from ..triage.resizing import aligned
 
 ASSURED = 4  # So many cases of a group run whatever they cost, or nothing might be judged.
 
@@ -40,10 +37,6 @@ _DIVIDING_POWERS = (0.0, 0.27, 0.5, 0.39, 0.0, 0.6)
 
 # A group's time counts as used up once so many cases in a row have not fitted into it.
 _MISFITS = 8
-
-# A model multiplies a long axis by its channels and windows, and libraries pad channels to 16.
-# So no tensor in it may pass both this size and twice the longest axis.
-_MOST_MULTIPLIED = 1 << 22
 
 
 @dataclass
@@ -86,26 +79,32 @@ class Problems:
     scope: Scope
     dtype: str
     max_elements: int | None
-    dropped: Counter[str]
+    dropped: Counter[Reason]
 
     def seed(self, group: str) -> str:
         return f"{self.scope.op.name}/{self.dtype}/{group}"
 
     def one(self, outline: Outline, random: Random, meter: Meter) -> Problem | None:
         if meter.misfits >= _MISFITS:  # Even finding what a case would cost takes time.
-            self.dropped[OVER_TIME] += 1
+            self.dropped[Reason.EFFORT_SPENT] += 1
             return None
         case = compose(self.scope, self.dtype, outline, random)
         if case is None:
-            self.dropped[NO_VALID_CALL] += 1
+            self.dropped[Reason.NO_VALID_CALL] += 1
             return None
         return self.admitted(Problem(self.definition, case), meter)
 
     def admitted(self, problem: Problem, meter: Meter) -> Problem | None:
         if not self.scope.backward:  # Then no time goes into gradients that nobody compares.
             problem = Problem(self.definition, problem.forward_case)
-        reason = problem.skipped or (OVER_KERNEL_MEMORY if _is_multiplied(problem) else "")
-        if reason := reason or ("" if meter.admits(problem.seconds) else OVER_TIME):
+        if (case := aligned(self.scope, problem.case)) is None:
+            self.dropped[Reason.MISALIGNED] += 1
+            return None
+        if case is not problem.case:
+            problem = Problem(self.definition, case)
+        if reason := problem.skipped or (
+            None if meter.admits(problem.seconds) else Reason.EFFORT_SPENT
+        ):
             self.dropped[reason] += 1
         return None if reason else problem
 
@@ -133,7 +132,7 @@ class Problems:
                 if judged == 2:  # Both its values and its gradients are.
                     break
         if best is None:
-            self.dropped["the formula's result is unspecified on a long case"] += 1
+            self.dropped[Reason.UNSPECIFIED_WHEN_LONG] += 1
         return best
 
     def dense(self, outlines: Sequence[Outline], group: str, seconds: float) -> Iterator[Problem]:
@@ -152,11 +151,11 @@ class Problems:
             frame = frame and cut_to_fit(frame, seed, lambda f: self._excess(f, share, costs))
             needed, size = costs.of(frame) if frame else (0.0, 0)
             if size > MOST_BYTES:
-                self.dropped[OVER_MEMORY] += 1
+                self.dropped[Reason.REFERENCE_TOO_LARGE] += 1
             elif needed > MOST_SECONDS or not meter.admits(needed):
-                self.dropped[OVER_TIME] += 1
+                self.dropped[Reason.EFFORT_SPENT] += 1
             elif not (case := frame and filled(frame, Random(seed))):
-                self.dropped[NO_VALID_CALL] += 1
+                self.dropped[Reason.NO_VALID_CALL] += 1
             elif problem := self.admitted(Problem(self.definition, case), Meter(math.inf)):
                 yield problem
 
@@ -181,12 +180,3 @@ def _even_share(claims: Sequence[tuple[float, int]], seconds: float) -> float:
             return max(seconds / shares, _LEAST_SHARE)
         seconds, shares = seconds - cost, shares - own
     return math.inf
-
-
-def _is_multiplied(problem: Problem) -> bool:
-    """Whether a traced model is far larger on a case than the reference, which stores one tile."""
-    largest, arrays = getattr(problem.definition, "largest", None), problem.case.inputs.values()
-    lengths = [max(array.shape) for array in arrays if array.stretched]
-    if not (largest and lengths):
-        return False
-    return bool(largest(problem.arguments) > max(_MOST_MULTIPLIED, 2 * max(lengths)))

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...reference.definition import Definition
+from ...reports import wording
+from ...reports.reasons import Gap, Reason
 from ...reports.results import ClauseText, Implementation, Results, Run
 from ...spec import SpecError
 from ...spec.dtypes import FORMATS
@@ -58,10 +60,11 @@ class Options:
     shapes: Sequence[Mapping[str, int]] = ()
     problems: Path | None = None
     sizes: str = "varied"
+    precision: frozenset[str] = frozenset()
 
     def load(self, source: Source) -> Load:
         files = tuple(str(Path(file).resolve()) for file in self.specs)
-        return Load(source, files, self.device, tuple(self.ops), tuple(self.dtypes))
+        return Load(source, files, self.device, tuple(self.ops), tuple(self.dtypes), self.precision)
 
     def guarding(self) -> AbstractContextManager[None]:
         """Within this, a spec file that hangs, exits or raises is a UsageError that names it."""
@@ -75,6 +78,7 @@ class _Job(NamedTuple):
     source: Source
     op: str | None = None
     dtypes: tuple[str, ...] = ()
+    description: Description | None = None
 
 
 class _Step(NamedTuple):
@@ -122,17 +126,21 @@ class Judge:
         with self.options.guarding():
             judgement = judge(subject, dtype, plan, self.options.known, interruption, progress)
         coverage = judgement.coverage
+        refused = [gap for gap in coverage.reasons if gap.reason == Reason.ALL_REFUSED]
         is_asked = self.options.dtypes if subject.functions else self.options.ops
-        if is_asked and coverage.refused and not coverage.missing:
-            judgement.coverage = replace(coverage, missing=next(iter(coverage.refused.values())))
+        if is_asked and refused and not coverage.missing:
+            owed = replace(refused[0], reason=Reason.NONE_COMPARED)
+            judgement.coverage = wording.with_gaps(coverage, [owed, *coverage.reasons])
         elif not subject.functions:  # Only the absence of a user's own operator is worth a word.
-            absent = [coverage.refused["values"]] if self.options.specs else []
-            judgement.coverage = replace(coverage, refused={}, gaps=absent)
+            absent = [Gap(Reason.NOT_DEFINED, (subject.op.name,))] if self.options.specs else []
+            judgement.coverage = wording.with_gaps(coverage, absent)
         return judgement
 
     def serve(self, job: _Job, interruption: Interruption) -> Iterator[Any]:
         worker = self.worker_for(job.source)
         interruption.hooks[:] = [worker.abandon]
+        if job.description:
+            worker.resume(job.description)
         if job.op is None:
             yield worker.description
             return
@@ -141,6 +149,8 @@ class Judge:
                 subject = self.subject(job.source, job.op)
                 judgement = self.judged(subject, dtype, self.options.plan, interruption)
                 yield _Step((job.source.name, job.op, dtype), judgement)
+                if self.options.plan.fail_fast and judgement.fails_core:
+                    return
 
     def close(self) -> None:
         if self.worker:
@@ -211,6 +221,7 @@ def run(sources: Sequence[Source], options: Options, progress: Progress | None =
     descriptions: dict[str, Description] = {}
     judgements: dict[tuple[str, str, str], Judgement] = {}
     offered: set[tuple[str, str, str]] = set()
+    left: set[str] = set()  # The plug-ins that --fail-fast has left.
 
     def loaded(description: Description) -> None:
         descriptions[description.implementation.name] = description
@@ -218,6 +229,8 @@ def run(sources: Sequence[Source], options: Options, progress: Progress | None =
     def stepped(step: _Step) -> None:
         if isinstance(step.news, Judgement):
             judgements[step.key] = step.news
+            if options.plan.fail_fast and step.news.fails_core:
+                left.add(step.key[0])
         if progress and step.key in offered:
             news = f": {step.news}" if isinstance(step.news, str) else ""
             progress(len(offered & judgements.keys()), len(offered), " ".join(step.key) + news)
@@ -234,7 +247,7 @@ def run(sources: Sequence[Source], options: Options, progress: Progress | None =
             real = [job for job in jobs if job.op in descriptions[job.source.name].functions]
             offered |= {(j.source.name, str(j.op), dtype) for j in real for dtype in j.dtypes}
             pool.grow(min(processes, len(real)))
-            pool.run(jobs, stepped)
+            pool.run((job for job in jobs if job.source.name not in left), stepped)
     names = [source.name for source in sources if source.name in descriptions]
     order = sorted(
         judgements,
@@ -270,7 +283,7 @@ def _jobs(
             dtypes = tuple(options.dtypes or description.dtypes_of(op))
             groups = [(dtype,) for dtype in dtypes] if is_split else [dtypes]
             if op in description.functions or op in expected:
-                jobs += [_Job(source, op, group) for group in groups]
+                jobs += [_Job(source, op, group, description) for group in groups]
     return jobs
 
 

@@ -26,7 +26,7 @@ from ..triage import witnesses
 from ..triage.witnesses import Witness
 from ..worker.client import Worker
 from . import baseline
-from .judge import allowance
+from .diagnosis import allowance
 from .pool import Interruption
 from .suite import Suite
 
@@ -99,7 +99,7 @@ class Outcome:
         return self.kernel.level is not None and self.seeds < seeds
 
 
-class _Candidate:
+class _Examinee:
     """A kernel under examination. All take turns in one worker, each built afresh for its turn."""
 
     def __init__(self, kernel: Kernel, worker: Worker) -> None:
@@ -175,7 +175,7 @@ def _load(kernel: Kernel) -> Load:
 
 
 # A suite, and the kernels that it serves.
-_Group = tuple[Suite, list[_Candidate]]
+_Group = tuple[Suite, list[_Examinee]]
 
 
 def _meets_dense_cases_first(kernel: Kernel) -> bool:
@@ -204,7 +204,7 @@ class Examiner:
     def serve(self, job: Sequence[Kernel], interruption: Interruption) -> Iterator[Outcome]:
         self._worker = self._worker or Worker(_load(job[0]), _TIMEOUT_SECONDS)
         interruption.hooks[:] = [self._worker.abandon]
-        candidates = [_Candidate(kernel, self._worker) for kernel in job]
+        candidates = [_Examinee(kernel, self._worker) for kernel in job]
         groups = _groups(candidates, self.effort)
         for suite, members in groups:
             _try_baseline(suite, members)
@@ -236,7 +236,7 @@ class Examiner:
             self._worker.stop()
 
 
-def _groups(candidates: Sequence[_Candidate], effort: Effort) -> list[_Group]:
+def _groups(candidates: Sequence[_Examinee], effort: Effort) -> list[_Group]:
     """Kernels share cases if they take the same arguments and declare the same domain.
 
     A fault outside the gradient gets the cases of a plug-in whose gradient is right.
@@ -252,14 +252,14 @@ def _groups(candidates: Sequence[_Candidate], effort: Effort) -> list[_Group]:
     return sorted(groups.values(), key=lambda group: -len(group[1]))
 
 
-def _subjects(members: Sequence[_Candidate]) -> list[_Candidate]:
+def _subjects(members: Sequence[_Examinee]) -> list[_Examinee]:
     return [each for each in members if not each.kernel.control]
 
 
 def _put(
     trials: Iterator[Trial],
-    members: Sequence[_Candidate],
-    awaited: Sequence[_Candidate],
+    members: Sequence[_Examinee],
+    awaited: Sequence[_Examinee],
     stopping: Interruption,
 ) -> None:
     """Put the trials to each member until it fails. None is made once all the awaited have."""
@@ -287,7 +287,7 @@ def _is_long(trial: Trial) -> bool:
     return trial.case.elements >= _LONG and not trial.case.random_data
 
 
-def _search(suite: Suite, members: Sequence[_Candidate]) -> None:
+def _search(suite: Suite, members: Sequence[_Examinee]) -> None:
     """A wrong kernel steers its own search, as in a run. The right ones take turns to steer one."""
     undecided = [each for each in members if not each.failed]
     right = [each for each in undecided if not each.kernel.level]
@@ -302,7 +302,7 @@ def _search(suite: Suite, members: Sequence[_Candidate]) -> None:
                 each.judge(tried)
 
 
-def _try_baseline(suite: Suite, members: Sequence[_Candidate]) -> None:
+def _try_baseline(suite: Suite, members: Sequence[_Examinee]) -> None:
     library = pkgutil.resolve_name(f"{LIBRARY}.baseline")
     trials = list(baseline.trials(suite, library.CASES))
     for each in members:

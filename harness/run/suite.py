@@ -9,10 +9,11 @@ from itertools import chain, combinations, count, islice, product, zip_longest
 from random import Random
 
 from ...reference.definition import Definition
+from ...reports.reasons import Reason
 from ..checks.problem import Problem
 from ..checks.trial import Probe, Trial
 from ..generate import earlier, invalid, symbolic
-from ..generate.budgets import Allowance, Budget, Effort, allowance_for, budget_for
+from ..generate.budgets import Budget, Effort, TimeShares, budget_for, time_shares_for
 from ..generate.large import OVER_2_24, OVER_2_31
 from ..generate.outline import Outline
 from ..generate.scenarios import calls, long_axes, sweeps, tiles
@@ -29,6 +30,7 @@ _AFTER_VALID_CALL_ONE_IN = 3
 _SECOND_DERIVATIVE_ELEMENTS = 64  # Its graph is several times the size of the gradient's.
 _BOTH_CALLS: tuple[Probe, ...] = ("forward", "gradient")
 _DEEP_ROUNDS = 4
+_SMALL_IN_A_TURN = 48  # About as costly as one dense case.
 _DRAWS_FOR_A_VALID_CALL = 6
 _CASES_FOR_A_CHART = 50  # A plug-in whose MAX_CASES is lower gets no chart of error by length.
 _GIVEN_SHAPE_PATTERNS: dict[Effort, tuple[str, ...]] = {
@@ -49,15 +51,15 @@ class Suite:
     seed: int = 0
     max_cases: int | None = None
     max_elements: int | None = None
-    dropped: Counter[str] = field(default_factory=Counter, init=False, compare=False)
+    dropped: Counter[Reason] = field(default_factory=Counter, init=False, compare=False)
 
     @cached_property
     def budget(self) -> Budget:
         return budget_for(self.effort, self.dtype, self.max_cases)
 
     @cached_property
-    def allowance(self) -> Allowance:
-        return allowance_for(self.effort, self.scope.op, self.dtype)
+    def seconds(self) -> TimeShares:
+        return time_shares_for(self.effort, self.scope.op, self.dtype)
 
     @cached_property
     def _problems(self) -> Problems:
@@ -66,6 +68,14 @@ class Suite:
     def trials(self) -> Iterator[Trial]:
         """Invalid calls come last, as one that gets through may corrupt memory."""
         return chain(self._small(), self._dense(), self._long(), self._invalid())
+
+    def mixed_trials(self) -> Iterator[Trial]:
+        """The same trials, so ordered that any first part has small, dense and long cases."""
+        small, dense, long = self._small(), self._dense(), self._long()
+        turns = ((small, _SMALL_IN_A_TURN), (dense, len(_BOTH_CALLS)), (long, len(_BOTH_CALLS)))
+        while turn := [trial for group, most in turns for trial in islice(group, most)]:
+            yield from turn
+        yield from self._invalid()
 
     def fixed_trials(self) -> list[Iterator[Trial]]:
         """The same trials, in groups from cheap to costly. A seed counts only at deep effort."""
@@ -78,13 +88,13 @@ class Suite:
         """
         from ..generate import search, strategies  # Hypothesis is slow to import.
 
-        seconds = self.allowance.search
+        seconds = self.seconds.search
 
         def score(case: Case) -> float | None:
             nonlocal seconds
             if seconds <= 0:
                 return None
-            meter = Meter(self.allowance.search)
+            meter = Meter(self.seconds.search)
             problem = self._problems.admitted(Problem(self.definition, case), meter)
             seconds -= problem.seconds if problem else 0.0
             return max(map(run, self._calls([problem] if problem else [])), default=0.0)
@@ -97,7 +107,7 @@ class Suite:
         make, group = self._problems, f"dense/{self.seed}"
         outlines = tiles.dense_cases(self.scope, self.dtype, make.seed(group))
         chosen = list(islice(outlines, self.seed % one_in, self.budget.dense, one_in))
-        return self._calls(make.dense(chosen, group, self.allowance.dense / one_in))
+        return self._calls(make.dense(chosen, group, self.seconds.dense / one_in))
 
     def _rounds(self) -> list[str]:
         """Labels for one fixed round, and at deep effort for more that follow the seed."""
@@ -125,16 +135,12 @@ class Suite:
 
     def _small(self) -> Iterator[Trial]:
         make, scope, budget = self._problems, self.scope, self.budget
-        examples = getattr(self.definition, "examples", lambda _: ())(self.dtype)
-        unlimited = Meter(math.inf)
-        given = (make.admitted(Problem(self.definition, case), unlimited) for case in examples)
-        yield from self._calls(filter(None, given))
-        meter = Meter(self.allowance.small, ASSURED)
+        meter = Meter(self.seconds.small, ASSURED)
         further = filter(None, chain(*zip_longest(*sweeps.further_cases(scope, self.dtype))))
         corners = chain(*(sweeps.small_cases(scope, make.seed(each)) for each in self._rounds()))
         made = (make.one(outline, random, meter) for outline, random in corners)
         yield from self._calls(islice(filter(None, made), budget.corners))
-        meter = Meter(self.allowance.small / 4, ASSURED)  # The corners must not starve these.
+        meter = Meter(self.seconds.small / 4, ASSURED)  # The corners must not starve these.
         yield from self._calls(make.each(islice(further, budget.further), "further", meter))
         yield from self._repeated(meter)
         if scope.op.in_place:
@@ -162,12 +168,12 @@ class Suite:
         seeds = map(make.seed, self._rounds())
         outlines = chain(*(tiles.dense_cases(scope, self.dtype, seed) for seed in seeds))
         chosen = list(islice(outlines, self.budget.dense))
-        yield from self._calls(make.dense(chosen, "dense", self.allowance.dense))
+        yield from self._calls(make.dense(chosen, "dense", self.seconds.dense))
         given = list(tiles.given_shape(scope, self.dtype, _GIVEN_SHAPE_PATTERNS[self.effort]))
         yield from self._calls(make.dense(given, "given", math.inf))
 
     def _long(self) -> Iterator[Trial]:
-        make, scope, meter = self._problems, self.scope, Meter(self.allowance.large)
+        make, scope, meter = self._problems, self.scope, Meter(self.seconds.large)
         outlines = long_axes.past_2_16(scope)[: self.budget.large]
         yield from self._calls(make.in_range(outlines, "large", meter))
         if self.effort == "quick":
@@ -217,7 +223,7 @@ class Suite:
                 yield from (Trial("forward", problem), Trial("gradient", problem))
 
     def _after_similar_calls(self) -> Iterator[Trial]:
-        scope, meter = self.scope, Meter(self.allowance.small / 4, assured=1)
+        scope, meter = self.scope, Meter(self.seconds.small / 4, assured=1)
         outlines = calls.after_a_similar_call(scope, self.budget.memory // 5)
         for problem in self._problems.in_range(outlines, "similar", meter):
             trials = (

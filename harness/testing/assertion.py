@@ -17,7 +17,6 @@ from ..model import sources
 from ..model.errors import UsageError, nearest
 from ..run import api, output
 from ..run.api import Shape, StrPath
-from ..run.coverage import owing_gradients
 from ..run.in_process import SharedWorker, judged_whole
 from ..tracing import pickling, shipping
 
@@ -75,7 +74,7 @@ def assert_conforms(
             worker.stop()  # It may be in the middle of a call.
             raise
     if constants.get("GRADIENTS"):
-        results = replace(results, coverage=[*map(owing_gradients, results.coverage)])
+        pass
     overview = Overview.of(results)
     if overview.outcome == "pass":
         lines = [f"{overview.word}: {overview.headline}", *results.runs[0].notes]

@@ -22,6 +22,7 @@ from ..model.errors import UsageError
 from ..run import api, runner
 from ..run.api import Shape, StrPath
 from .pytest_plugin import RESULTS, Courier
+from .warning import warn
 
 _COURIER = "opconform-courier"
 
@@ -41,6 +42,8 @@ def conformance_tests(
     known: StrPath | None = None,
     sizes: str = "varied",
     shapes: Sequence[Shape] = (),
+    precision: Sequence[str] = (),
+    budget: float | None = None,
 ) -> Callable[..., None]:
     """A parametrised test, to assign to a name that starts with test_.
 
@@ -58,7 +61,7 @@ def conformance_tests(
         ]
         options = api.options(
             ops, dtypes, checks, files, effort, seed, strict, None, timeout, device,
-            known and located(known), sizes, shapes,
+            known and located(known), sizes, shapes, precision, budget=budget,
         )  # fmt: skip
         source, definitions = sources.resolve(located(implementation)), runner.operators(options)
         judge = runner.Judge(options)
@@ -70,6 +73,7 @@ def conformance_tests(
 
     def judged(op: str, check: Check, dtypes: Sequence[str]) -> Results:
         started, clock = datetime.now(UTC), time.monotonic()
+        judge.worker_for(source).resume(description)
         plan, subject = replace(options.plan, checks=(check,)), judge.subject(source, op)
         judgements = [judge.judged(subject, dtype, plan) for dtype in dtypes]
         timing = (started, time.monotonic() - clock)
@@ -102,7 +106,9 @@ def conformance_tests(
         if coverage.missing or (coverage.refused and Overview.of(whole).outcome == "open"):
             fail(request, whole)
         if standing.outcome == "open":
-            pytest.skip(f"not judged: {standing.missing[0].removeprefix('nothing was judged: ')}")
+            pytest.skip(f"not judged: {standing.why_unjudged}")
+        # The other tests have the other checks, so that is no gap.
+        warn(replace(results, coverage=[replace(coverage, checks=[])]), stacklevel=1)
 
     return test
 

@@ -32,7 +32,7 @@ class _Gatherer:
         self.uncollected = False
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self.uncollected |= report.failed and report.longreprtext.startswith("opconform: ")
+        self.uncollected |= getattr(report, "opconform_uncollected", False)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if part := getattr(report, "opconform_results", None):
@@ -50,6 +50,13 @@ class _Gatherer:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.line:
             terminalreporter.write_line(self.line)
+
+
+def pytest_exception_interact(call: pytest.CallInfo[Any], report: Any) -> None:
+    """Mark the report of a file whose conformance tests could not be made."""
+    if call.when == "collect" and call.excinfo:
+        cause = call.excinfo.value.__context__
+        report.opconform_uncollected = type(cause).__module__.startswith("opconform.")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -44,7 +44,8 @@ def find_condition(failing: Sizes, fails: Question) -> list[SizeRule] | None:
             return None
         rules += own
     for move in _MOVES:
-        ask(moved := _moved(failing, rules, move))
+        if ask(moved := _moved(failing, rules, move)) is None:
+            ask(moved := _nearest_seen(failing, [sizes for sizes, answer in answers if answer]))
         for rule in list(rules):
             if (broken := _breaking(rule, moved, rules)) and ask(broken):
                 rules.remove(rule)
@@ -76,11 +77,17 @@ def _along(
 ) -> list[SizeRule] | None:
     """The rules for one dimension, while the others keep their sizes."""
     seen: dict[int, bool | None] = {failing[name]: True}
+
+    def is_mutual(rule: SizeRule) -> bool:
+        """Two sizes must differ only if it also passes when the other one is moved to match."""
+        return not rule.other or ask({**failing, rule.other: failing[name]}) is False
+
     while len(seen) < _MOST_TRIES:
         fits = [fit for each in _patterns(name, failing, seen) if (fit := _fit(name, each, seen))]
-        if not fits:
+        fits.sort(key=lambda fit: len(fit[0]))
+        if not (best := next((fit for fit in fits if all(map(is_mutual, fit[0]))), None)):
             return None
-        rules, tests = min(fits, key=lambda fit: len(fit[0]))
+        rules, tests = best
         size = next((size for size in tests if size > 0 and size not in seen), None)
         if size is None:
             return rules
@@ -146,6 +153,7 @@ def _fit(
         tests = [*tests, first(below + 1) if below.bit_count() == 1 else 0, *between(below, least)]
         if len(failed) == 1 or seen.get(previous) is False:
             tests.insert(0, previous)
+        tests += [first(least - 2, -1), first(least * 2 // 3, -1)]  # The edge may be one tile's.
     if above is None:
         # If so large a call cannot be made, a smaller multiple of most tiles stands in for it.
         large = whole if seen.get(whole, True) is not None else max(whole // 16, 2 * least)
@@ -154,6 +162,7 @@ def _fit(
         rules.append(SizeRule(name, "at_most", most))
         # A failure that comes back in each tile would show a whole number of tiles further on.
         tests += [first(least + 1), 2 * least, least + whole, *between(most, above)]
+        tests += [first(most + 2), first(most * 3 // 2 + 1)]
     if least == most and above is not None and (below is not None or least <= 1):
         return [SizeRule(name, "exactly", least)], tests
     return rules + ([rule] if rule else []), tests
@@ -167,6 +176,12 @@ def _moved(failing: Sizes, rules: Sequence[SizeRule], move: int) -> Sizes:
         tried = (_resized(sizes, name, n, rules) for n in range(start, start + _WHOLE_TILES))
         sizes = next((each for each in tried if all(rule.holds(each) for rule in rules)), sizes)
     return sizes
+
+
+def _nearest_seen(failing: Sizes, failed: Sequence[Sizes]) -> Sizes:
+    """For an operator that takes only some sizes: each at the least other size that failed."""
+    others = {name: {each[name] for each in failed} - {size} for name, size in failing.items()}
+    return {name: min(others[name], default=size) for name, size in failing.items()}
 
 
 def _breaking(rule: SizeRule, sizes: Sizes, rules: Sequence[SizeRule]) -> Sizes | None:

@@ -3,20 +3,28 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from ...reports.reasons import Hint, SizeRule, Sizes
 from ...reports.results import UNNAMED, Failure
 from ...spec import Operator
+from ..checks.problem import Problem
 from ..checks.subject import Subject
-from ..checks.trial import Trial
+from ..checks.trial import Trial, attempt, core_verdicts
 from ..checks.verdict import Verdict
 from ..model.case import Case, Layout
+from ..model.protocol import Outcome
+from .edges import upper_limit
+from .resizing import spaced
 
 # A pattern in fewer right cases than this could be chance.
 _LEAST_EVIDENCE = 3
+
+_EXAMPLES = 32  # The refused calls that are kept, from which to look for an exact limit.
+
 _IMPORTS_TORCH = re.compile(rb"^\s*(import|from)\s+(torch|triton)\b", re.MULTILINE)
 
 # What an error says when a NumPy array is used as only a PyTorch tensor can be.
@@ -25,7 +33,7 @@ _TENSOR_METHOD = re.compile(
     r"float|is_contiguous|is_cuda|new_\w+|numel|permute|pow|softmax|square|stride|to|unsqueeze)'"
 )
 
-Sizes = Mapping[str, int]
+_ALIGNMENTS = (16, 32, 64, 128, 256)  # In bytes. The least is that of a 128-bit load.
 
 
 def dimensions(op: Operator, case: Case) -> dict[str, int]:
@@ -56,6 +64,7 @@ class Outcomes:
     right: list[Sizes] = field(default_factory=list)
     wrong: dict[str, list[Sizes]] = field(default_factory=dict)  # By symptom.
     refused: list[Sizes] = field(default_factory=list)
+    examples: dict[Outcome, list[Case]] = field(default_factory=dict)  # Of each way to refuse.
     padded: Counter[Literal["right", "wrong"]] = field(default_factory=Counter)
     is_ever_right: bool = False
 
@@ -71,10 +80,18 @@ class Outcomes:
             return
         if evidence:
             self.wrong.setdefault(evidence.symptom, []).append(sizes)
+            if evidence.symptom == "raised":
+                self._keep("raised", trial.case)
         elif any(verdict.status == "unsupported" for verdict in verdicts):
             self.refused.append(sizes)
+            self._keep("unsupported", trial.case)
         elif is_right:
             self.right.append(sizes)
+
+    def _keep(self, outcome: Outcome, case: Case) -> None:
+        kept = self.examples.setdefault(outcome, [])
+        if len(kept) < _EXAMPLES and all(each.shapes != case.shapes for each in kept):
+            kept.append(case)
 
 
 def _is_padded(case: Case) -> bool:
@@ -92,23 +109,49 @@ def _is_padded(case: Case) -> bool:
     return apart
 
 
-def hint(subject: Subject, failure: Failure, outcomes: Outcomes) -> str:
-    """The line to add, or "" if no declaration would explain the failure."""
+def hint(subject: Subject, failure: Failure, trial: Trial, outcomes: Outcomes) -> Hint | None:
+    """The declaration that would explain a failure, whose shrunk trial this is, if any would."""
     clause = failure.clause.partition(".")[2]
     if failure.symptom == "raised" and not outcomes.is_ever_right and _wants_torch(failure):
-        return 'ARRAYS = "torch"'
+        return Hint("ARRAYS", "torch")
     if failure.probe == "invalid" and failure.symptom in ("accepted", "crash", "timeout"):
-        return "VALIDATES = False"
+        return Hint("VALIDATES", False)
+    if clause == "layout" and (alignment := _alignment(subject, trial)):
+        return Hint("ALIGNMENT", alignment)
     if clause == "layout" and subject.domain.layouts != "contiguous":
         padded, is_free = outcomes.padded, subject.domain.layouts == "any"
         takes_rows = is_free and padded["right"] and not padded["wrong"]
-        return f'LAYOUTS = "{"last_contiguous" if takes_rows else "contiguous"}"'
+        return Hint("LAYOUTS", "last_contiguous" if takes_rows else "contiguous")
     if failure.probe == "forward" and failure.level == "core":
         wrong = outcomes.wrong.get(failure.symptom, [])
-        is_refusal = failure.symptom == "raised"
-        empty = _without_empty(wrong) if is_refusal and clause == "empty" else ""
-        return accepts(outcomes.right, wrong, is_refusal) or empty
-    return ""
+        if failure.symptom != "raised":
+            return _accepts(subject, outcomes, wrong, None)
+        empty = _without_empty(wrong) if clause == "empty" else None
+        return _accepts(subject, outcomes, wrong, "raised") or empty
+    return None
+
+
+def for_refusals(subject: Subject, outcomes: Outcomes) -> Hint | None:
+    """The ACCEPTS that would leave out every call that raised NotImplementedError."""
+    return _accepts(subject, outcomes, outcomes.refused, "unsupported")
+
+
+def _alignment(subject: Subject, trial: Trial) -> int | None:
+    """The least that mends a call whose tensors are contiguous, but start at odd addresses."""
+    tensors = trial.case.tensors
+    layouts = [array.layout for array in tensors.values() if array.layout]
+    if any(replace(each, shift=0) != Layout.plain(len(each.order)) for each in layouts):
+        return None
+    for alignment in (each for each in _ALIGNMENTS if each > subject.domain.alignment):
+        moved = {}
+        for name, array in tensors.items():
+            shifted = array.layout and replace(array.layout, shift=1)
+            moved[name] = spaced(replace(array, layout=shifted), alignment)
+        other = trial.on(trial.case.with_tensors(**moved))
+        verdicts = core_verdicts(other, attempt(subject, other))
+        if verdicts and not any(verdict.failed for verdict in verdicts):
+            return alignment
+    return None
 
 
 def _wants_torch(failure: Failure) -> bool:
@@ -120,38 +163,47 @@ def _wants_torch(failure: Failure) -> bool:
     return is_named or bool(_TENSOR_METHOD.search(failure.got) or _IMPORTS_TORCH.search(code))
 
 
-def _without_empty(wrong: Sequence[Sizes]) -> str:
+def _without_empty(wrong: Sequence[Sizes]) -> Hint | None:
     names = dict.fromkeys(name for sizes in wrong for name, size in sizes.items() if not size)
-    if not names or UNNAMED in names:
-        return ""
-    return "ACCEPTS = {" + ", ".join(f'"{name}": range(1, 1 << 31)' for name in names) + "}"
+    rules = [SizeRule(name, "over", 0) for name in names]
+    return Hint("ACCEPTS", rules) if names and UNNAMED not in names else None
 
 
-def accepts(right: Sequence[Sizes], wrong: Sequence[Sizes], is_refusal: bool) -> str:
-    """Rules for sizes that every right case meets and every wrong one breaks, if there are any."""
-    unexplained = [sizes for sizes in wrong if all(sizes.values())]
+def _accepts(
+    subject: Subject, outcomes: Outcomes, wrong: Sequence[Sizes], refusal: Outcome | None
+) -> Hint | None:
+    """Rules for sizes that every right case meets and every wrong one breaks, if there are any.
+
+    Only a `refusal` past some size suggests a limit. Wrong values there suggest a bug.
+    """
+    right, unexplained = outcomes.right, [sizes for sizes in wrong if all(sizes.values())]
     if len(right) < _LEAST_EVIDENCE or not unexplained:
-        return ""
-    rules = {}
-    for name in right[0].keys() - {UNNAMED}:
-        seen = {sizes[name] for sizes in right if name in sizes}
-        for written, admits in _patterns(seen, is_refusal):
-            if any(not admits(sizes[name]) for sizes in unexplained if name in sizes):
-                rules[name] = written, admits
-                break
-    if any(
-        all(rule[1](sizes.get(name, 0)) for name, rule in rules.items()) for sizes in unexplained
-    ):
-        return ""
-    return "ACCEPTS = {" + ", ".join(f'"{name}": {rules[name][0]}' for name in sorted(rules)) + "}"
+        return None
+    seen = {
+        name: {sizes[name] for sizes in right if name in sizes}
+        for name in sorted(right[0].keys() - {UNNAMED})
+    }
+    rules = []
+    for name, sizes in seen.items():
+        useful = (r for r in _patterns(name, sizes) if not all(map(r.holds, unexplained)))
+        rules += [*useful][:1]
+    for name, sizes in seen.items() if refusal else ():
+        left = [each for each in unexplained if all(rule.holds(each) for rule in rules)]
+        if refusal and any(each.get(name, 0) > max(sizes) for each in left):
+            trials = (
+                Trial("forward", Problem(subject.definition, case))
+                for case in outcomes.examples[refusal]
+                if dimensions(subject.op, case) in left
+            )
+            edges = (upper_limit(subject, each, name, max(sizes), refusal) for each in trials)
+            rules += filter(None, [next(filter(None, edges), None)])
+    is_whole = not any(all(rule.holds(sizes) for rule in rules) for sizes in unexplained)
+    return Hint("ACCEPTS", sorted(rules, key=lambda rule: rule.dimension)) if is_whole else None
 
 
-def _patterns(seen: set[int], is_refusal: bool) -> Iterator[tuple[str, Callable[[int], bool]]]:
-    """What the sizes have in common. Wrong values past some size suggest a bug, not a limit."""
-    step, most = math.gcd(*seen), max(seen)
+def _patterns(name: str, seen: set[int]) -> Iterator[SizeRule]:
+    """What a dimension's sizes have in common."""
     if len(seen) >= _LEAST_EVIDENCE and all(size.bit_count() == 1 for size in seen):
-        yield "[2**n for n in range(21)]", lambda size: size.bit_count() == 1
-    if step > 1:
-        yield f"range({step}, 1 << 20, {step})", lambda size: size % step == 0
-    if is_refusal and len(seen) >= _LEAST_EVIDENCE:
-        yield f"range(1, {most + 1})", lambda size: size <= most
+        yield SizeRule(name, "power_of_two")
+    if (step := math.gcd(*seen)) > 1:
+        yield SizeRule(name, "multiple", step)

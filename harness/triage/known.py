@@ -22,13 +22,6 @@ FORMAT = 2  # Format 1 has no symptoms.
 
 _KEYS = ("clause", "dtype", "impl", "symptom", "reason", "witness")
 
-# An entry that names no symptom excuses a crash or a time-out only if its reason speaks of one.
-_SPOKEN_OF = {
-    "crash": re.compile(
-        r"crash|segfault|segmentation|abort|died|SIG[A-Z]+\b|process|exit|channel", re.I
-    ),
-    "timeout": re.compile(r"\bhangs?\b|\bhung\b|time[sd]?.?out|not return|endless|slow", re.I),
-}
 _HEADER = re.compile(r"\s*\[\[\s*[\"']?known[\"']?\s*\]\]", re.IGNORECASE)
 
 
@@ -47,9 +40,8 @@ class Entry:
     def excuses(self, symptom: str) -> bool:
         if self.symptoms:
             return symptom in self.symptoms
-        only_crashes_break_it = self.clause.endswith(".survives")
-        words = _SPOKEN_OF.get(symptom)
-        return words is None or only_crashes_break_it or bool(words.search(self.reason))
+        # The clause `survives` can break in no other way, so there the entry must mean these.
+        return symptom not in ("crash", "timeout") or self.clause.endswith(".survives")
 
     def covers(self, impl: str, clause: str, dtype: str) -> bool:
         same_impl = self.impl is None or self.impl.lower() == impl.lower()
@@ -97,16 +89,22 @@ class Known:
             [replace(each, status="known") if each.id in reasons else each for each in failures],
         )
 
+    def unexcused(self, failures: Sequence[Failure]) -> list[str]:
+        """What to add to each entry whose clause fails in a way that it does not excuse."""
+        return [
+            f'{entry.place}: {each.clause} in {each.dtype} has the symptom "{each.symptom}", which '
+            f"this entry does not excuse. To excuse it, write: "
+            f'symptom = "{", ".join([*entry.symptoms, each.symptom])}"'
+            for each in failures
+            if each.status != "known"
+            and (entry := self.entry_for(each.impl, each.clause, each.dtype))
+        ]
+
     def notes(
         self, subject: Subject, dtype: str, rows: Sequence[Row], failures: Sequence[Failure]
     ) -> list[str]:
         """What to say of entries that no longer fail, or whose clause now fails in another way."""
-        notes = [
-            f'{entry.place}: {each.clause} in {dtype} has the symptom "{each.symptom}", which this '
-            f'entry does not excuse. To excuse it, list it under symptom = "...".'
-            for each in failures
-            if each.status != "known" and (entry := self.entry_for(each.impl, each.clause, dtype))
-        ]
+        notes = self.unexcused(failures)
         for entry in self.entries:
             own = [row for row in rows if entry.covers(row.impl, row.clause, dtype)]
             if any(row.cases for row in own) and _is_stale(entry, subject, dtype, own):
@@ -132,7 +130,7 @@ def _restored(entry: Entry, subject: Subject) -> Trial:
 def _is_stale(entry: Entry, subject: Subject, dtype: str, rows: list[Row]) -> bool:
     if entry.witness is None:
         return not any(row.failure for row in rows)
-    if entry.witness.dtype != dtype or subject.timeouts:  # It might only hang again.
+    if entry.witness.dtype != dtype or subject.mishaps.has_hung:  # It might only hang again.
         return False
     trial, clause = _restored(entry, subject), entry.clause.partition(".")[2]
     verdict = replay(subject, trial, clause, entry.witness.intermittent).verdict

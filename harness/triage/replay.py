@@ -1,13 +1,13 @@
 """Running a stored case again. It needs no Hypothesis and no seed."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...reports.results import CaseRecord, Failure, Probe
 from ..checks.problem import Problem
 from ..checks.subject import Subject
-from ..checks.trial import Trial
+from ..checks.trial import Trial, attempt
 from ..checks.verdict import Verdict
 from ..generate.large import LARGE
 from ..model.case import OUT_GRAD
@@ -15,7 +15,7 @@ from ..model.errors import UsageError
 from ..model.records import from_record
 from ..model.structure import refusal_of
 from ..tracing.specs import file_of
-from .witnesses import attempt, has_values
+from .witnesses import has_values
 
 # How often a failure is run before it counts as gone: usually, and if it was intermittent.
 _RUNS = 2, 400
@@ -32,18 +32,22 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Stored:
-    """What it takes to run a failure again."""
+    """What it takes to run a failure again. `precision` is its run's, if not declared."""
 
     probe: Probe
     dtype: str
     case: CaseRecord
     intermittent: bool = False
     before: CaseRecord | None = None
+    precision: str | None = None
 
     @classmethod
     def of(cls, failure: Failure) -> "Stored":
-        intermittent = bool(failure.intermittent)
-        return cls(failure.probe, failure.dtype, failure.case, intermittent, failure.before)
+        intermittent, losses = bool(failure.intermittent), failure.extra.get("precision")
+        precision = None if losses is None else str(losses)
+        return cls(
+            failure.probe, failure.dtype, failure.case, intermittent, failure.before, precision
+        )
 
 
 def relocated(recorded: str, failure: Failure, file: Path) -> str:
@@ -60,6 +64,10 @@ def _dtype_of(record: CaseRecord, floating: tuple[str, ...]) -> str:
 
 def restore(subject: Subject, stored: Stored) -> Trial:
     op, probe, before = subject.op, stored.probe, stored.before
+    definition = subject.definition
+    if stored.precision is not None:
+        losses = definition.precision - {"fused"} | set(filter(None, stored.precision.split(",")))
+        definition = replace(definition, precision=losses)
     try:
         case = from_record(stored.case, stored.dtype)
         names = {*(input.name for input in op.inputs), *op.cotangents.values()}
@@ -76,7 +84,7 @@ def restore(subject: Subject, stored: Stored) -> Trial:
             earlier = from_record(before, _dtype_of(before, op.floating))
             rule = lambda *_: earlier  # noqa: E731
         trial = Trial(
-            probe, Problem(subject.definition, case), earlier=rule, prolonged=case.elements <= LARGE
+            probe, Problem(definition, case), earlier=rule, prolonged=case.elements <= LARGE
         )
         if has_values(trial) and (error := refusal_of(op, case)):
             raise error

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from ...reports import wording
 from ...reports.results import Element, Failure, InferenceRecord, Symptom
 from ...spec import Operator
 from ...spec.clauses import Check
 from ...spec.validation import infer
+from ..checks.lower_precision import WRONG_VALUES
 from ..checks.subject import Subject
-from ..checks.trial import Trial, examine
+from ..checks.trial import Trial, attempt
 from ..checks.verdict import Claim, Verdict
 from ..generate.large import LARGE
 from ..model.case import Case
@@ -37,12 +40,6 @@ class Witness:
     count: int = 0
     worst: Element | None = None
     symptoms: tuple[Symptom, ...] = ()
-
-
-def attempt(subject: Subject, trial: Trial) -> list[Verdict]:
-    """Run a trial again, even if cases like it have crashed or hung."""
-    with subject.retrying():
-        return examine(subject, trial)
 
 
 def failing(subject: Subject, trial: Trial, claim: Claim) -> Verdict | None:
@@ -87,9 +84,8 @@ def minimise(
         if has_values(trial) and refusal_of(subject.op, case):
             return False
         for _ in range(tries):
-            calls, verdict = subject.worker.starts, failing(subject, trial, claim)
-            crashed = subject.worker.starts != calls or (verdict and verdict.status == "crash")
-            allowance.calls -= _calls_for(case) + _CRASH_COST * bool(crashed)
+            with charged(subject, allowance, case):
+                verdict = failing(subject, trial, claim)
             if verdict and verdict.status != "timeout" and counts(verdict):
                 best.trial, best.verdict = trial, verdict
                 return True
@@ -115,8 +111,8 @@ def smaller_than_large(
 
     def fails(case: Case) -> bool:
         trial = witness.trial.on(case)
-        failed = {v.claim[:2]: v for v in attempt(subject, trial) if v.status == "fail"}
-        allowance.calls -= _calls_for(case)
+        with charged(subject, allowance, case):
+            failed = {v.claim[:2]: v for v in attempt(subject, trial) if v.status == "fail"}
         if general in failed:
             found.append(Shrunk(trial, failed[general]))
             allowance.calls = 0
@@ -126,9 +122,13 @@ def smaller_than_large(
     return found[0] if found else None
 
 
-def _calls_for(case: Case) -> float:
-    """What one call counts as. A case of a few times LARGE elements takes twice as long."""
-    return 1 + case.elements / (4 * LARGE)
+@contextmanager
+def charged(subject: Subject, allowance: Allowance, case: Case) -> Iterator[None]:
+    """Pay for a call and its restarts. A case of a few times LARGE elements takes twice as long."""
+    starts = subject.worker.starts
+    yield
+    restarts = subject.worker.starts - starts
+    allowance.calls -= 1 + case.elements / (4 * LARGE) + _CRASH_COST * restarts
 
 
 def _without_earlier_call(subject: Subject, best: Shrunk) -> None:
@@ -170,7 +170,7 @@ def passes_afresh(subject: Subject, shrunk: Shrunk) -> bool:
 def related(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> set[Key]:
     """Other failing rows that this one's case fails too, once all that is special is taken out."""
     shrunk = found[key]
-    symptom = shrunk.verdict.evidence and shrunk.verdict.evidence.symptom
+    symptom = shrunk.verdict.symptom
     if shrunk.verdict.status != "fail" or shrunk.intermittent:
         return {
             other
@@ -187,7 +187,8 @@ def related(subject: Subject, key: Key, found: dict[Key, Shrunk]) -> set[Key]:
             if not (verdict.failed and other in found and verdict.evidence):
                 continue
             level = subject.op.all_clauses[other[1]].level
-            alike = verdict.evidence.symptom == symptom and (level == "core" or not plainer)
+            is_same = verdict.symptom == symptom or {verdict.symptom, symptom} == {*WRONG_VALUES}
+            alike = is_same and (level == "core" or not plainer)
             if alike or (trial.probe == "invalid" and not plainer):
                 linked.add(other)
     return linked
@@ -238,7 +239,9 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
     worsts = [each for each in (witness.worst, evidence.worst) if each]
     found = witness.verdict.evidence.accuracy if witness.verdict.evidence else None
     is_cut = found and evidence.accuracy and found.shape != evidence.accuracy.shape
-    return Failure(
+    losses = trial.problem.definition.precision
+    is_declared = losses == subject.domain.precision and not load.precision
+    failure = Failure(
         id=id,
         finding=id,
         impl=load.source.name,
@@ -275,9 +278,10 @@ def record(subject: Subject, key: Key, witness: Witness, shrunk: Shrunk) -> Fail
         worst=max(worsts, key=lambda each: float(each.share), default=None),
         accuracy=evidence.accuracy,
         unshrunk=found if is_cut else None,
-        hint=evidence.hint,
         scenario=witness.trial.case.scenario,
         overwrites=list(subject.domain.overwrites),
         intermittent=shrunk.intermittent,
         log=evidence.log,
+        extra={} if is_declared else {"precision": ",".join(sorted(losses))},
     )
+    return wording.with_hint(failure, evidence.hint)

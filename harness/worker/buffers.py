@@ -19,7 +19,7 @@ from .arrays.numpy_arrays import address, view
 POISON = 0x7B
 GUARD_BYTES = 512
 
-_ALIGNMENT = 64
+_ALIGNMENT = 256  # In bytes: the most that a plug-in may declare.
 _WATCHED_BYTES = 4 << 20  # Of a larger buffer, only the ends are watched for changes.
 _MOST_OTHERS = 1 << 22  # The most elements sent back that differ from their entry.
 

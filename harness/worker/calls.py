@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...reference.axes import lengths
+from ...reports.reasons import Gap, Reason
+from ...reports.text import first_line
 from ...spec import Operator
 from ..model.case import Array, numpy_dtype
-from ..model.protocol import NO_GRADIENT, Reply, Request, Result
+from ..model.protocol import Fault, Reply, Request, Result
 from . import buffers, compilers, returns
 from .arrays import Inexpressible
 from .arrays.base import NoGradient, Placed
@@ -29,6 +31,12 @@ from .torch_compile import CompiledCalls
 
 # After a call this large, cached device memory goes back to the workers that share the device.
 _RELEASE_ELEMENTS = 1 << 22
+# What CUDA and HIP say of the errors after which every call in the context fails.
+_ASSERTED = re.compile("device-side assert|CUDA_ERROR_ASSERT|cudaErrorAssert")
+_STICKY = re.compile(
+    "illegal (memory access|instruction)|misaligned address|unspecified launch failure|"
+    "CUDA_ERROR_(ILLEGAL|MISALIGNED|LAUNCH_FAILED)"
+)
 _OUR_FILES = re.compile("/harness/worker/|/impls/c_abi/")
 
 
@@ -51,7 +59,7 @@ class Caller:
         if not request.keep:
             self.inputs, self.earlier, self.again = {}, [], None
             sizes = (math.prod(lengths(axes)) for axes in request.axes if axes)
-            if max(request.case.elements, *sizes, 0) >= _RELEASE_ELEMENTS and not reply.restart:
+            if max(request.case.elements, *sizes, 0) >= _RELEASE_ELEMENTS and not reply.fault:
                 self.arrays.release()
         return reply
 
@@ -65,26 +73,35 @@ class Caller:
             is_ours = isinstance(error, _ForwardFailed | NoGradient)
             if compilers.recovered((error.__cause__ if is_ours else None) or error):
                 return self._attempt(request)
-            if isinstance(error, Inexpressible | _ForwardFailed):
-                return Reply("not_exercised", text_of(error))
-            if isinstance(error, NoGradient) and not self.arrays.is_lost():
-                return Reply("unsupported", f"{NO_GRADIENT}: {error}")
-            if isinstance(error, NotImplementedError):
-                return Reply("unsupported", text_of(error))
-            return self._raised(error)
+            return self._unreturned(error)
         finally:
             self.allocations.made.clear()
 
-    def _raised(self, error: BaseException) -> Reply:
-        kinds = tuple(kind.__name__ for kind in type(error).__mro__)
-        frames = traceback.extract_tb(error.__traceback__)
+    def _unreturned(self, error: BaseException) -> Reply:
+        """A lost device comes first, whatever it was that noticed: it would spoil later calls."""
+        is_ours = isinstance(error, Inexpressible | _ForwardFailed | NoGradient)
+        cause = (error.__cause__ if is_ours else None) or error
+        fault = self._fault(cause, isinstance(error, Inexpressible))
+        kinds, message = tuple(kind.__name__ for kind in type(cause).__mro__), text_of(error)
+        if not fault and isinstance(error, NoGradient):
+            return Reply("unsupported", message, gap=Gap(Reason.NO_AUTOGRAD, detail=message))
+        if not fault and (is_ours or isinstance(error, NotImplementedError)):
+            return Reply("not_exercised" if is_ours else "unsupported", message)
+        frames = traceback.extract_tb(cause.__traceback__)
         theirs = [frame for frame in frames if not _OUR_FILES.search(frame.filename)]
         log = "".join(traceback.format_list(theirs[-4:]))[-TEXT_LIMIT:]
         if isinstance(error, SystemExit):
-            return Reply("crash", f"it called sys.exit({text_of(error)})", log=log)
-        if (lost := self.arrays.is_lost()) or not isinstance(error, Exception):
-            return Reply("crash", f"{kinds[0]}: {text_of(error)}", log=log, restart=lost)
-        return Reply("raised", text_of(error), kinds, log)
+            return Reply("crash", f"it called sys.exit({message})", log=log)
+        if fault or not isinstance(error, Exception):
+            said = f"{kinds[0]}: {first_line(text_of(cause))}"
+            return Reply("crash", said, kinds, log, fault=fault)
+        return Reply("raised", message, kinds, log)
+
+    def _fault(self, error: BaseException, while_placing: bool) -> Fault | None:
+        is_asserted = _ASSERTED.search(said := first_line(text_of(error)))
+        if not (is_asserted or _STICKY.search(said) or self.arrays.is_lost()):
+            return None
+        return "while_placing" if while_placing else "asserted" if is_asserted else "other"
 
     def _place(self, request: Request) -> dict[str, Any]:
         """The call's arguments, with each tensor in new memory or in the last call's."""

@@ -14,6 +14,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
+from ...reports.reasons import Gap, Reason
 from ..model import machine
 from ..model.errors import UsageError
 from ..model.protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
@@ -37,7 +38,10 @@ _JUDGING = {
     "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
 }
 
-_ABANDONED = Reply("not_exercised", "the run was interrupted")
+# The seconds to wait before each further try at starting again. A full device may soon have room.
+RESTART_WAITS: tuple[float, ...] = (1.0, 4.0, 15.0)
+
+_ABANDONED = Reply("not_exercised", gap=Gap(Reason.INTERRUPTED))
 
 
 class _Lost(Exception):
@@ -49,6 +53,8 @@ class _Lost(Exception):
 
 
 class Worker:
+    """`stalled` says why a worker that once loaded could not start again. It then makes no call."""
+
     def __init__(
         self, load: Load, timeout: float, environment: Mapping[str, str] | None = None
     ) -> None:
@@ -60,6 +66,8 @@ class Worker:
         self._printed = b""
         self._abandoned = False
         self.starts = 0
+        self.stalled: Gap | None = None
+        self._waits = RESTART_WAITS
         # An invalid call that was let through may have corrupted this process's memory.
         self.tainted = False
 
@@ -92,10 +100,11 @@ class Worker:
         It gives their replies, up to the first that ends the worker. Each has its own time-out.
         What was printed cannot be told apart by call, so only a crash or a time-out gets it.
         """
-        if self._abandoned:
-            return lambda: [_ABANDONED]
-        if self._process is None:
-            self._start()
+        if self._process is None and not (self._abandoned or self.stalled):
+            self._restart()
+        if self._abandoned or self.stalled:
+            unmade = _ABANDONED if self._abandoned else Reply("not_exercised", gap=self.stalled)
+            return lambda: [unmade]
         limit = timeout or self.timeout
         try:
             self._send(list(messages), limit)
@@ -109,16 +118,16 @@ class Worker:
         try:
             while len(replies) < count and self._process:
                 replies.append(self._answer(timeout))
-                if replies[-1].restart:
+                if replies[-1].fault:
                     self.stop()
         except _Lost as lost:
             replies.append(self._last_reply(lost, timeout))
         return replies
 
     def _last_reply(self, lost: _Lost, timeout: float) -> Reply:
-        message, log = self._ending(lost, timeout), self._log()
+        (message, killer), log = self._ending(lost, timeout), self._log()
         self._printed = b""
-        ended = Reply("timeout" if lost.hung else "crash", message, log=log)
+        ended = Reply("timeout" if lost.hung else "crash", message, log=log, signal=killer)
         return _ABANDONED if self._abandoned else ended
 
     def switch(self, load: Load) -> None:
@@ -144,6 +153,27 @@ class Worker:
             process.wait()
             self._channel.close()
             os.close(self._output)
+
+    def resume(self, description: Description) -> None:
+        """Know that the plug-in has loaded before, here or elsewhere, and if stalled try again."""
+        self._description, self.stalled = self._description or description, None
+
+    def _restart(self) -> None:
+        if self._description is None:
+            self._start()
+            return
+        for wait in (0.0, *self._waits):
+            time.sleep(0.0 if self._abandoned else wait)
+            try:
+                self._start()
+            except UsageError as error:
+                self.stalled = Gap(Reason.NO_RESTART, detail=str(error))
+            else:
+                self.stalled, self._waits = None, RESTART_WAITS
+                return
+            if self._abandoned:
+                return
+        self._waits = ()  # Each later operator tries once, so that the run ends soon.
 
     def _start(self) -> Description:
         self._channel, theirs = socket.socketpair()
@@ -173,7 +203,7 @@ class Worker:
         except _Lost as lost:
             answer = (
                 f"Cannot load {self.load.source.argument}: on import, "
-                f"{self._ending(lost, timeout)}.\n{self._log()}"
+                f"{self._ending(lost, timeout)[0]}.\n{self._log()}"
             )
         if not isinstance(answer, Description):
             self.stop()
@@ -229,8 +259,8 @@ class Worker:
         lines = text.partition("\nExtension modules:")[0].splitlines(keepends=True)
         return "".join(x for x in lines if "/harness/worker/" not in x and "<frozen run" not in x)
 
-    def _ending(self, lost: _Lost, timeout: float) -> str:
-        """Stop the worker, and say what became of it."""
+    def _ending(self, lost: _Lost, timeout: float) -> tuple[str, int]:
+        """Stop the worker. Gives what became of it, and the signal that killed it or else 0."""
         assert self._process
         code = None
         if not lost.hung:
@@ -240,10 +270,10 @@ class Worker:
                 self._drain()
         self.stop()
         if lost.hung:
-            return f"it did not return within {timeout:g} s"
+            return f"it did not return within {timeout:g} s", 0
         if code is None:
-            return "it closed the worker's channel"
+            return "it closed the worker's channel", 0
         if code >= 0:
-            return f"it ended the process with exit status {code}"
+            return f"it ended the process with exit status {code}", 0
         names = {each.value: each.name for each in signal.Signals}
-        return f"the process died of {names.get(-code, f'signal {-code}')}"
+        return f"the process died of {names.get(-code, f'signal {-code}')}", -code

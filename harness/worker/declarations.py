@@ -32,8 +32,12 @@ def mentioned_operators(module: Any) -> set[str]:
 
 
 def domains(
-    module: Any, offered: Sequence[Operator], known: Mapping[str, Operator]
+    module: Any,
+    offered: Sequence[Operator],
+    known: Mapping[str, Operator],
+    asked: frozenset[str] = frozenset(),
 ) -> dict[str, Domain]:
+    """`asked` is the run's --precision, which adds to each operator's own."""
     accepts = _read(module, "ACCEPTS", read_accepts, offered, known)
     layouts = _read(module, "LAYOUTS", _layouts, offered, known)
     validates = _read(module, "VALIDATES", _validates, offered, known)
@@ -46,7 +50,7 @@ def domains(
             layouts=layouts.get(op.name, "any"),
             validates=validates.get(op.name, True),
             overwrites=_own_tensors(op, overwrites.get(op.name, ())),
-            precision=precision.get(op.name, frozenset()),
+            precision=precision.get(op.name, frozenset()) | asked,
             forward_only=is_forward_only(module, op),
             alignment=alignment.get(op.name, 1),
         )
@@ -54,14 +58,14 @@ def domains(
     }
 
 
-def slips(module: Any) -> list[str]:
-    """Notes on constants that are one letter off a declaration that the plug-in lacks."""
-    return [
-        f"{slip} has no effect. Did you mean {name}?"
+def slips(module: Any) -> dict[str, str]:
+    """Each constant that is one letter off a declaration that the plug-in lacks, with that one."""
+    return {
+        slip: name
         for name in (*_BY_OPERATOR, "ARRAYS", "MAX_ELEMENTS", "MAX_CASES")
         for slip in (name[:-1], f"{name}S")
         if hasattr(module, slip) and not hasattr(module, name)
-    ]
+    }
 
 
 def is_forward_only(module: Any, op: Operator) -> bool:

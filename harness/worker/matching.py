@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ...reports.reasons import Gap, Reason
 from ...spec import Operator
 from ..model.errors import UsageError
 from ..model.protocol import Load, Role
@@ -82,16 +83,16 @@ class Matcher:
             )
         return {name: found[name] for name in operators if name in found}
 
-    def gaps(self, op: Operator, functions: Bindings) -> tuple[str, ...]:
-        """Phrases for the verdict line, on what the plug-in seems to hold in vain."""
-        slips = (note.partition(".")[0] for note in declarations.slips(self.module))
+    def gaps(self, op: Operator, functions: Bindings) -> tuple[Gap, ...]:
+        """What the plug-in seems to hold in vain."""
+        slips = (Gap(Reason.MISSPELT_CONSTANT, (slip,)) for slip in declarations.slips(self.module))
         unjudged = [] if self.order.ops else self.unjudged
-        common = (*(f"{name} is not judged" for name in unjudged), *slips)
+        common = (*(Gap(Reason.PASSED_OVER, (name,)) for name in unjudged), *slips)
         if "gradient" in functions or declarations.is_forward_only(self.module, op):
             return common
         names = (op.name + suffix for suffix in _OTHER_GRADIENT_SUFFIXES if op.differentiable)
         return common + tuple(
-            f"{name} is not judged: a gradient must be called {op.name}_grad"
+            Gap(Reason.MISNAMED_GRADIENT, (name, op.name))
             for name in names
             if callable(getattr(self.module, name, None))
         )

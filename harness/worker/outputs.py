@@ -15,7 +15,7 @@ from .buffers import Watched
 from .output_sizes import output_sizes
 
 # A tensor's shape and dtype, or None where the call has no such tensor.
-Form = tuple[tuple[int, ...], np.dtype[Any]] | None
+_Typed = tuple[tuple[int, ...], np.dtype[Any]] | None
 
 
 class Allocations:
@@ -38,7 +38,7 @@ class Allocations:
         }
         return {name: self._buffer(f"{name}_grad", forms.get(name)) for name in names}
 
-    def _buffer(self, name: str, form: Form, room: int = 0) -> Any:
+    def _buffer(self, name: str, form: _Typed, room: int = 0) -> Any:
         """A row-major tensor, with memory for at least `room` elements."""
         if form is None:
             return None
@@ -55,7 +55,7 @@ class Allocations:
         return placed.tensor
 
 
-def output_forms(op: Operator, case: Case) -> tuple[dict[str, Form], int]:
+def output_forms(op: Operator, case: Case) -> tuple[dict[str, _Typed], int]:
     """Each output's form, and the least room to leave for the answer to an invalid call."""
     shapes = dict.fromkeys(input.name for input in op.inputs)
     shapes |= {name: array.shape for name, array in case.inputs.items()}

@@ -110,6 +110,7 @@ def _inspect(module: Any, order: Load, operators: Mapping[str, Operator]) -> Plu
     offered = [operators[name] for name in bindings]
     dtypes = declarations.dtypes(module, offered, operators)
     every_dtype = tuple(name for name in FORMATS if any(name in own for own in dtypes.values()))
+    slips = declarations.slips(module).items()
     implementation = Implementation(
         name=order.source.name,
         source=order.source.argument,
@@ -120,7 +121,8 @@ def _inspect(module: Any, order: Load, operators: Mapping[str, Operator]) -> Plu
         dtypes=list(every_dtype),
         versions=arrays.versions() | declarations.texts(module, "VERSIONS"),
         calls=declarations.texts(module, "CALLS"),
-        notes=matcher.notes + declarations.slips(module),
+        notes=matcher.notes
+        + [f"{slip} has no effect. Did you mean {name}?" for slip, name in slips],
     )
     description = Description(
         implementation,
@@ -130,7 +132,7 @@ def _inspect(module: Any, order: Load, operators: Mapping[str, Operator]) -> Plu
         },
         max_elements=declarations.limit(module, "MAX_ELEMENTS"),
         max_cases=declarations.limit(module, "MAX_CASES"),
-        domains=declarations.domains(module, offered, operators),
+        domains=declarations.domains(module, offered, operators, order.precision),
         gaps={op.name: gaps for op in offered if (gaps := matcher.gaps(op, bindings[op.name]))},
         dtypes={op: own for op, own in dtypes.items() if own != every_dtype},
     )

@@ -87,12 +87,12 @@ def _grown(size: Array, logarithm: Any, growth: Array) -> Array:
     return np.asarray(np.maximum(error, _UNDERFLOW))
 
 
-def _power(value: Array, a: Pair, b: Pair, rate: float, amplified: float) -> Array:
+def _power(value: Array, a: Pair, b: Pair, rate: float, amplified: float, floor: float) -> Array:
     (x, ex), (y, ey) = a, b
 
     def of_positive(base: Array, spread: Any, result: Array) -> Array:
         logarithm, drift = np.log(base), -np.log1p(-np.minimum(spread / base, _BELOW_ONE))
-        growth = np.abs(y) * drift + ey * (np.abs(logarithm) + drift) + rate
+        growth = np.abs(y) * (drift + floor) + ey * (np.abs(logarithm) + drift) + rate
         return _grown(result, y * logarithm, growth + amplified * np.abs(y * logarithm))
 
     size, whole = np.abs(x), (y == np.rint(y)) & (ey == 0)

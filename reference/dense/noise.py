@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import Node, ancestry
-from ..precision import ROUNDING_RMS, SPLIT_TERMS, Precision
+from ..precision import FP8_BLOCK, FP8_SUM_NOISE, ROUNDING_RMS, SPLIT_TERMS, Precision
 from . import sums
 from .arrays import Array, all_finite, in_blocks, shape_of, walked
 from .functions import FUNCTIONS
@@ -29,6 +29,9 @@ _TERMS_PER_UNIT_OF_DRIFT = 20
 
 # Cutting both operands to TF32 shortens a product by about this share of its worst case.
 _TF32_MEAN_LOSS = 0.35
+
+# The square of a sum of terms with random signs seldom passes this many times their squares' sum.
+_BY_CHANCE = 16
 
 _SIGNS = 1 << 16  # Two blocks' worth, and as many places to start from.
 
@@ -133,6 +136,7 @@ class _Noisy:
         rule, precision = FUNCTIONS[node.primitive.name], self.precision.of(node.dtype)
         costs = node.primitive.costs
         share, floor = precision.noise(costs[0]), precision.rates.get(f"{costs[0]}_floor", 0.0) / 2
+        by_exponent = precision.rates.get(f"{costs[0]}_exponent", 0.0) / 2
         started = _started_terms(node)
 
         def block(*given: Array) -> Array:
@@ -142,6 +146,8 @@ class _Noisy:
             )
             if floor:
                 deviation = np.abs(deviation) + floor
+            if by_exponent:
+                deviation = np.abs(deviation) + np.abs(by_exponent * value * given[1])
             for terms, start in zip(started, reversed(given), strict=False):
                 if terms > 1:  # An accumulator that starts here rounds it at every addition.
                     each = ROUNDING_RMS * precision.accumulator.roundoff * math.sqrt(terms)
@@ -199,7 +205,12 @@ def _deviation_of_sum(
     )
 
     def deviation(value: Array, squares: Array, of_total: Any, of_squares: Any) -> Any:
-        found = np.sqrt(of_total * np.square(value) + of_squares * squares)
+        variance = of_total * np.square(value) + of_squares * squares
+        if precision.fp8_sums and node.primitive.name == "contract":
+            # Cutting toward zero adds up only as far as the terms agree in sign beyond chance.
+            depth, agreeing = max(terms, FP8_BLOCK), np.square(value) - _BY_CHANCE * squares
+            variance += FP8_SUM_NOISE**2 * depth * (squares + depth * np.maximum(agreeing, 0.0))
+        found = np.sqrt(variance)
         if precision.storage.name != "float16":
             return found
         return np.maximum(found, np.minimum(np.abs(value), precision.underflow / 3))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ...spec.attributes import Scalar
-from ..call import Call
+from ..call import CallGraph
 from ..definition import Definition
 from .arrays import Array
 from .rules import plain_values
@@ -21,7 +21,7 @@ def evaluate(
         {name: (x.shape, x.dtype.name) for name, x in each.items()}
         for each in (inputs, cotangents or {})
     )
-    call = Call(definition, dtype, given, {**definition.operator.defaults, **attributes})
+    call = CallGraph(definition, dtype, given, {**definition.operator.defaults, **attributes})
     gradients = call.gradients(flows) if flows else {}
     nodes = [*filter(None, call.outputs), *gradients.values()]
     with call.blaming("formula"):

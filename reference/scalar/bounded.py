@@ -112,8 +112,8 @@ def _grown(value: Real, logarithm: Real, growth: Real) -> Number:
     return (value, wide.exp(logarithm + growth)) if growth < INF else UNKNOWN
 
 
-def power(a: Number, b: Number, rate: float, amplified: float) -> Number:
-    """`amplified` is charged for each unit of |y ln x|, which exp(y·log x) loses."""
+def power(a: Number, b: Number, rate: float, amplified: float, floor: float = 0.0) -> Number:
+    """exp(y·log x) loses `amplified` for each unit of |y ln x|, and `floor` for each of |y|."""
     x, ex = a
     y, ey = b
     if ex < x < INF and abs(y) + ey < INF:
@@ -121,7 +121,8 @@ def power(a: Number, b: Number, rate: float, amplified: float) -> Number:
         logarithm = y * base
         plain = -290 < logarithm < 290 and type(x) is float
         drift = -math.log1p(-min(ex / x, 1 - 2.0**-53)) if ex else 0.0
-        growth = abs(y) * drift + ey * (abs(base) + drift) + rate + amplified * abs(logarithm)
+        growth = abs(y) * (drift + floor) + ey * (abs(base) + drift) + rate
+        growth += amplified * abs(logarithm)
         return _grown(x ** float(y) if plain else wide.exp(logarithm), logarithm, growth)
     if b == ZERO:
         return ONE
@@ -136,9 +137,9 @@ def power(a: Number, b: Number, rate: float, amplified: float) -> Number:
     if _may_vanish(a):
         if y < 0:
             return UNKNOWN
-        top, error = power((abs(x) + ex, 0.0), b, rate, amplified)
-        return power((x, 0.0), b, rate, amplified)[0], top + error
-    result = power(absolute(a), b, rate, amplified)
+        top, error = power((abs(x) + ex, 0.0), b, rate, amplified, floor)
+        return power((x, 0.0), b, rate, amplified, floor)[0], top + error
+    result = power(absolute(a), b, rate, amplified, floor)
     return negate(result) if float(y) % 2 else result
 
 

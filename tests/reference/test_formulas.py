@@ -9,7 +9,7 @@ import pytest
 
 from opconform import reference as r
 from opconform.reference.axes import NotStretchable, Stretch
-from opconform.reference.call import Call
+from opconform.reference.call import CallGraph
 from opconform.reference.marks import LARGE, SMALL, UNJUDGED
 from opconform.reference.precision import precision_for
 from opconform.reference.scalar.evaluator import ScalarEvaluator
@@ -26,7 +26,9 @@ def evaluated(function, shape, inputs=None, out_grad=None, dtype="float64", decl
     )
     inputs = inputs or {"x": (X.shape, X.ravel()), "y": (Y.shape, Y.ravel())}
     definition = replace(r.formula(op)(function), precision=frozenset(declared))
-    call = Call(definition, dtype, {name: (axes, dtype) for name, (axes, _) in inputs.items()}, {})
+    call = CallGraph(
+        definition, dtype, {name: (axes, dtype) for name, (axes, _) in inputs.items()}, {}
+    )
     node = call.gradients({"out_grad": (shape, dtype)})["x"] if out_grad else call.outputs[0]
     values = {name: list(each) for name, (_, each) in inputs.items()} | {"out_grad": out_grad}
     return ScalarEvaluator(precision_for(dtype, definition.precision), values).evaluate([node])[0]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from opconform import reference as r
 from opconform.reference import marks
 from opconform.reference.arranging import fold, literal
-from opconform.reference.call import Call
+from opconform.reference.call import CallGraph
 from opconform.reference.dense import DenseEvaluator, arrays, plain_values, sums
 from opconform.reference.dense.rules import RULES
 from opconform.reference.functions import with_gradient
@@ -175,7 +175,7 @@ def call_of(function, dtype, shape, shapes=SHAPES):
         clauses=[Clause("some", "robust", "Some elements.")],
     )
     inputs = {name: (axes, dtype) for name, axes in shapes.items()}
-    return Call(r.formula(op)(function), dtype, inputs, op.defaults)
+    return CallGraph(r.formula(op)(function), dtype, inputs, op.defaults)
 
 
 def graph_of(name, dtype):

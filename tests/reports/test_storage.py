@@ -93,7 +93,7 @@ TENSOR = ("failures", 0, "case", "tensors", "x")
         (("results", 0, "impl"), "other", "implementation that is not listed"),
         (("results", 0, "clause"), "l1_norm.value", "repeats an earlier row"),
         (("results", 1, "failure"), "other", "failure that is not listed"),
-        (("failures", 0, "dtype"), "float8", "is not one of float32"),
+        (("failures", 0, "dtype"), "float9", "is not one that a tensor can have"),
         (("failures", 0, "mismatch", "worst", "index"), [3], "outside its shape"),
         (("failures", 0, "mismatch", "grid"), [[0]] * 33, "$.failures[0].mismatch.grid"),
         ((*TENSOR, "shape"), [10**12], "bits that do not fit"),

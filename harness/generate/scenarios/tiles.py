@@ -104,7 +104,7 @@ def combined_settings(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("A convention for unequal sizes, such as where a diagonal lies, holds in one tile only.")
 def conventions_across_tiles(tiling: Tiling) -> Iterator[Outline]:
-    for sizes in ((67, 35, 133), (133, 35, 67)):
+    for sizes in ((67, 35, 133), (133, 35, 67), (1, 35, 133)):
         outline = tiling.outline(sizes, pinned=attributes.flags(tiling.scope)[-1])
         if not tiling.is_core(outline):
             yield outline
@@ -273,8 +273,17 @@ def strided_tiles(tiling: Tiling) -> Iterator[Outline]:
 
 @scenario("An input of another allowed dtype is addressed with the wrong element size.")
 def other_dtypes_across_tiles(tiling: Tiling) -> Iterator[Outline]:
-    for dtypes in alternative_dtypes(tiling.scope, tiling.dtype):
-        yield tiling.outline(_MEDIUM_SIZES, dtypes=dtypes, optional=True)
+    others = alternative_dtypes(tiling.scope, tiling.dtype)
+    yield from (tiling.outline(_MEDIUM_SIZES, dtypes=dtypes, optional=True) for dtypes in others)
+
+
+@scenario("8-bit floats have a path of their own, which is wrong past its first few tiles.")
+def long_in_8_bit_floats(tiling: Tiling) -> Iterator[Outline]:
+    for name, dtypes in product(
+        tiling.each_dimension(), alternative_dtypes(tiling.scope, tiling.dtype)
+    ):
+        if any(dtype.startswith("float8") for dtype in dtypes.values()):
+            yield tiling.long(name, 4099, (17, 19, 21), dtypes=dtypes)
 
 
 _SCENARIOS = (
@@ -312,6 +321,7 @@ _SCENARIOS = (
     one_ragged_dimension,
     broadcast_batches,
     near_ties,
+    long_in_8_bit_floats,
 )
 
 

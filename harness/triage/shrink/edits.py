@@ -19,10 +19,10 @@ from ...model.structure import (
     Scope,
     arguments,
     cotangent_positions,
+    followed_output,
     refitted,
     refusal_of,
     slots,
-    traced_output,
 )
 
 # From a case to its variants. None stands for one that could not be made.
@@ -57,6 +57,8 @@ class Cut(NamedTuple):
     def to_length(self, length: int, start: int = 0) -> "Cut":
         """So many entries from about `start` on. A stretched axis keeps both of its ends."""
         if not isinstance(old := self.old, Stretch):
+            if length > old:
+                return self.keeping([at % old for at in range(length)] if old else (), length)
             start = min(start, old - length)
             return self.keeping(range(start, start + length))
         lost = old.length - length
@@ -78,17 +80,21 @@ def dimensions(scope: Scope, case: Case) -> list[Cut]:
 
 
 def edited(
-    scope: Scope, case: Case, cuts: Sequence[Cut], attributes: Mapping[str, Scalar] | None = None
+    scope: Scope,
+    case: Case,
+    cuts: Sequence[Cut],
+    attributes: Mapping[str, Scalar] | None = None,
+    may_grow: bool = False,
 ) -> Case | None:
     """The case with these cuts and attributes, and with the cuts that rules on sizes then ask for.
 
-    None if those rules would have a dimension grow.
+    None if those rules would have a dimension grow, and it may not.
     """
     op, error = scope.op, refusal_of(scope.op, case)
     changed = case.with_attributes(**attributes or {})
     if not (error or case.symbols):
         cuts = _within_rules(scope, changed, cuts)
-        if any(cut.after > cut.before for cut in cuts):
+        if not may_grow and any(cut.after > cut.before for cut in cuts):
             return None
         cuts = _with_cotangents(scope, case, cuts)
     tensors = dict(case.tensors)
@@ -98,7 +104,8 @@ def edited(
             tensors[name] = replace(taken, axes=(*taken.axes[:at], cut.new, *taken.axes[at + 1 :]))
     changed = _following(scope, case, changed.with_tensors(**tensors))
     for input in (each for each in op.inputs if each.indices and each.name in tensors):
-        for cut in cuts if not inputs.is_opaque(scope, input) else ():
+        shorter = (cut for cut in cuts if cut.after <= cut.before)
+        for cut in shorter if not inputs.is_opaque(scope, input) else ():
             # What a function draws may index any dimension, which shows only when it is refused.
             now = callable(input.indices) and refusal_of(op, changed.forward_only())
             if input.indices == cut.label or (now and not (error and now.refusal is error.refusal)):
@@ -142,7 +149,7 @@ def _within_rules(scope: Scope, case: Case, cuts: Sequence[Cut]) -> list[Cut]:
         cut, size = named[label], sizes[label]
         alike = [each for each in found if (each.old, each.after) == (cut.old, size)]
         if size > cut.before:
-            cut = cut.keeping((), size)
+            cut = cut.to_length(size)
         elif size != cut.after and alike:
             cut = cut.keeping(alike[0].kept, alike[0].new)
         elif size != cut.after:
@@ -153,10 +160,10 @@ def _within_rules(scope: Scope, case: Case, cuts: Sequence[Cut]) -> list[Cut]:
 
 def _with_cotangents(scope: Scope, case: Case, cuts: Sequence[Cut]) -> list[Cut]:
     """The cuts, made also in each axis of a cotangent that is one of their dimensions."""
-    traced = {f"<{at}>": cut.members for at, cut in enumerate(cuts)}
-    members = {symbol: list(each) for symbol, each in traced.items()}
+    followed = {f"<{at}>": cut.members for at, cut in enumerate(cuts)}
+    members = {symbol: list(each) for symbol, each in followed.items()}
     for name, position in cotangent_positions(scope.op, case).items():
-        shape = traced_output(scope.op, case, traced, position)
+        shape = followed_output(scope.op, case, followed, position)
         for at, dim in enumerate(shape):
             if isinstance(dim, str):
                 members[dim].append((name, at))

@@ -17,12 +17,42 @@ def attention(
     window: int | None,
     softcap: Tensor,
 ) -> Tensor:
+    return _attention(q, k, v, mask, causal, scale, window, softcap, first=0)
+
+
+@attention.alternative("causal_corner")
+def last_query_at_last_key(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    scale: Tensor | None,
+    window: int | None,
+    softcap: Tensor,
+) -> Tensor:
+    first = k.shape[2] - q.shape[2]
+    return _attention(q, k, v, mask, causal, scale, window, softcap, first)
+
+
+def _attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    scale: Tensor | None,
+    window: int | None,
+    softcap: Tensor,
+    first: int,
+) -> Tensor:
+    """`first` is the position of the first query among the keys."""
     (batch, heads, queries, width), (_, groups, keys, _) = q.shape, k.shape
     rows = (batch, groups, heads // groups, queries)
     visible = mask.reshape(*rows, keys) if mask is not None and mask.ndim > 2 else mask
     if causal or window:
-        behind = arange(queries)[:, None] - arange(keys)
-        reach = window or queries
+        behind = arange(queries)[:, None] - arange(keys) + first
+        reach = window or max(queries, keys)
         band = (behind < reach) & (behind >= 0 if causal else behind > -reach)
         visible = band if visible is None else visible & band
     k, v = k[:, :, None], v[:, :, None]

@@ -1,9 +1,14 @@
 """attention: scaled dot-product attention, with masks and grouped heads."""
 
 from ... import Clause, Dimension, Flag, Input, Operator, amend
-from ...shapes import differ
+from ...shapes import Shape, differ
 from ..rulings import CANCELLATION
 from . import GROUPED, HEADS, SCALE, SOFTCAP, WINDOW
+
+
+def _has_a_corner(q: Shape, k: Shape, causal: bool, window: int | None) -> bool:
+    return bool(causal or window) and differ(q[2], k[2])
+
 
 ATTENTION = Operator(
     "attention",
@@ -28,6 +33,14 @@ ATTENTION = Operator(
     clauses=[
         Clause("no_key", "convention", "A query that may see no key gives 0, and no gradient."),
         Clause(
+            "either_corner",
+            "core",
+            "With more or fewer keys than queries, either the first query is at the position of "
+            "the first key or the last at that of the last: the same one in every call.",
+            when=_has_a_corner,
+            optional=True,
+        ),
+        Clause(
             "grouped_heads",
             "core",
             GROUPED,
@@ -47,7 +60,7 @@ ATTENTION = Operator(
             "convention",
             "With more or fewer keys than queries, the first query is at the position of the "
             "first key.",
-            when=lambda q, k, causal, window: (causal or window) and differ(q[2], k[2]),
+            when=_has_a_corner,
         ),
         CANCELLATION,
         amend(

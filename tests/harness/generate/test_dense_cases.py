@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from opconform.harness.generate.budgets import allowance_for, budget_for
+from opconform.harness.generate.budgets import budget_for, time_shares_for
 from opconform.harness.generate.compose import compose, valid_frame
 from opconform.harness.generate.dimensions import dimensions
 from opconform.harness.generate.patterns import PATTERNS
@@ -20,9 +20,9 @@ from opconform.harness.generate.tiling import Tiling
 from opconform.harness.model.domain import Domain
 from opconform.harness.model.records import from_record, to_record
 from opconform.harness.model.structure import Scope, in_domain, refusal_of
-from opconform.harness.run import problems
 from opconform.harness.run.suite import Suite
 from opconform.reference.ops import DEFINITIONS
+from opconform.reports.reasons import Reason
 
 
 def scope_of(op, **changes):
@@ -77,7 +77,7 @@ def test_16_bit_dtypes_get_as_many_cases_as_float32(dtype):
     op = DEFINITIONS["rms_norm"].operator
     for effort in ("quick", "standard", "deep"):
         assert budget_for(effort, dtype, None) == budget_for(effort, "float32", None)
-        assert allowance_for(effort, op, dtype) == allowance_for(effort, op, "float32")
+        assert time_shares_for(effort, op, dtype) == time_shares_for(effort, op, "float32")
     assert len(quick("rms_norm", dtype)) == len(quick("rms_norm")) == 40
 
 
@@ -135,8 +135,8 @@ def test_a_given_shape_may_pass_the_usual_limit_on_a_dimension():
 @pytest.mark.parametrize(
     ("op", "shape", "reason"),
     [
-        ("matmul", {"M": 10**6, "K": 10**6, "N": 10**6}, problems.OVER_MEMORY),
-        ("softmax", {"N": 10**12}, problems.OVER_MEMORY),
+        ("matmul", {"M": 10**6, "K": 10**6, "N": 10**6}, Reason.REFERENCE_TOO_LARGE),
+        ("softmax", {"N": 10**12}, Reason.REFERENCE_TOO_LARGE),
     ],
 )
 def test_a_case_too_large_is_counted_before_anything_is_allocated(op, shape, reason):

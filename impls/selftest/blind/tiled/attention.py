@@ -72,10 +72,16 @@ class WindowLeftOn(Attention):
 
 @fault("from-last-key", "shape", "convention", "attention", dtypes=BF16, clause="causal_corner")
 class CausalFromLastKey(Attention):
-    """The causal mask aligns the last query with the last key."""
+    """The causal mask and the window align the last query with the last key."""
 
     def precedes(self, key: Array, query: Array) -> Array:
-        return key <= query + self.given["k"].shape[2] - self.given["q"].shape[2]
+        return super().precedes(key, self._moved(query))
+
+    def is_near(self, key: Array, query: Array, window: int) -> Array:
+        return super().is_near(key, self._moved(query), window)
+
+    def _moved(self, query: Array) -> Array:
+        return query + self.given["k"].shape[2] - self.given["q"].shape[2]
 
 
 @fault("padded-keys-count", "size", "core", "attention", dtypes=BF16, sized=True)
