@@ -94,7 +94,12 @@ class Errors:
         )
         floors = (power, 1.0), (worst, _BOUND_FLOOR)
         return cls(
-            expected.name, squares, variance, tested.reshape(expected.shape), expected.samples, floors
+            expected.name,
+            squares,
+            variance,
+            tested.reshape(expected.shape),
+            expected.samples,
+            floors,
         )
 
     @property

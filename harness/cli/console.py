@@ -24,6 +24,10 @@ Specs = Annotated[
         help="A file that declares your operator, or has its PyTorch reference. Repeatable.",
     ),
 ]
+Workloads = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A definition's workloads, as further examples. Repeatable."),
+]
 Seed = Annotated[str, typer.Option(metavar="N|random", help="The seed of the random cases.")]
 Jobs = Annotated[
     int | None,

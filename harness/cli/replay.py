@@ -1,5 +1,7 @@
 """opconform replay"""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +12,7 @@ from . import console
 
 if TYPE_CHECKING:
     from ...reports.results import Failure
+    from ..pytorch.choices import Choices
 
 
 def replay(
@@ -41,21 +44,25 @@ def judge_again(
     here: bool = False,
 ) -> None:
     """Replay what the file `failure` holds. With `here`, the kernel runs in this process."""
-    from dataclasses import replace
-
-    from ...reports import terminal
-    from ..model import sources
+    from ..model import sources, spec_files
+    from ..pytorch.choices import Choices
     from ..run import api, runner
     from ..triage import replay as replaying
     from ..triage import witnesses
     from ..worker.local import LocalWorker
 
-    specs = spec or [Path(replaying.relocated(each, stored, failure)) for each in stored.specs]
-    options = api.options([stored.op], specs=specs, timeout=timeout, device=device or stored.device)
-    (op,) = options.ops
+    specs = spec or [
+        spec_files.file_of(replaying.relocated(x, stored, failure)) for x in stored.specs
+    ]
     recorded = (
         stored.source if stored.module else replaying.relocated(stored.source, stored, failure)
     )
+    if "draft" in stored.extra or any(map(spec_files.is_pytorch, specs)):
+        choices = Choices(timeout=timeout, device=device or stored.device)
+        _with_pytorch(stored, failure, implementation, recorded, specs, choices, here)
+        return
+    options = api.options([stored.op], specs=specs, timeout=timeout, device=device or stored.device)
+    (op,) = options.ops
     source = sources.resolve(implementation or recorded)
     judge = runner.Judge(options, LocalWorker(options.load(source), timeout) if here else None)
     try:
@@ -78,15 +85,44 @@ def judge_again(
         key = (verdict.claim.check, verdict.claim.clause)
         shrunk = witnesses.Shrunk(outcome.trial, verdict, stored.intermittent)
         now = witnesses.record(subject, key, witnesses.Witness(outcome.trial, verdict), shrunk)
-        print(terminal.failure(replace(now, replay=""), console.in_color()))
-        print(terminal.plain(f"The failure remains in {source.argument}."))
-        raise typer.Exit(1)
+        _conclude(stored, now, source.argument)
     if verdict is None or verdict.status != "pass":
         raise UsageError(
             f"The case was not judged: {verdict.note if verdict else 'it gave no result'}."
         )
-    print(
-        terminal.plain(
-            f"The failure is gone: {source.argument} passes {stored.clause} on this case."
-        )
+    _conclude(stored, None, source.argument)
+
+
+def _with_pytorch(
+    stored: "Failure",
+    failure: Path,
+    implementation: str | None,
+    recorded: str,
+    specs: list[Path],
+    choices: "Choices",
+    here: bool,
+) -> None:
+    from ..model import sources
+
+    sources.require_torch()
+    from ..pytorch.judging.replaying import replayed
+
+    if implementation or specs:
+        source = sources.resolve(implementation or recorded)
+    else:  # assert_conforms found it.
+        file, module, _ = json.loads(str(stored.extra.get("kernel", '["", null, ""]')))
+        source = sources.Source(stored.impl, file, module)
+    _conclude(
+        stored, replayed(stored, failure.parent, source, specs, choices, here), source.argument
     )
+
+
+def _conclude(stored: "Failure", now: "Failure | None", plugin: str) -> None:
+    """Exit 1 if the failure is still there."""
+    from ...reports import terminal
+
+    if now:
+        print(terminal.failure(replace(now, replay=""), console.in_color()))
+        print(terminal.plain(f"The failure remains in {plugin}."))
+        raise typer.Exit(1)
+    print(terminal.plain(f"The failure is gone: {plugin} passes {stored.clause} on this case."))

@@ -1,12 +1,16 @@
 """opconform run"""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..model.errors import UsageError
 from . import console
+
+if TYPE_CHECKING:
+    from ...reports.results import Results
 
 
 def run(
@@ -54,6 +58,13 @@ def run(
     jobs: console.Jobs = None,
     timeout: console.Timeout = 30.0,
     device: console.Device = None,
+    skip_example: Annotated[
+        bool, typer.Option("--skip-example", help="For an example that this machine cannot hold.")
+    ] = False,
+    workloads: console.Workloads = None,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print one line of JSON for each plug-in, and no more.")
+    ] = False,
     known: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Failures that should not fail the run.")
     ] = None,
@@ -64,27 +75,34 @@ def run(
     verbose: console.Verbose = False,
 ) -> None:
     """Judge implementations against the spec, and write the reports."""
-    from ...reports import storage, terminal
+    from ...reports import json_line, storage, terminal
     from ...reports.verdict import Overview
-    from ..model import catalog
     from ..run import api, output
     from ..triage import known as known_failures
+
+    def each(part: "Results") -> None:
+        failures = [
+            replace(x, replay=f"opconform replay {out / 'failures' / x.id}.json")
+            for x in part.failures
+        ]
+        print(json_line.render(replace(part, failures=failures)), flush=True)
 
     with output.held(out):
         options = api.options(
             op or (), dtype or (), check or (), spec or (), effort, console.seed_of(seed),
             strict, jobs, timeout, device, known, sizes, shape or (), precision or (), fail_fast,
-            budget,
+            budget, skip_example, workloads or (),
         )  # fmt: skip
         earlier = options.known
         if write_known:
             output.prepare(write_known.parent, "--write-known")
             if write_known.exists():  # Its reasons are kept, and a file of another kind is refused.
-                definitions = catalog.load(options.specs).items()
-                clauses = {name: each.operator.all_clauses for name, each in definitions}
+                clauses = api.clause_names(options.specs, options.references)
                 earlier = known_failures.read(write_known, clauses)
         with console.progress() as progress:
-            results = api.judged(implementations or (), options, progress)
+            results = api.judged(
+                implementations or (), options, out, progress, each if json else None
+            )
         results = output.publish(results, out)
     overview, last = Overview.of(results), [f"Reports: {out / 'report.html'}"]
     if write_known and overview.complete:
@@ -94,11 +112,12 @@ def run(
         last.append(
             f"Known failures: {write_known}. Give each its reason, then pass it as --known."
         )
-    print(terminal.summary(results, console.in_color(), verbose))
-    print(terminal.plain("\n".join(last)), flush=True)
+    if not json:
+        print(terminal.summary(results, console.in_color(), verbose))
+        print(terminal.plain("\n".join(last)), flush=True)
     if not overview.complete:
         raise typer.Exit(console.INTERRUPTED)
-    if overview.outcome == "open" and not console.is_one_stream():
+    if overview.outcome == "open" and not (json or console.is_one_stream()):
         unpassed = next(each for each in overview.standings if each.outcome == "open")
         raise UsageError(f"{unpassed.name} cannot pass: {unpassed.missing[0]}.")
     raise typer.Exit(overview.exit_status)

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import astuple, dataclass, replace
-from typing import Literal
 
 from ...spec import Axis, Operator
+from ..model.options import Effort as Effort
 from .dimensions import dimensions
-
-Effort = Literal["quick", "standard", "deep"]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from ...reference.definition import Definition
 from ...reference.ops import DEFINITIONS
-from . import watchdog
+from . import spec_files, watchdog
 from .errors import UsageError, nearest
 
 ENTRY_POINTS = "opconform.operators"
@@ -20,10 +20,10 @@ ENTRY_POINTS = "opconform.operators"
 IMPORT_SECONDS = 30.0
 
 
-def load(spec_files: Sequence[Path] = ()) -> dict[str, Definition]:
+def load(files: Sequence[Path] = ()) -> dict[str, Definition]:
     """Every operator by name. A user's own replaces a built-in one of the same name."""
     own: dict[str, Definition] = {}
-    groups = [*_installed(), *(_from_file(Path(file).resolve()) for file in spec_files)]
+    groups = [*_installed(), *(_from_file(Path(file).resolve()) for file in files)]
     for definition in (definition for group in groups for definition in group):
         name = definition.operator.name
         if is_built_in(definition):  # The spec file only imported it.
@@ -44,13 +44,12 @@ def is_built_in(definition: Definition) -> bool:
 
 def notes(definitions: Iterable[Definition]) -> list[str]:
     """What a reader should know about the specs that these operators are judged by."""
-    said = []
-    for definition in definitions:
-        name, is_traced = definition.operator.name, definition.operator.traced
-        if name in DEFINITIONS and not (is_traced or is_built_in(definition)):
-            said.append(f"{name} is judged by your spec, not by the built-in one of that name.")
-        said += getattr(definition, "notes", ())
-    return said
+    own = (each.operator.name for each in definitions if not is_built_in(each))
+    return [
+        f"{name} is judged by your spec, not by the built-in one of that name."
+        for name in own
+        if name in DEFINITIONS
+    ]
 
 
 def select(known: dict[str, Definition], names: Sequence[str]) -> list[str]:
@@ -79,10 +78,14 @@ def _installed() -> list[list[Definition]]:
 
 
 def _from_file(path: Path) -> list[Definition]:
-    pytorch = importlib.import_module("opconform.harness.tracing.specs")
-    if not (file := pytorch.file_of(path)).is_file():
-        raise UsageError(f"The spec file {file} does not exist. Check the path after --spec.")
-    return list(pytorch.definitions(path)) if pytorch.is_pytorch(path) else _imported(path)
+    if not path.is_file():
+        raise UsageError(f"The spec file {path} does not exist. Check the path after --spec.")
+    if spec_files.is_pytorch(path):
+        raise UsageError(
+            f"{path} is a PyTorch reference, which declares no operator. Only run, replay and "
+            "bench take one."
+        )
+    return _imported(path)
 
 
 @cache

@@ -48,7 +48,7 @@ def from_record(record: CaseRecord, dtype: str) -> Case:
     """Raises ValueError or TypeError if the record does not hold together."""
     return Case(
         dtype,
-        {name: _array(tensor) for name, tensor in record.tensors.items()},
+        {name: array_of(tensor) for name, tensor in record.tensors.items()},
         {name: attribute_value(value) for name, value in record.attributes.items()},
         None if record.wrt is None else tuple(record.wrt),
         {name: tuple(shape) for name, shape in (record.symbols or {}).items()},
@@ -90,7 +90,7 @@ def _tensor_record(array: Array) -> TensorRecord:
     )
 
 
-def _array(record: TensorRecord) -> Array:
+def array_of(record: TensorRecord) -> Array:
     stretches = record.stretches or [None] * len(record.shape)
     axes = tuple(
         Stretch(each.length, each.period, tuple(each.positions)) if each else size

@@ -75,6 +75,11 @@ BUILT_IN = {
 }
 
 
+def require_torch() -> None:
+    if obstacle := BUILT_IN["torch"].obstacle:
+        raise UsageError(f"A PyTorch reference {obstacle}.")
+
+
 def installed() -> dict[str, Source]:
     return {
         entry.name: Source(entry.name, entry.name, entry.module, entry.attr)
@@ -101,7 +106,7 @@ def resolve(argument: str) -> Source:
             close = nearest(path.name, sorted(each.name for each in beside))
             mend = close if close.startswith("Did") else "Check the path."
             raise UsageError(f"There is no file {argument}. {mend}")
-        if path.suffix != ".py" and not source.native:
+        if path.suffix not in (".py", ".json") and not source.native:
             raise UsageError(f"{argument} is not a plug-in. Give a .py file or a shared library.")
         return source
     known = installed()

@@ -42,6 +42,7 @@ class Call:
     wrt: tuple[str, ...] = ()
     interior: frozenset[str] = frozenset()
     cotangents: Tensors = field(default_factory=dict)
+    home: torch.device = torch.device("cpu")  # The device, if meta tensors do not show it.  # noqa: RUF009
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], positional: tuple[str, ...]) -> "Call":
@@ -108,7 +109,7 @@ class Call:
     def device(self) -> torch.device:
         """The accelerator that any tensor is on, or else the CPU."""
         devices = (each.device for each in self.tensors.values())
-        return next((d for d in devices if d.type not in ("cpu", "meta")), torch.device("cpu"))
+        return next((d for d in devices if d.type not in ("cpu", "meta")), self.home)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -137,7 +138,9 @@ def dtype_name(dtype: torch.dtype) -> str:
 def is_dense(value: Any) -> bool:
     """Sparse, nested and quantised tensors, and subclasses, are passed on but never varied."""
     is_plain = type(value) in (Tensor, torch.nn.Parameter)
-    return is_plain and value.layout == torch.strided and not (value.is_nested or value.is_quantized)
+    return (
+        is_plain and value.layout == torch.strided and not (value.is_nested or value.is_quantized)
+    )
 
 
 def is_real(tensor: Tensor) -> bool:
@@ -157,9 +160,7 @@ def result_name(position: int) -> str:
 def named_results(returned: Any) -> dict[str, Tensor]:
     """The tensors and numbers in a result: "out", "out1" and so on, or "out_key" in a mapping."""
     parts = returned if isinstance(returned, tuple | list) else (returned,)
-    return dict(
-        item for at, part in enumerate(parts) for item in _leaves(result_name(at), part)
-    )
+    return dict(item for at, part in enumerate(parts) for item in _leaves(result_name(at), part))
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:

@@ -61,7 +61,9 @@ def places_of(module: Module, paths: Mapping[str, str]) -> dict[str, list[Place]
 @contextmanager
 def holding(module: Module, call: Call, places: Mapping[str, Sequence[Place]]) -> Iterator[None]:
     """Put a call's values in their places. Afterwards, undo that and whatever the module changed."""
-    homes = [each for part in module.modules() for each in (part._parameters, part._buffers, vars(part))]
+    homes = [
+        each for part in module.modules() for each in (part._parameters, part._buffers, vars(part))
+    ]
     saved = [dict(each) for each in homes]
     try:
         for part in module.modules():
@@ -71,9 +73,13 @@ def holding(module: Module, call: Call, places: Mapping[str, Sequence[Place]]) -
             for path, position in own:
                 prefix, _, key = path.rpartition(".")
                 part = module.get_submodule(prefix)
-                home = next(each for each in (part._parameters, part._buffers, vars(part)) if key in each)
+                home = next(
+                    each for each in (part._parameters, part._buffers, vars(part)) if key in each
+                )
                 old = home[key]
-                home[key] = value if position is None else (*old[:position], value, *old[position + 1 :])
+                home[key] = (
+                    value if position is None else (*old[:position], value, *old[position + 1 :])
+                )
         yield
     finally:
         for home, before in zip(homes, saved, strict=True):
@@ -113,7 +119,11 @@ def paired(kernel: Any, reference: Any, example: Call) -> Pairing:
     found: dict[str, str] = {}
     for is_namesake in (True, False):
         for name, path in paths.items():
-            alike = (k for k in spare if k.endswith(path) >= is_namesake and _equal(theirs[k], ours[path]))
+            alike = (
+                k
+                for k in spare
+                if k.endswith(path) >= is_namesake and _equal(theirs[k], ours[path])
+            )
             if name not in found and (own := next(alike, None)):
                 found[name] = own
                 spare.remove(own)
@@ -162,7 +172,14 @@ def _pair_integers(
     for place, value in ours.items():
         scalars[names[place]], pairing.reference[names[place]] = value, [place]
     for place, value in _integers_of(kernel).items():
-        name = next((k for own, k in names.items() if place[0].endswith(own[0]) and (place[1], value) == (own[1], ours[own])), "")
+        name = next(
+            (
+                k
+                for own, k in names.items()
+                if place[0].endswith(own[0]) and (place[1], value) == (own[1], ours[own])
+            ),
+            "",
+        )
         if not name and value in widths and not any(word in place[0].lower() for word in TILING):
             scalars[name := identifier(f"kernel.{place[0]}.{place[1] or ''}")] = value
         if name:

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
@@ -13,16 +13,19 @@ from ...reports.verdict import Overview
 from ...spec.clauses import CHECKS, Check
 from ...spec.dtypes import FORMATS
 from ..generate.budgets import Effort
-from ..model import catalog, machine, sources
+from ..model import catalog, machine, sources, spec_files
 from ..model.errors import UsageError, nearest
-from ..tracing.specs import with_sizes
+from ..model.options import Shape as Shape
+from ..model.options import chosen_names as chosen_names
+from ..model.options import listed, require_seconds, shapes_of
+from ..pytorch.choices import CLAUSE_NAMES, Choices, Errand, SizeMode
 from ..triage import known
 from ..worker.declarations import PRECISIONS
-from . import folders, output, runner
+from . import output, references, runner
 from .judge import Plan
+from .merging import merged, parts
 
 StrPath = str | os.PathLike[str]
-Shape = str | Mapping[str, int]
 
 
 def check(
@@ -44,6 +47,8 @@ def check(
     precision: Sequence[str] = (),
     fail_fast: bool = False,
     budget: float | None = None,
+    skip_example: bool = False,
+    workloads: Sequence[StrPath] = (),
 ) -> Results:
     """Do what `opconform run` does. Reports are written only if `out` is given.
 
@@ -52,9 +57,9 @@ def check(
     with contextlib.nullcontext() if out is None else output.held(Path(out)):
         chosen = options(
             ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known,
-            sizes, shapes, precision, fail_fast, budget,
+            sizes, shapes, precision, fail_fast, budget, skip_example, workloads,
         )  # fmt: skip
-        results = judged([os.fspath(each) for each in implementations], chosen)
+        results = judged([os.fspath(each) for each in implementations], chosen, out and Path(out))
         if out is not None:
             results = output.publish(results, Path(out))
     if not results.runs[0].complete:
@@ -89,34 +94,32 @@ def options(
     precision: Sequence[str] = (),
     fail_fast: bool = False,
     budget: float | None = None,
+    skip_example: bool = False,
+    workloads: Sequence[StrPath] = (),
 ) -> runner.Options:
     """Check every option, before any long work."""
     machine.require_posix()
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs is {jobs}. Give 1 or more.")
-    if not 0 < timeout < 1e7:
-        raise UsageError(f"--timeout is {timeout}. Give a number of seconds above 0 and below 1e7.")
-    if budget is not None and not 0 < budget < 1e7:
-        raise UsageError(f"--budget is {budget}. Give a number of seconds above 0 and below 1e7.")
+    require_seconds("--timeout", timeout)
+    require_seconds("--budget", budget)
     files = [Path(file) for file in ([specs] if isinstance(specs, str | os.PathLike) else specs)]
-    marked = [with_sizes(file, sizes) for file in files]
-    problems = next((file for file in files if file.is_dir()), None)
-    if problems:
-        if len(files) > 1 or ops or known_file or shapes:
-            raise UsageError(
-                "A folder of problems takes no --op, --known, --shape or other --spec."
-            )
-        marked = []
-    elif sizes != "varied" and marked == files:
-        raise UsageError(
-            f"--sizes {sizes} needs a PyTorch file as --spec. For others, use --shape."
-        )
-    own_shapes = [
-        _shape(each) for each in ([shapes] if isinstance(shapes, str | Mapping) else shapes)
-    ]
-    definitions = catalog.load(marked)
-    clauses = {name: each.operator.all_clauses for name, each in definitions.items()}
+    pytorch = [file for file in files if file.exists() and spec_files.is_pytorch(file)]
+    if sizes not in get_args(SizeMode):
+        raise UsageError(f"--sizes is {sizes!r}. {nearest(sizes, get_args(SizeMode))}")
+    needing = {
+        f"--sizes {sizes}": sizes != "varied",
+        "--skip-example": skip_example,
+        "--workloads": workloads,
+    }
+    for flag in (flag for flag, is_given in needing.items() if is_given and not pytorch):
+        raise UsageError(f"{flag} needs a PyTorch reference as --spec.")
+    if any(file.is_dir() for file in pytorch) and (ops or known_file or shapes or workloads):
+        raise UsageError("A folder of problems takes no --op, --known, --shape or --workloads.")
+    declared = [file for file in files if file not in pytorch]
+    definitions, clauses = catalog.load(declared), clause_names(declared, pytorch)
     entries = known.read(Path(known_file), clauses) if known_file else known.Known()
+    own = [name for name in listed(ops) if name in _reference_names(pytorch)]
     plan = Plan(
         cast(list[Check], chosen_names("check", checks, CHECKS)) or CHECKS,
         cast(Effort, chosen_names("effort", [effort], get_args(Effort))[0]),
@@ -126,52 +129,69 @@ def options(
     )
     return runner.Options(
         plan,
-        catalog.select(definitions, _listed(ops)),
+        own + catalog.select(definitions, [name for name in listed(ops) if name not in own]),
         chosen_names("dtype", dtypes, FORMATS),
-        marked,
+        declared,
         strict,
         jobs,
         timeout,
         device,
         entries,
-        own_shapes,
-        problems,
+        shapes_of(shapes),
+        pytorch,
         sizes,
         frozenset(chosen_names("precision", precision, PRECISIONS)),
+        skip_example,
+        [Path(each) for each in workloads],
     )
 
 
+def _reference_names(files: Sequence[Path]) -> list[str]:
+    return [name for file in files if file.is_file() for name in spec_files.operator_names(file)]
+
+
+def clause_names(declared: Sequence[Path], pytorch: Sequence[Path]) -> dict[str, Collection[str]]:
+    """By operator, the clauses that a known failure may name."""
+    found: dict[str, Collection[str]] = dict.fromkeys(_reference_names(pytorch), CLAUSE_NAMES)
+    return {
+        name: each.operator.all_clauses for name, each in catalog.load(declared).items()
+    } | found
+
+
+def errand(chosen: runner.Options, out: Path | None = None) -> Errand:
+    """The options, for the PyTorch references."""
+    plan = chosen.plan
+    choices = Choices(
+        plan.effort, plan.seed, plan.checks, chosen.strict, chosen.timeout, plan.budget,
+        plan.fail_fast, cast(SizeMode, chosen.sizes), chosen.shapes, chosen.skip_example,
+        chosen.dtypes, chosen.precision, chosen.device,
+    )  # fmt: skip
+    return Errand(choices, chosen.ops, chosen.workloads, out and out.resolve() / "failures")
+
+
 def judged(
-    implementations: Sequence[str], chosen: runner.Options, progress: runner.Progress | None = None
+    implementations: Sequence[str],
+    chosen: runner.Options,
+    out: Path | None = None,
+    progress: runner.Progress | None = None,
+    each: Callable[[Results], None] | None = None,
 ) -> Results:
-    if chosen.problems is None:
-        return runner.run(sources.resolve_all([*implementations] or ["cpu"]), chosen, progress)
-    if len(implementations) != 1:
-        raise UsageError("With a folder of problems, give one folder of candidates.")
-    return folders.run(folders.pairs(chosen.problems, Path(implementations[0])), chosen, progress)
-
-
-def _listed(names: Sequence[str]) -> list[str]:
-    """One name, several, or several joined by commas."""
-    given = [names] if isinstance(names, str) else names
-    return list(dict.fromkeys(part.strip() for name in given for part in name.split(",")))
-
-
-def chosen_names(kind: str, names: Sequence[str], allowed: Iterable[str]) -> list[str]:
-    for name in _listed(names):
-        if name not in allowed:
-            raise UsageError(f"No {kind} is called {name!r}. {nearest(name, allowed)}")
-    return _listed(names)
-
-
-def _shape(given: Shape) -> dict[str, int]:
-    """Sizes of named dimensions, from a mapping or from text such as "B=1 S=2048"."""
-    if isinstance(given, str):
-        parts = re.sub(r"\s*=\s*", "=", given).replace(",", " ").split()
-        pairs = [part.partition("=")[::2] for part in parts]
-    else:
-        pairs = [(name, str(size)) for name, size in given.items()]
-    is_sound = all(name.isidentifier() and re.fullmatch(r"[0-9]{1,12}", n) for name, n in pairs)
-    if not (pairs and is_sound and len(dict(pairs)) == len(pairs)):
-        raise UsageError(f'--shape is {given!r}. Give each dimension one size, as in "B=1 S=2048".')
-    return {name: int(size) for name, size in pairs}
+    """`each` gets the results of one implementation at a time, as soon as they are whole."""
+    names, found = _reference_names(chosen.references), []
+    others = [name for name in chosen.ops if name not in names]
+    is_mixed = bool(chosen.references and (chosen.specs or others))
+    if chosen.references and (len(others) < len(chosen.ops) or not chosen.ops):
+        judge = references.Judge(errand(chosen, out), chosen.known)
+        entries = references.entries(chosen.references, implementations)
+        found.append(
+            references.run(entries, judge, chosen.jobs, progress, None if is_mixed else each)
+        )
+        if not is_mixed or (chosen.ops and not others):
+            return found[0]
+    resolved = sources.resolve_all([*implementations] or ["cpu"])
+    found.append(runner.run(resolved, replace(chosen, ops=others), progress))
+    results = merged(found, True) if is_mixed else found[0]
+    for part in parts(results) if each else ():
+        assert each
+        each(part)
+    return results

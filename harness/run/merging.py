@@ -54,3 +54,17 @@ def _whole(parts: list[Implementation]) -> Implementation:
         declarations={op: own for each in parts for op, own in each.declarations.items()},
         notes=list(dict.fromkeys(note for each in parts for note in each.notes)),
     )
+
+
+def parts(results: Results) -> list[Results]:
+    """The results of each implementation."""
+    return [
+        replace(
+            results,
+            implementations=[each],
+            results=[row for row in results.results if row.impl == each.name],
+            failures=[failure for failure in results.failures if failure.impl == each.name],
+            coverage=[coverage for coverage in results.coverage if coverage.impl == each.name],
+        )
+        for each in results.implementations
+    ]

@@ -16,14 +16,14 @@ from ...spec import SpecError
 from ...spec.dtypes import FORMATS
 from ..checks.subject import Subject
 from ..generate.scenarios import SENTENCES
-from ..model import catalog, machine, watchdog
+from ..model import catalog, declared, machine, watchdog
 from ..model.errors import UsageError
 from ..model.protocol import Description, Load
 from ..model.sources import Source
 from ..triage import findings
 from ..triage.known import Known
 from ..worker.client import Worker
-from . import authoring, declarations
+from . import authoring
 from .judge import Judgement, Plan, judge
 from .pool import Interruption, Pool
 
@@ -45,7 +45,7 @@ _WORKERS_PER_DEVICE = 4
 class Options:
     """Empty `ops` and `dtypes` mean all that there are.
 
-    With a folder of `problems`, each in turn is the one spec, and `sizes` says how its sizes vary.
+    `references` are the PyTorch specs, which `sizes`, `skip_example` and `workloads` are for.
     """
 
     plan: Plan = field(default_factory=Plan)
@@ -58,9 +58,11 @@ class Options:
     device: str | None = None
     known: Known = field(default_factory=Known)
     shapes: Sequence[Mapping[str, int]] = ()
-    problems: Path | None = None
+    references: Sequence[Path] = ()
     sizes: str = "varied"
     precision: frozenset[str] = frozenset()
+    skip_example: bool = False
+    workloads: Sequence[Path] = ()
 
     def load(self, source: Source) -> Load:
         files = tuple(str(Path(file).resolve()) for file in self.specs)
@@ -289,7 +291,8 @@ def _jobs(
 
 def _described(description: Description) -> Implementation:
     """The plug-in as the results record it, with its declarations."""
-    lines = {op: declarations.lines(description, op) for op in description.functions}
+    limits = description.max_elements, description.max_cases
+    lines = {op: declared.lines(own, op, *limits) for op, own in description.domains.items()}
     stated = {op: own for op, own in lines.items() if own}
     return replace(description.implementation, declarations=stated)
 

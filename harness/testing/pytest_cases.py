@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NoReturn
 
 import pytest
 
-from ...reports import storage, terminal
+from ...reports import terminal
 from ...reports.results import Results
 from ...reports.verdict import Overview
 from ...spec import SpecError
@@ -21,10 +20,9 @@ from ..model import sources
 from ..model.errors import UsageError
 from ..run import api, runner
 from ..run.api import Shape, StrPath
-from .pytest_plugin import RESULTS, Courier
+from .pytest_outcomes import attach, fail
+from .pytest_problems import reference_tests
 from .warning import warn
-
-_COURIER = "opconform-courier"
 
 
 def conformance_tests(
@@ -63,6 +61,8 @@ def conformance_tests(
             ops, dtypes, checks, files, effort, seed, strict, None, timeout, device,
             known and located(known), sizes, shapes, precision, budget=budget,
         )  # fmt: skip
+        if options.references:
+            return reference_tests(located(implementation), options)
         source, definitions = sources.resolve(located(implementation)), runner.operators(options)
         judge = runner.Judge(options)
         atexit.register(judge.close)
@@ -111,16 +111,3 @@ def conformance_tests(
         warn(replace(results, coverage=[replace(coverage, checks=[])]), stacklevel=1)
 
     return test
-
-
-def attach(request: pytest.FixtureRequest, results: Results) -> None:
-    """Have a test's results merged into the session's report."""
-    if not request.config.pluginmanager.has_plugin(_COURIER):
-        request.config.pluginmanager.register(Courier(), _COURIER)
-    request.node.stash[RESULTS] = storage.dumps(results)
-
-
-def fail(request: pytest.FixtureRequest, results: Results) -> NoReturn:
-    out = Path(request.config.getoption("opconform_out", "conformance")) / "failures"
-    failures = [replace(f, replay=f"opconform replay {out / f.id}.json") for f in results.failures]
-    pytest.fail(terminal.summary(replace(results, failures=failures), False), pytrace=False)

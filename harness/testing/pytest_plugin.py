@@ -3,6 +3,8 @@
 Every pytest run loads this, so it imports nothing more until a conformance test has reported.
 """
 
+import os
+import sys
 from collections.abc import Generator
 from typing import Any
 
@@ -66,6 +68,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="DIR",
         help="Where the merged report of conformance tests goes (default: conformance).",
     )
+
+
+def pytest_runtest_logfinish() -> None:
+    """After a device fault, end this pytest-xdist worker, so that another takes its place."""
+    assertion = sys.modules.get(f"{__package__}.assertion")
+    if assertion and assertion.LOST_DEVICES and "PYTEST_XDIST_WORKER" in os.environ:
+        os._exit(1)
 
 
 def pytest_configure(config: pytest.Config) -> None:

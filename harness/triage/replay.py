@@ -13,8 +13,8 @@ from ..generate.large import LARGE
 from ..model.case import OUT_GRAD
 from ..model.errors import UsageError
 from ..model.records import from_record
+from ..model.spec_files import file_of
 from ..model.structure import refusal_of
-from ..tracing.specs import file_of
 from .witnesses import has_values
 
 # How often a failure is run before it counts as gone: usually, and if it was intermittent.
@@ -55,7 +55,7 @@ def relocated(recorded: str, failure: Failure, file: Path) -> str:
     if not failure.folder or not os.path.isabs(recorded):
         return recorded
     beside = os.path.normpath(file.resolve().parent / os.path.relpath(recorded, failure.folder))
-    return beside if file_of(Path(beside)).is_file() else recorded
+    return beside if file_of(beside).is_file() else recorded
 
 
 def _dtype_of(record: CaseRecord, floating: tuple[str, ...]) -> str:

@@ -39,8 +39,8 @@ def domains(
 ) -> dict[str, Domain]:
     """`asked` is the run's --precision, which adds to each operator's own."""
     accepts = _read(module, "ACCEPTS", read_accepts, offered, known)
-    layouts = _read(module, "LAYOUTS", _layouts, offered, known)
-    validates = _read(module, "VALIDATES", _validates, offered, known)
+    layouts = _read(module, "LAYOUTS", read_layouts, offered, known)
+    validates = _read(module, "VALIDATES", read_flag, offered, known)
     overwrites = _read(module, "OVERWRITES", _overwrites, offered, known)
     precision = _read(module, "PRECISION", read_precision, offered, known)
     alignment = _read(module, "ALIGNMENT", read_alignment, offered, known)
@@ -80,7 +80,7 @@ def is_forward_only(module: Any, op: Operator) -> bool:
 def dtypes(
     module: Any, offered: Sequence[Operator], known: Mapping[str, Operator]
 ) -> dict[str, tuple[str, ...]]:
-    declared = _read(module, "DTYPES", _dtypes, offered, known)
+    declared = _read(module, "DTYPES", read_dtypes, offered, known)
     return {op.name: declared.get(op.name, _DEFAULT_DTYPES) for op in offered}
 
 
@@ -132,7 +132,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, tuple | list | set | frozenset) else [value]
 
 
-def _among(label: str, value: Any, choices: Collection[str]) -> list[str]:
+def among(label: str, value: Any, choices: Collection[str]) -> list[str]:
     """One name or several, each of which must be one of the choices."""
     for each in (listed := _listed(value)):
         if not isinstance(each, str) or each not in choices:
@@ -140,27 +140,27 @@ def _among(label: str, value: Any, choices: Collection[str]) -> list[str]:
     return listed
 
 
-def _dtypes(label: str, value: Any, ops: Sequence[Operator]) -> tuple[str, ...]:
+def read_dtypes(label: str, value: Any, ops: Sequence[Operator] = ()) -> tuple[str, ...]:
     # np.float32 and torch.float32 say what they mean as clearly as their names do.
     names = [str(getattr(each, "__name__", each)).rpartition(".")[2] for each in _listed(value)]
-    _among(label, names or "nothing", FORMATS)
+    among(label, names or "nothing", FORMATS)
     return tuple(name for name in FORMATS if name in names)
 
 
-def _layouts(label: str, value: Any, ops: Sequence[Operator]) -> Layouts:
+def read_layouts(label: str, value: Any, ops: Sequence[Operator] = ()) -> Layouts:
     choices: tuple[Layouts, ...] = get_args(Layouts)
-    names = _among(label, value or "nothing", choices)
+    names = among(label, value or "nothing", choices)
     return next(choice for choice in choices if choice in names)  # Each includes those after it.
 
 
-def _validates(label: str, value: Any, ops: Sequence[Operator]) -> bool:
+def read_flag(label: str, value: Any, ops: Sequence[Operator] = ()) -> bool:
     if not isinstance(value, bool):
-        raise UsageError(f"{label} is {value!r}. Write False if it trusts its caller, or True.")
+        raise UsageError(f"{label} is {value!r}. Write True or False.")
     return value
 
 
 def read_precision(label: str, value: Any, ops: Sequence[Operator] = ()) -> frozenset[str]:
-    return frozenset(_among(label, value, PRECISIONS))
+    return frozenset(among(label, value, PRECISIONS))
 
 
 def read_alignment(label: str, value: Any, ops: Sequence[Operator] = ()) -> int:
@@ -180,7 +180,7 @@ def _tensor_names(op: Operator) -> dict[str, str]:
 
 
 def _overwrites(label: str, value: Any, ops: Sequence[Operator]) -> list[str]:
-    return _among(label, value, dict.fromkeys(name for op in ops for name in _tensor_names(op)))
+    return among(label, value, dict.fromkeys(name for op in ops for name in _tensor_names(op)))
 
 
 def _own_tensors(op: Operator, names: Sequence[str]) -> tuple[str, ...]:
@@ -194,12 +194,15 @@ def _dimensions(op: Operator) -> list[str]:
     return [*op.dimensions, *[ANY_AXES] * has_run]
 
 
-def read_accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, Sequence[int] | str]:
+def read_accepts(
+    label: str, value: Any, ops: Sequence[Operator], axes: Sequence[str] = ()
+) -> dict[str, Sequence[int] | str]:
+    """A PyTorch reference has no operator, and gives its `axes`."""
     if not isinstance(value, Mapping):
         raise UsageError(
             f"{label} is {value!r}. Give named dimensions their sizes, as in {_ACCEPTS_EXAMPLE}."
         )
-    dimensions = list(dict.fromkeys(name for op in ops for name in _dimensions(op)))
+    dimensions = [*axes, *dict.fromkeys(name for op in ops for name in _dimensions(op))]
     found: dict[str, Sequence[int] | str] = {}
     for name, sizes in value.items():
         for each in (name, sizes) if isinstance(sizes, str) else (name,):
@@ -211,7 +214,9 @@ def read_accepts(label: str, value: Any, ops: Sequence[Operator]) -> dict[str, S
                     )
                 shapes = ", ".join(f"{i.name} [{i.shape}]" for op in ops[:3] for i in op.inputs)
                 mend = nearest(str(each), dimensions) if dimensions else "Leave it out."
-                raise UsageError(f"{label} names {each!r}, which is not in {shapes}. {mend}")
+                raise UsageError(
+                    f"{label} names {each!r}, which is not in {shapes or 'the example'}. {mend}"
+                )
         found[name] = sizes if isinstance(sizes, str) else _sizes(f"{label}[{name!r}]", sizes, name)
     return {name: _followed(label, name, found) for name in found}
 

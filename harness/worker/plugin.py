@@ -36,23 +36,20 @@ def load(order: Load) -> Plugin:
     source, definitions = order.source, catalog.load([Path(file) for file in order.specs])
     operators = {name: each.operator for name, each in definitions.items()}
     try:
-        module = _import(order, operators)
+        module = imported(order, operators)
         if callable(prepare := getattr(module, "_prepare", None)) and source.module:
             prepare()
-        if any(op.traced for op in operators.values()):
-            tracing = importlib.import_module("opconform.harness.tracing.plugins")
-            module = tracing.adapted(module, operators, order)
     except BaseException as error:
         if compilers.recovered(error):
             return load(order)
-        raise UsageError(f"Cannot load {source.argument}{_where(error, source)}") from error
+        raise UsageError(f"Cannot load {source.argument}{where(error, source)}") from error
     try:
         return _inspect(module, order, operators)
     except UsageError as error:
         raise UsageError(f"Cannot load {source.argument}: {error}") from error
 
 
-def _import(order: Load, operators: Mapping[str, Operator]) -> Any:
+def imported(order: Load, operators: Mapping[str, Operator]) -> Any:
     source = order.source
     if source.native:
         native = importlib.import_module("opconform.impls.c_abi")
@@ -78,7 +75,7 @@ def _import(order: Load, operators: Mapping[str, Operator]) -> Any:
     return module
 
 
-def _where(error: BaseException, source: Source) -> str:
+def where(error: BaseException, source: Source) -> str:
     if isinstance(error, SyntaxError):
         place = "" if error.filename == source.argument else f" of {error.filename}"
         text = (error.text or "").strip()

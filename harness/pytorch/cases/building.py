@@ -77,7 +77,9 @@ class Builder:
         if draft.poisoned:
             names = set(signature.reals) - {*signature.written, *signature.unread, *example.paths}
             call = poisoned(signature.reference.program, call, sorted(names))
-        sent = {name: results[name] for name in self.differentiable if draft.wrt and name in results}
+        sent = {
+            name: results[name] for name in self.differentiable if draft.wrt and name in results
+        }
         return replace(call, cotangents=cotangents(sent, draft.upstream, generator, self.domain))
 
     def _is_given(self, draft: Draft, name: str) -> bool:
@@ -102,7 +104,9 @@ class Builder:
                 found[name] = own
             elif name in signature.reals:
                 kind = draft.values.get(name, "")
-                found[name] = values.drawn(signature.reals[name], kind, shape, like.dtype, generator)
+                found[name] = values.drawn(
+                    signature.reals[name], kind, shape, like.dtype, generator
+                )
             elif twin := self._twin(name, found):
                 found[name] = found[twin].clone()
             else:
@@ -121,7 +125,9 @@ def _cut(tensor: Tensor, shape: Sequence[int]) -> Tensor | None:
     if tensor.is_meta or any(size > own for size, own in zip(shape, tensor.shape, strict=True)):
         return None
     is_whole = list(tensor.shape) == list(shape)
-    return tensor.detach()[tuple(map(slice, shape))].clone() if is_whole or is_real(tensor) else None
+    return (
+        tensor.detach()[tuple(map(slice, shape))].clone() if is_whole or is_real(tensor) else None
+    )
 
 
 def cotangents(

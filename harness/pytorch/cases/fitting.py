@@ -48,9 +48,13 @@ class Fitter:
                 rule = SizeRule(axis_name(name, tensor.ndim - 1), "multiple", unit)
                 self.rules += [rule] if rule.holds(example.sizes) else []
         # A workspace that the reference ignores may be just large enough for the example.
-        unread = (axis_name(k, at) for k in self.signature.unread for at in range(example.tensors[k].ndim))
+        unread = (
+            axis_name(k, at) for k in self.signature.unread for at in range(example.tensors[k].ndim)
+        )
         if any(self.space.given[k] > 1 and not self._follows_others(k) for k in unread):
-            self.rules += [SizeRule(k, "at_most", n) for k, n in self.space.named(example.sizes).items()]
+            self.rules += [
+                SizeRule(k, "at_most", n) for k, n in self.space.named(example.sizes).items()
+            ]
 
     def _follows_others(self, name: str) -> bool:
         dimension = self.space.dimension_of(name)
@@ -72,7 +76,9 @@ class Fitter:
                 sizes = self.space.resized(sizes, dimension, size)
         for name in (name for name in wanted if not self.space.dimension_of(name)):
             # A size of 1 in the example goes with the same axis of other tensors, if it can.
-            alike = [k for k in self.signature.axes if sizes[k] == sizes[name] and k[-1] == name[-1]]
+            alike = [
+                k for k in self.signature.axes if sizes[k] == sizes[name] and k[-1] == name[-1]
+            ]
             tried = ({**sizes, **dict.fromkeys([name, *x], wanted[name])} for x in (alike, ()))
             sizes = next((each for each in tried if self.signature.probe(each)), sizes)
         return sizes if all(sizes[name] == size for name, size in wanted.items()) else None
@@ -106,20 +112,28 @@ class Fitter:
             if fits is None:
                 short = [name for name in wanted if sizes[name] < base[name] > least[name]]
                 odd = [name for name in wanted if wanted[name] != base[name]]
-                if not (name := min(short or odd, key=lambda k: (k in focus, wanted[k]), default="")):
+                if not (
+                    name := min(short or odd, key=lambda k: (k in focus, wanted[k]), default="")
+                ):
                     return None
-                wanted[name] = least[name] = min(2 * sizes[name], base[name]) if short else base[name]
+                wanted[name] = least[name] = (
+                    min(2 * sizes[name], base[name]) if short else base[name]
+                )
                 continue
             spare = [name for name in wanted if wanted[name] > least[name]]
             if not (name := max(spare, key=lambda k: (k not in focus, wanted[k]), default="")):
                 return None
-            wanted[name] = max(wanted[name] // 2 | (wanted[name] > 3 and wanted[name] % 2), least[name])
+            wanted[name] = max(
+                wanted[name] // 2 | (wanted[name] > 3 and wanted[name] % 2), least[name]
+            )
         return None
 
     def allowed(self, wanted: Mapping[str, int]) -> Sizes | None:
         space, sizes = self.space, self.space.base
         for dimension in space.dimensions:
-            options = (space.resized(sizes, dimension, n) for n in self._near(sizes, dimension, wanted))
+            options = (
+                space.resized(sizes, dimension, n) for n in self._near(sizes, dimension, wanted)
+            )
             own = set(dimension.members)
             sizes = next((each for each in options if self._accepts_among(each, own)), sizes)
         for rule in (each for each in (*self.rules, *self.limits) if each.other in sizes):
@@ -138,7 +152,11 @@ class Fitter:
             own = size * sizes[name] // sizes[dimension.name]
             rules = [each for each in (*self.rules, *self.limits) if each.dimension == name]
             for rule in sorted(rules, key=lambda each: each.relation != "at_most"):
-                own = _nearest(rule, own, min((r.size for r in rules if r.relation == "at_most"), default=math.inf))
+                own = _nearest(
+                    rule,
+                    own,
+                    min((r.size for r in rules if r.relation == "at_most"), default=math.inf),
+                )
             if listed := self.listed.get(name):
                 own = listed[min(bisect_left(listed, own), len(listed) - 1)]
             yield own * sizes[dimension.name] // sizes[name]

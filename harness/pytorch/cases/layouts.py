@@ -43,7 +43,10 @@ def order_of(tensor: Tensor) -> list[int]:
 
 
 def arranged(
-    tensors: Tensors, layouts: Mapping[str, str], orders: Mapping[str, Sequence[int]], alignment: int
+    tensors: Tensors,
+    layouts: Mapping[str, str],
+    orders: Mapping[str, Sequence[int]],
+    alignment: int,
 ) -> dict[str, Tensor]:
     """Tensors that are "packed" and alike lie side by side in each row of one buffer."""
     found = {

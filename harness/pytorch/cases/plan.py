@@ -10,8 +10,8 @@ from itertools import chain, combinations, cycle, islice, product, zip_longest
 from random import Random
 from typing import Any
 
-from ...model.options import Effort
 from ...model.domain import Domain
+from ...model.options import Effort
 from ..calls import Scalar, Sizes
 from ..learning.integers import ARRANGEMENTS
 from ..learning.signature import Signature
@@ -100,10 +100,12 @@ class Planner:
 
     def like_example(self, scenario: str = "like_example", **where: Any) -> list[Draft]:
         """What the example's sizes get, and so do those that the user asks for."""
-        masked = {name: "masked_start" for name in self.masks[:1]}
+        masked = dict.fromkeys(self.masks[:1], "masked_start")
         return [
             self._draft(scenario, upstream="expanded", **where),
-            self._draft(scenario, "normal_values", wrt=(), poisoned=True, integers="tiles", **where),
+            self._draft(
+                scenario, "normal_values", wrt=(), poisoned=True, integers="tiles", **where
+            ),
             self._draft(scenario, values=self._values("large_values") | masked, **where),
         ]
 
@@ -117,7 +119,11 @@ class Planner:
 
     def configurations(self, count: int) -> list[Draft]:
         """Each configuration of an autotuner, on a ragged shape."""
-        where = {"wanted": self._shape(_RAGGED)} if self.given else {"sizes": self.signature.space.given}
+        where = (
+            {"wanted": self._shape(_RAGGED)}
+            if self.given
+            else {"sizes": self.signature.space.given}
+        )
         return [self._draft("configuration", configuration=at, **where) for at in range(count)]
 
     def _seed(self) -> int:
@@ -172,7 +178,9 @@ class Planner:
         arranged += [
             draft("layout", layouts=own, **where)
             for name, layout in zip(self.movable[:6], cycle(("padded", "transposed")))
-            if layout in allowed and len(self.movable) > 1 and (own := self._laid_out(layout, [name]))
+            if layout in allowed
+            and len(self.movable) > 1
+            and (own := self._laid_out(layout, [name]))
         ]
         settings = [
             draft("setting", "large_values" * (at % 2), scalars={name: each}, **where)

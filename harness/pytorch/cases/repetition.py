@@ -32,11 +32,15 @@ class Independence:
     def part(self, call: Call, at: int, parts: int) -> Call:
         """One of so many equal parts."""
         tensors = _part(call.tensors, self.inputs, at, parts)
-        return replace(call, tensors=tensors, cotangents=_part(call.cotangents, self.results, at, parts))
+        return replace(
+            call, tensors=tensors, cotangents=_part(call.cotangents, self.results, at, parts)
+        )
 
     def repeated(self, call: Call, times: int) -> Call:
         tensors = _repeated(call.tensors, self.inputs, times)
-        return replace(call, tensors=tensors, cotangents=_repeated(call.cotangents, self.results, times))
+        return replace(
+            call, tensors=tensors, cotangents=_repeated(call.cotangents, self.results, times)
+        )
 
 
 def _part(tensors: Tensors, axes: Mapping[str, int], at: int, parts: int) -> dict[str, Tensor]:
@@ -69,7 +73,9 @@ def independence(signature: Signature, dimension: Dimension, call: Call) -> Inde
     found = Independence(dimension, inputs, {})
     try:
         whole, *halves = (
-            run(signature.reference.program, each.with_tensors(Copies(each.tensors).tensors)).results
+            run(
+                signature.reference.program, each.with_tensors(Copies(each.tensors).tensors)
+            ).results
             for each in (call, found.part(call, 0, 2), found.part(call, 1, 2))
         )
     except Exception:

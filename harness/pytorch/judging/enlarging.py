@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from ....reports.reasons import Gap, Reason
+from ..calls import Call
 from ..cases.draft import Draft
 from ..cases.plan import PAST_GRID
 from ..cases.repetition import Independence
@@ -36,7 +37,9 @@ def repeated_cases(
     independent = examiner.independent if short or is_due else []
     for along in (each for each in independent if each.dimension.name in short and not is_late()):
         wanted = dict.fromkeys(reached, 2)
-        yield from _repeated(examiner, along, "past_grid", wanted, (), lambda size, _: PAST_GRID / size)
+        yield from _repeated(
+            examiner, along, "past_grid", wanted, (), lambda size, _: PAST_GRID / size
+        )
     along = max(independent, key=lambda each: space.given[each.dimension.name], default=None)
     if not is_due or examiner.candidate.claims.max_elements or not space.dimensions:
         return
@@ -99,7 +102,9 @@ def judged_repeated(
 ) -> Judged | None:
     judged = examiner.judged(draft, oracle, repetition=repetition)
     if judged and judged.flaws and judged.flaws[0].symptom == "shape":
-        flaw = replace(judged.flaws[0], expected=f"{repetition.times} times {judged.flaws[0].expected}")
+        flaw = replace(
+            judged.flaws[0], expected=f"{repetition.times} times {judged.flaws[0].expected}"
+        )
         judged = replace(judged, flaws=[flaw])
     return judged and replace(judged, repetition=repetition)
 
@@ -115,11 +120,18 @@ def invalid_calls(examiner: Examiner) -> Iterator[Judged]:
         if tensor in oracle.call.paths or signature.probe({**base, name: base[name] + 1}):
             continue
         values = oracle.call.tensors[tensor]
-        longer = values.index_select(int(axis), torch.arange(base[name] + 1, device=values.device) % base[name])
-        call = oracle.call.with_tensors({tensor: longer})
-        draft = Draft(scenario="invalid", example=examiner.at, sizes=call.sizes)
-        outcome = examiner.watching(draft, Order(call))
-        accepted = Flaw("errors", "dimension", "accepted", tensor, "an exception", "a result")
-        crashed = Flaw("errors", "dimension", "crash", tensor, "an exception", outcome.message)
-        found = [accepted] if outcome.ran else [crashed] if outcome.trouble == "crash" else []
-        yield Judged(draft, call, outcome, found)
+        longer = values.index_select(
+            int(axis), torch.arange(base[name] + 1, device=values.device) % base[name]
+        )
+        yield invalid_call(examiner, oracle.call.with_tensors({tensor: longer}), tensor)
+
+
+def invalid_call(examiner: Examiner, call: Call, tensor: str) -> Judged:
+    draft = Draft(scenario="invalid", example=examiner.at, sizes=call.sizes)
+    outcome = examiner.watching(draft, Order(call))
+    accepted = Flaw(
+        "errors", "dimension", "accepted", tensor or "an input", "an exception", "a result"
+    )
+    crashed = Flaw("errors", "dimension", "crash", tensor, "an exception", outcome.message)
+    found = [accepted] if outcome.ran else [crashed] if outcome.trouble == "crash" else []
+    return Judged(draft, call, outcome, found)

@@ -10,6 +10,7 @@ import torch
 
 from ....reports.reasons import Gap, Reason, SizeRule
 from ...triage.limits import find_limit
+from .. import threads
 from ..calls import Call, Sizes, is_continuous
 from ..cases.building import AS_GIVEN, Builder
 from ..cases.draft import Draft
@@ -19,6 +20,7 @@ from ..choices import Choices
 from ..kernels.candidate import Candidate, Order, Outcome, Repetition
 from ..learning.signature import Signature
 from ..memory import POISON, is_out_of_memory, within_free_memory
+from ..oracle.comparison import is_close
 from ..oracle.oracle import Oracle
 from . import flaws
 from .flaws import Flaw, Standard
@@ -49,10 +51,12 @@ class Knowledge:
     """What the cases so far have shown of a kernel, whichever example they came from.
 
     `precision` is what it is judged at, and `imprecise` the case that first called for it.
+    It runs with the caller's number of `threads`.
     `compilations` counts the shapes whose first call took far longer than a later one.
     """
 
     precision: frozenset[str]
+    threads: int
     imprecise: Judged | None = None
     limits: list[SizeRule] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
@@ -103,7 +107,9 @@ class Examiner:
             return call and self.oracle_for(call, AS_GIVEN in draft.values.values())
 
         choices = (repr(draft), self.kept, self.differentiable, claims.domain.alignment)
-        return make() if claims.conformed else self.study.oracle((self.at, self.dtype, choices), make)
+        return (
+            make() if claims.conformed else self.study.oracle((self.at, self.dtype, choices), make)
+        )
 
     def oracle_for(self, call: Call, as_given: bool) -> Oracle | None:
         try:
@@ -120,7 +126,8 @@ class Examiner:
         overwrites = {*self.candidate.claims.domain.overwrites, *oracle.written}
         call = replace(call, interior=call.interior | overwrites)
         order = Order(call, blanks, draft.configuration, draft.repeated, **how)  # type: ignore[arg-type]
-        outcome = self.watching(draft, order)
+        with threads.using(self.knowledge.threads):
+            outcome = self.watching(draft, order)
         if outcome.ran and not order.repetition:
             self._time(tuple(call.sizes.values()), outcome.seconds)
         return outcome
@@ -145,7 +152,12 @@ class Examiner:
             return None
         outcome = self.called(draft, oracle, **how)
         if outcome.trouble:
-            is_excused = outcome.trouble in ("unusable", "no_derivative", "refused", "out_of_memory")
+            is_excused = outcome.trouble in (
+                "unusable",
+                "no_derivative",
+                "refused",
+                "out_of_memory",
+            )
             is_owed = draft.asked and outcome.trouble != "no_derivative"
             found = [flaws.troubled(outcome)] if is_owed or not is_excused else []
             return Judged(draft, oracle.call, outcome, found)
@@ -170,19 +182,37 @@ class Examiner:
             def wrong(precision: frozenset[str]) -> Flaw | None:
                 return self._wrong(oracle, got, replace(standard, precision=precision))
 
-            if (flaw := wrong(standard.precision)) and not self._is_imprecise(judged, flaw, wrong):
+            flaw = wrong(standard.precision)
+            if flaw and not (self._is_own(oracle, got) or self._is_imprecise(judged, flaw, wrong)):
                 yield flaw
         yield from flaws.side_effects(oracle, judged.outcome, standard)
 
-    def _wrong(self, oracle: Oracle, got: dict[flaws.Key, torch.Tensor], standard: Standard) -> Flaw | None:
+    def _is_own(self, oracle: Oracle, got: dict[flaws.Key, torch.Tensor]) -> bool:
+        """Whether the reference gives just this when it has as many threads as the kernel had."""
+        if self.knowledge.threads == 1 or oracle.call.elements > _MAY_EXHAUST_MEMORY:
+            return False
+        with threads.using(self.knowledge.threads):
+            again = self.oracle_for(oracle.call, oracle.as_given)
+        return bool(again and all(is_close(x, again.native[key]) for key, x in got.items()))
+
+    def _wrong(
+        self, oracle: Oracle, got: dict[flaws.Key, torch.Tensor], standard: Standard
+    ) -> Flaw | None:
         """With float64 for the whole case, or else for a block at a time, or else with none."""
-        is_large = max(oracle.call.elements, *map(torch.numel, got.values()), 0) > _MAY_EXHAUST_MEMORY
-        with within_free_memory() if is_large else nullcontext():
+        is_large = (
+            max(oracle.call.elements, *map(torch.numel, got.values()), 0) > _MAY_EXHAUST_MEMORY
+        )
+        count = self.knowledge.threads if is_large else 1
+        with within_free_memory() if is_large else nullcontext(), threads.using(count):
             for parts in (1, *_BLOCKS):
                 try:
                     if parts == 1:
                         return flaws.wrong_values(oracle, got, standard)
-                    if along := max(self.independent, key=lambda each: oracle.call.sizes[each.dimension.name], default=None):
+                    if along := max(
+                        self.independent,
+                        key=lambda each: oracle.call.sizes[each.dimension.name],
+                        default=None,
+                    ):
                         return flaws.wrong_in_blocks(oracle, got, standard, along, parts)
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
@@ -206,7 +236,9 @@ class Examiner:
         """Whether a lower precision explains it. If so, the rest of the run is judged at that.
 
         Plain values of the same sizes must need that precision too. A small fault, such as a
-        misplaced epsilon, is within any coarse precision on some values, but only on some.
+        misplaced epsilon, is within any coarse precision on some values, but only on some. And
+        a kernel that computes in 16 bits does so at small sizes too, whereas a library may choose
+        TF32 by size.
         """
         known, call = self.knowledge, judged.call
         has_fp8 = any(x.is_floating_point() and not is_continuous(x) for x in call.tensors.values())
@@ -216,7 +248,13 @@ class Examiner:
         base = known.precision - {"fused"}
         options = [base | {name} for name in losses] + [base | {losses[0], k} for k in losses[1:]]
         least = next((each for each in options if not wrong(each)), None)
-        if least is None or not (judged.draft.scenario == "example" or self._needs(judged.draft, least)):
+        if least is None:
+            return False
+        plain = [] if judged.draft.scenario == "example" else [judged.draft]
+        if (least - base) & {"float16", "bfloat16"}:
+            small = self.signature.space.named(self.signature.space.base)
+            plain += filter(None, [self.fitter.fitted(replace(judged.draft, sizes={}, wanted=small))])
+        if not all(self._needs(each, least) for each in plain):
             return False
         known.precision, known.imprecise = least, replace(judged, flaws=[flaw])
         return True

@@ -49,7 +49,11 @@ class Standard:
 
 def troubled(outcome: Outcome) -> Flaw:
     """A call that should have returned, and did not."""
-    symptoms: dict[object, Symptom] = {"crash": "crash", "device_fault": "crash", "timeout": "timeout"}
+    symptoms: dict[object, Symptom] = {
+        "crash": "crash",
+        "device_fault": "crash",
+        "timeout": "timeout",
+    }
     check, clause = _value_clause(outcome.in_backward)
     symptom = symptoms.get(outcome.trouble, "raised")
     return Flaw(check, clause, symptom, "", "a result", outcome.message, log=outcome.log)
@@ -67,7 +71,11 @@ def results_of(oracle: Oracle, outcome: Outcome) -> dict[Key, Tensor]:
     found = {}
     for key, native in oracle.native.items():
         name, is_gradient = key
-        own = outcome.ran.gradients.get(name, torch.zeros_like(native)) if is_gradient else given.get(name)
+        own = (
+            outcome.ran.gradients.get(name, torch.zeros_like(native))
+            if is_gradient
+            else given.get(name)
+        )
         found |= {} if own is None else {key: own}
     return found
 
@@ -84,7 +92,9 @@ def malformed(oracle: Oracle, outcome: Outcome, got: Mapping[Key, Tensor]) -> Fl
     for key, native in oracle.native.items():
         own, check = got[key], "gradients" if key[1] else "shapes"
         if own.shape != native.shape:
-            return Flaw(check, "shape", "shape", key[0], *(str(list(x.shape)) for x in (native, own)))
+            return Flaw(
+                check, "shape", "shape", key[0], *(str(list(x.shape)) for x in (native, own))
+            )
         if (own.dtype, own.device) != (native.dtype, native.device):
             place = (f" on {x.device}" * (own.device != native.device) for x in (native, own))
             kinds = (dtype_name(x.dtype) + next(place) for x in (native, own))
@@ -119,7 +129,12 @@ def wrong_values(
         if not oracle.as_given and not oracle.is_differentiable:
             doubtful = [key for key in doubtful if not key[1]]
         compared = (
-            (key, Comparison(key[0], got[key], estimates[key], standard.non_finite, standard.infinities_meant))
+            (
+                key,
+                Comparison(
+                    key[0], got[key], estimates[key], standard.non_finite, standard.infinities_meant
+                ),
+            )
             for key in doubtful
         )
         worst = {key: each for key, each in compared if each.share > 1}
@@ -137,7 +152,9 @@ def wrong_values(
     check, clause = _value_clause(key[1])
     is_statistical = worst[key].excess is not None
     symptom: Symptom = "accuracy" if is_statistical else "values"
-    return Flaw(check, "accuracy" if is_statistical else clause, symptom, key[0], comparison=worst[key])
+    return Flaw(
+        check, "accuracy" if is_statistical else clause, symptom, key[0], comparison=worst[key]
+    )
 
 
 def wrong_in_blocks(

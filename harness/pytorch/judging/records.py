@@ -7,7 +7,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ....reports.results import CaseRecord, LayoutRecord, TensorRecord, attribute_value, stored_attribute
+from ....reports.results import (
+    CaseRecord,
+    LayoutRecord,
+    TensorRecord,
+    attribute_value,
+    stored_attribute,
+)
 from ...model import records
 from ...model.errors import UsageError
 from ..calls import Call, dtype_name
@@ -56,7 +62,9 @@ def _tensor_record(tensor: Tensor, file: str | None) -> TensorRecord:
 def restored(record: CaseRecord, example: Call, folder: Path, is_gradient: bool) -> Call:
     """The stored call, in the form of an example. Raises UsageError if it is damaged."""
     try:
-        tensors = {name: _tensor(each, folder, example.device) for name, each in record.tensors.items()}
+        tensors = {
+            name: _tensor(each, folder, example.device) for name, each in record.tensors.items()
+        }
     except (ValueError, RuntimeError, OSError) as error:
         raise UsageError(f"The stored case is damaged: {error}") from error
     sent = {k.removesuffix("_grad"): x for k, x in tensors.items() if k not in example.tensors}

@@ -14,7 +14,15 @@ from torch import Tensor
 from ....reports import text, wording
 from ....reports.reasons import Gap, SizeRule
 from ....reports.results import (
-    ClauseText, Coverage, Failure, Function, Implementation, Results, Row, Run, Status,
+    ClauseText,
+    Coverage,
+    Failure,
+    Function,
+    Implementation,
+    Results,
+    Row,
+    Run,
+    Status,
 )  # fmt: skip
 from ....spec.clauses import Check, Level
 from ....spec.standard import CLAUSES, REFUSALS
@@ -83,14 +91,18 @@ class Report:
     clock: float = field(default_factory=time.monotonic)
 
     def results(
-        self, sessions: Sequence[Session], unjudged: Sequence[tuple[str, Gap]] = (), complete: bool = True
+        self,
+        sessions: Sequence[Session],
+        unjudged: Sequence[tuple[str, Gap]] = (),
+        complete: bool = True,
     ) -> Results:
         """`unjudged` are operators that rule out a pass, each with why."""
         name, choices = self.source.name, self.choices
         failures = [list(self._failures(each)) for each in sessions]
         rows = [row for pair in zip(sessions, failures, strict=True) for row in self._rows(*pair)]
         coverage = [self._coverage(each) for each in sessions] + [
-            wording.with_gaps(Coverage(impl=name, op=op, dtype="float32"), [gap]) for op, gap in unjudged
+            wording.with_gaps(Coverage(impl=name, op=op, dtype="float32"), [gap])
+            for op, gap in unjudged
         ]
         claims = sessions[0].claims if sessions else Claims()
         devices = [each.study.reference.examples[0].device for each in sessions]
@@ -102,7 +114,9 @@ class Report:
             simulated=claims.simulated,
             dtypes=list(dict.fromkeys(dtype_name(each.dtype) for each in sessions)),
             versions=dict(claims.versions),
-            declarations={x.study.reference.name: list(x.claims.lines) for x in sessions if x.claims.lines},
+            declarations={
+                x.study.reference.name: list(x.claims.lines) for x in sessions if x.claims.lines
+            },
             notes=list(claims.notes),
         )
         run = Run(
@@ -120,7 +134,10 @@ class Report:
         return Results(
             runs=[run],
             implementations=[implementation],
-            clauses={r.clause: ClauseText(sentence=sentence_of(r.clause.rpartition(".")[2])) for r in rows},
+            clauses={
+                r.clause: ClauseText(sentence=sentence_of(r.clause.rpartition(".")[2]))
+                for r in rows
+            },
             results=rows,
             failures=findings.grouped([each for own in failures for each in own], []),
             coverage=coverage,
@@ -151,7 +168,11 @@ class Report:
     def _coverage(self, session: Session) -> Coverage:
         names = {name for draft, _, _ in session.cases for name in draft.wanted}
         sizes = {k: [each[k] for _, each, _ in session.cases if k in each] for k in sorted(names)}
-        broadest = max((each for _, each, _ in session.cases), key=lambda each: sorted(each.get(k, 0) for k in names), default={})
+        broadest = max(
+            (each for _, each, _ in session.cases),
+            key=lambda each: sorted(each.get(k, 0) for k in names),
+            default={},
+        )
         coverage = Coverage(
             impl=self.source.name,
             op=session.study.reference.name,
@@ -169,12 +190,17 @@ class Report:
     def _failures(self, session: Session) -> Iterator[Failure]:
         seen = set()
         for witness in session.witnesses:
-            failure = self.failure(session.study.reference.name, session.claims, witness)
+            claims, is_imprecise = session.claims, witness.flaw.clause == "precision"
+            precision = claims.domain.precision if is_imprecise else session.knowledge.precision
+            failure = self.failure(session.study.reference.name, claims, witness, precision)
             if failure.id not in seen:  # A row has one failure, the first that was found.
                 seen.add(failure.id)
                 yield failure
 
-    def failure(self, op: str, claims: Claims, witness: Witness) -> Failure:
+    def failure(
+        self, op: str, claims: Claims, witness: Witness, precision: frozenset[str]
+    ) -> Failure:
+        """`precision` is that at which it fails."""
         flaw, judged, condition = witness.flaw, witness.judged, witness.condition
         call, draft, clause = judged.call, judged.draft, flaw.clause
         if clause in ("value", "accuracy", "gradient") and flaw.comparison:
@@ -187,13 +213,19 @@ class Report:
         shown = [k for k in shown if claims.takes is None or k in claims.takes]
         function = Function(name=op, parameters={k: k for k in shown}, autograd=is_gradient)
         results = list(judged.outcome.ran.results) if judged.outcome.ran else ["out"]
-        extra: dict[str, str | int | float | bool] = {**self.extra, "draft": json.dumps(asdict(draft))}
+        extra: dict[str, str | int | float | bool] = {
+            **self.extra,
+            "draft": json.dumps(asdict(draft)),
+        }
+        extra["precision"] = ",".join(sorted(precision))
         expected, got, comparison = flaw.expected, flaw.got, flaw.comparison
         listed = call.wrt if is_gradient else results
         position = listed.index(flaw.name) if flaw.name in listed else 0
         mismatch = comparison and comparison.mismatch(position)
         if mismatch:
-            expected, got = (text.value(x, dtype) for x in (mismatch.worst.expected, mismatch.worst.got))
+            expected, got = (
+                text.value(x, dtype) for x in (mismatch.worst.expected, mismatch.worst.got)
+            )
             index = text.shape(mismatch.worst.index) * bool(mismatch.worst.index)
             summary = f"{'The gradient of ' * is_gradient}{mismatch.output}{index} is {got}, not {expected}."
             if is_gradient and judged.outcome.ran and flaw.name not in judged.outcome.ran.gradients:
@@ -202,9 +234,14 @@ class Report:
             words = {"Got": got[:1].upper() + got[1:], "error": got.partition(":")[0], "got": got}
             summary = _SUMMARIES[flaw.symptom].format(name=flaw.name, expected=expected, **words)
         if repetition := judged.repetition:
-            name, size = repetition.along.dimension.name, draft.sizes[repetition.along.dimension.name]
+            name, size = (
+                repetition.along.dimension.name,
+                draft.sizes[repetition.along.dimension.name],
+            )
             summary += f" The input is repeated {repetition.times:,} times along {name}."
-            condition = replace(condition, sizes=[SizeRule(name, "exactly", size * repetition.times)])
+            condition = replace(
+                condition, sizes=[SizeRule(name, "exactly", size * repetition.times)]
+            )
             extra |= {"along": name, "times": repetition.times}
         failure = Failure(
             id=id, finding=id, impl=self.source.name, source=self.source.argument,

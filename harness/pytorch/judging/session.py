@@ -11,6 +11,7 @@ import torch
 
 from ....reports.reasons import Condition, Gap, Hint, Reason
 from ...model.errors import UsageError, nearest
+from .. import threads
 from ..calls import Call, is_continuous
 from ..cases.building import AS_GIVEN, cotangents
 from ..cases.draft import Draft
@@ -18,7 +19,7 @@ from ..cases.fitting import LONG, cost_of
 from ..cases.plan import Planner
 from ..choices import Choices
 from ..kernels.candidate import Candidate, Order, Outcome
-from ..memory import is_out_of_memory, within_free_memory
+from ..memory import free_bytes, is_out_of_memory, within_free_memory
 from ..oracle.oracle import Oracle
 from ..running import BackwardError
 from . import enlarging
@@ -30,6 +31,8 @@ from .study import Study
 # Triton's interpreter takes milliseconds for each program, so a right kernel would time out on a
 # large case. No case is started that may take this share of the time-out, or of the budget.
 _PACE_SHARE = 1 / 4
+# Judging an example takes this many times its own memory, in copies and results.
+_COPIES_OF_EXAMPLE = 5
 # Each costs a new process or a time-out, so after this many no more cases are tried.
 _MOST_CRASHES, _MOST_TIMEOUTS = 4, 1
 # One slow first call may be an import. This many shapes show that each is compiled for.
@@ -54,23 +57,29 @@ class Session:
     watching: Callable[[Draft, Order], Outcome]
     stored: Sequence[Draft] = ()
     traces_origin: bool = False
-    is_known: Callable[[Flaw], bool] = lambda _: False
+    is_known: Callable[[Flaw, torch.dtype], bool] = lambda *_: False
     interrupted: Callable[[], bool] = lambda: False
 
     witnesses: list[Witness] = field(default_factory=list)
     cases: list[tuple[Draft, dict[str, int], int]] = field(default_factory=list)
     compared: Counter[str] = field(default_factory=Counter)
     dropped: Counter[Gap] = field(default_factory=Counter)
+    is_stopped: bool = False  # No further dtype is to be judged.
 
     def __post_init__(self) -> None:
         self.claims = self.candidate.claims
-        self.knowledge = Knowledge(self.claims.domain.precision)
+        self.knowledge = Knowledge(self.claims.domain.precision, torch.get_num_threads())
         self.gaps, self._troubles = self.knowledge.gaps, Counter[object]()
         self._refusals: list[str] = []
         self._configurations, self._deadline = 0, float("inf")
         self._idle: tuple[str, ...] = ()
 
     def run(self) -> None:
+        with threads.using(1):
+            self._run()
+        self._conclude()
+
+    def _run(self) -> None:
         try:
             examiners = list(self._examples())
             planners = [self._planner(each) for each in examiners]
@@ -80,8 +89,7 @@ class Session:
             for examiner in examiners[:1]:
                 self._last_cases(examiner, planners[0])
         except _Stop:
-            pass
-        self._conclude()
+            self.is_stopped = bool(self.choices.fail_fast and self.witnesses) or self.interrupted()
 
     def _examples(self) -> Iterator[Examiner]:
         reference, takes = self.study.reference, self.claims.takes
@@ -104,7 +112,14 @@ class Session:
                 self.watching, kept=self.study.kept,
             )  # fmt: skip
             is_large = examiner.example.elements > 1 << 22
+            needed = _COPIES_OF_EXAMPLE * sum(x.nbytes for x in examiner.example.tensors.values())
             try:
+                if (
+                    is_large
+                    and not self.choices.skip_example
+                    and needed > free_bytes(examiner.example.device)
+                ):
+                    raise MemoryError
                 with within_free_memory() if is_large else nullcontext():
                     self._first(examiner)
             except (RuntimeError, MemoryError, BackwardError) as error:
@@ -129,15 +144,22 @@ class Session:
 
         def evaluated(call: Call, stage: str) -> Oracle:
             key = (examiner.at, self.dtype, stage, call.wrt, tuple(call.cotangents))
-            return study.oracle(key, lambda: study.evaluated(call))  # type: ignore[return-value]
+            with threads.using(self.knowledge.threads):
+                return study.oracle(key, lambda: study.evaluated(call))  # type: ignore[return-value]
 
         oracle = evaluated(example, "forward")
         if not any(each.numel() for each in oracle.native.values()):
             study.refuse("it must return a tensor that has elements, or write to an argument.")
         examiner.written = oracle.written
-        examiner.infinities_meant = any(is_continuous(x) and x.isinf().any() for x in oracle.native.values())
+        examiner.infinities_meant = any(
+            is_continuous(x) and x.isinf().any() for x in oracle.native.values()
+        )
         # A buffer of zeros may have to be one, if the kernel adds to what the reference overwrites.
-        zeros = {k for k in oracle.written if k not in example.paths and not example.tensors[k].bool().any()}
+        zeros = {
+            k
+            for k in oracle.written
+            if k not in example.paths and not example.tensors[k].bool().any()
+        }
         examiner.kept |= zeros
         study.once(("repeatable", examiner.at), lambda: study.require_repeatable(oracle))
         judged = examiner.judged(draft, oracle, tunes=True)
@@ -177,7 +199,9 @@ class Session:
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The inputs that are owed a gradient, and the results through which it is sent."""
         example, insists = oracle.call, self.claims.gradients
-        floats = [k for k, x in example.tensors.items() if is_continuous(x) and k not in oracle.written]
+        floats = [
+            k for k, x in example.tensors.items() if is_continuous(x) and k not in oracle.written
+        ]
         inputs = [name for name in example.wrt if name not in example.paths]
         inputs = inputs or [name for name in floats if insists and name not in example.paths]
         is_built = self.study.reference.weights is not None
@@ -196,7 +220,9 @@ class Session:
         attached = tuple(name for name in ran.attached if name in oracle.attached) if ran else ()
         weights = weights if insists or (ran and ran.custom_backward) else []
         if not (inputs or weights) or not attached:
-            self.gaps.append(Gap(Reason.OUTSIDE_AUTOGRAD if inputs or weights else Reason.NO_INPUT_REQUIRES_GRAD))
+            self.gaps.append(
+                Gap(Reason.OUTSIDE_AUTOGRAD if inputs or weights else Reason.NO_INPUT_REQUIRES_GRAD)
+            )
         elif outside := [name for name in oracle.attached if name not in attached]:
             self.gaps.append(Gap(Reason.OUTSIDE_AUTOGRAD, tuple(outside)))
         return (*inputs, *weights), attached
@@ -209,7 +235,9 @@ class Session:
         elif held := [k for k in space.held if k not in self.study.reference.fixed]:
             self.gaps.append(Gap(Reason.FIXED_DIMENSIONS, tuple(held)))
         settings = {k: x for k, x in signature.settings.items() if takes is None or k in takes}
-        cheap = not self.choices.skip_example and signature.affords(space.given, cost_of(signature, LONG))
+        cheap = not self.choices.skip_example and signature.affords(
+            space.given, cost_of(signature, LONG)
+        )
         choices = self.choices
         return Planner(
             signature, self.claims.domain, examiner.wrt, settings, choices.effort,
@@ -221,11 +249,17 @@ class Session:
         for shape in self.choices.shapes:
             wanted = {aliases.get(name, name): size for name, size in shape.items()}
             shown = " ".join(f"{name}={size}" for name, size in shape.items())
-            fitting = [at for at, each in enumerate(examiners) if wanted.keys() <= each.example.sizes.keys()]
+            fitting = [
+                at
+                for at, each in enumerate(examiners)
+                if wanted.keys() <= each.example.sizes.keys()
+            ]
             if not fitting:
                 names = [*aliases, *examiners[0].example.sizes]
                 name = next(name for name in wanted if name not in names)
-                raise UsageError(f"The shape {shown} names {name!r}, which is no axis. {nearest(name, names)}")
+                raise UsageError(
+                    f"The shape {shown} names {name!r}, which is no axis. {nearest(name, names)}"
+                )
             examiner, count = examiners[fitting[0]], len(self.cases)
             sizes = examiner.fitter.exactly(examiner.example.sizes, wanted)
             where = {"sizes": sizes, "asked": True}
@@ -235,7 +269,10 @@ class Session:
                 raise UsageError(f"The reference takes no call of the shape {shown}.")
 
     def _generated(self, examiners: Sequence[Examiner], planners: Sequence[Planner]) -> None:
-        plans = [[(x, d) for d in planner.drafts()] for x, planner in zip(examiners, planners, strict=True)]
+        plans = [
+            [(x, d) for d in planner.drafts()]
+            for x, planner in zip(examiners, planners, strict=True)
+        ]
         waiting = [each for each in chain(*zip_longest(*plans)) if each]
         waiting = waiting[: self.claims.max_cases]
         waiting[:0] = [(x, d) for d in self.stored for x in examiners if x.at == d.example]
@@ -248,9 +285,16 @@ class Session:
                 is_sorted = True  # Every case of one shape then comes before the next shape.
                 self.gaps.append(Gap(Reason.COMPILES_EACH_SHAPE))
                 shapes = [(x.at, repr(d.wanted)) for x, d in waiting]
-                waiting = [each for _, each in sorted(enumerate(waiting), key=lambda pair: shapes.index(shapes[pair[0]]))]
+                waiting = [
+                    each
+                    for _, each in sorted(
+                        enumerate(waiting), key=lambda pair: shapes.index(shapes[pair[0]])
+                    )
+                ]
             if time.monotonic() > self._deadline:
-                self.gaps.append(Gap(Reason.BUDGET, count=len(waiting), seconds=self.choices.seconds or 0))
+                self.gaps.append(
+                    Gap(Reason.BUDGET, count=len(waiting), seconds=self.choices.seconds or 0)
+                )
                 raise _Stop
             self._judge(*waiting.pop(0))
 
@@ -266,7 +310,10 @@ class Session:
             if oracle and examiner.called(draft, oracle, traced=True).only_pytorch:
                 self.gaps.append(Gap(Reason.ONLY_PYTORCH_OPERATORS))
         if not any(each.flaw.comparison for each in self.witnesses) and not self.claims.max_cases:
-            reached = {name: max((x.get(name, 0) for _, x, _ in self.cases), default=0) for name in planner.given}
+            reached = {
+                name: max((x.get(name, 0) for _, x, _ in self.cases), default=0)
+                for name in planner.given
+            }
             for judged in enlarging.repeated_cases(examiner, reached, self._is_late):
                 self._enter(examiner, judged)
 
@@ -301,12 +348,18 @@ class Session:
         is_news = all(each.flaw.symptom != "raised" for each in self.witnesses)
         grace = time.monotonic() + self.choices.timeout
         is_late = lambda: time.monotonic() > grace  # noqa: E731
-        if is_news and len(self._refusals) < _MOST_CRASHES and (rule := examiner.limit(draft, is_late)):
+        if (
+            is_news
+            and len(self._refusals) < _MOST_CRASHES
+            and (rule := examiner.limit(draft, is_late))
+        ):
             if rule not in known.limits:
                 known.limits.append(rule)
                 self._judge(examiner, wanted)
             return
-        usual = examiner.judged(replace(draft, scalars={})) if draft.scalars and judged.flaws else None
+        usual = (
+            examiner.judged(replace(draft, scalars={})) if draft.scalars and judged.flaws else None
+        )
         if (usual and usual.outcome.ran) or not judged.flaws:
             self._refusals.append(judged.outcome.message)
         else:
@@ -314,6 +367,8 @@ class Session:
 
     def _enter(self, examiner: Examiner, judged: Judged) -> None:
         outcome, draft = judged.outcome, judged.draft
+        if self.interrupted():  # That ends the worker, which is no fault of the kernel's.
+            raise _Stop
         self._configurations = max(self._configurations, outcome.tuning.count)
         self._troubles[outcome.trouble] += 1
         if outcome.trouble == "out_of_memory" and judged.flaws:
@@ -323,20 +378,35 @@ class Session:
             sizes = judged.call.sizes
             elements = judged.call.elements * (judged.repetition.times if judged.repetition else 1)
             self.cases.append((draft, sizes, elements))
-            self.compared.update(["errors"] if draft.scenario == "invalid" else ["values", *["gradients"] * bool(judged.call.cotangents)])
+            self.compared.update(
+                ["errors"]
+                if draft.scenario == "invalid"
+                else ["values", *["gradients"] * bool(judged.call.cotangents)]
+            )
             if draft.scenario not in ("example", "invalid") and not judged.repetition:
                 examiner.returned.append(examiner.named(draft))
         is_convention = draft.scenario in ("nan", "infinity")
         for flaw in judged.flaws:
             flaw = replace(flaw, clause=draft.scenario) if is_convention else flaw
-            if any(x.flaw.kind == flaw.kind and (is_convention <= (x.flaw.clause == flaw.clause) or x.judged.draft.scenario not in ("nan", "infinity")) for x in self.witnesses):
+            if any(
+                x.flaw.kind == flaw.kind
+                and (
+                    is_convention <= (x.flaw.clause == flaw.clause)
+                    or x.judged.draft.scenario not in ("nan", "infinity")
+                )
+                for x in self.witnesses
+            ):
                 continue
-            is_left = is_convention or draft.scenario == "invalid" or outcome.trouble == "device_fault" and not self.traces_origin
-            if is_left or self.is_known(flaw):
+            is_left = (
+                is_convention
+                or draft.scenario == "invalid"
+                or (outcome.trouble == "device_fault" and not self.traces_origin)
+            )
+            if is_left or self.is_known(flaw, self.dtype):
                 self.witnesses.append(Witness(judged, flaw, Condition()))
             else:
                 self.witnesses.append(Shrinker(examiner, judged, flaw).witness())
-            if self.choices.fail_fast and not (self.is_known(flaw) or is_convention):
+            if self.choices.fail_fast and not (self.is_known(flaw, self.dtype) or is_convention):
                 raise _Stop
         crashes = self._troubles["crash"] + self._troubles["device_fault"]
         is_broken = draft.scenario == "example" and not outcome.ran
@@ -351,7 +421,9 @@ class Session:
             self.witnesses.insert(0, Witness(imprecise, flaw, Condition(example=example), hint))  # type: ignore[arg-type]
         if self._refusals:
             first = self._refusals[0].partition("\n")[0]
-            self.gaps.append(Gap(Reason.SOME_REFUSED, ("calls",), because=Gap(Reason.REFUSED, detail=first)))
+            self.gaps.append(
+                Gap(Reason.SOME_REFUSED, ("calls",), because=Gap(Reason.REFUSED, detail=first))
+            )
         if self._idle:
             self.gaps.append(Gap(Reason.NEVER_LAUNCHED, self._idle))
         blocked = self.witnesses or any(each.rules_out_a_pass for each in self.gaps)

@@ -50,10 +50,15 @@ class Shrinker:
         self._answers: dict[str, Judged | bool | None] = {}
 
     def witness(self) -> Witness:
-        example = None if self.examiner.choices.skip_example else "fails" if self.is_example else "passes"
+        example = (
+            None if self.examiner.choices.skip_example else "fails" if self.is_example else "passes"
+        )
         if self.flaw.symptom == "timeout" or self.best.repetition or not self._start():
             return Witness(self.best, self.flaw, Condition(example=example), self._overwrites())  # type: ignore[arg-type]
-        if not all(self._fails(self.best.draft, again=True) for _ in range(_REPEATS if self.flaw.symptom != "crash" else 0)):
+        if not all(
+            self._fails(self.best.draft, again=True)
+            for _ in range(_REPEATS if self.flaw.symptom != "crash" else 0)
+        ):
             return Witness(self.best, self.flaw, Condition(example=example), None, True)  # type: ignore[arg-type]
         for _ in range(2):  # Once it is smaller, a case may need less.
             self._simplify()
@@ -64,7 +69,11 @@ class Shrinker:
         return Witness(self.best, self.flaw, condition, hint)
 
     def _same_flaw(self, judged: Judged | None) -> Flaw | None:
-        return next((each for each in judged.flaws if each.kind == self.flaw.kind), None) if judged else None
+        return (
+            next((each for each in judged.flaws if each.kind == self.flaw.kind), None)
+            if judged
+            else None
+        )
 
     def _tried(self, draft: Draft, again: bool = False) -> Judged | bool | None:
         """The case if it fails, False if it passes, and None if it cannot be told."""
@@ -73,12 +82,22 @@ class Shrinker:
             is_new = not any(list(draft.sizes.values()) == list(k) for k in examiner.timings)
             compiled = (len(examiner.timings) - self.shapes) * bool(examiner.knowledge.compilations)
             is_spent = time.monotonic() > self.deadline or (is_new and compiled >= _COMPILED_SHAPES)
-            if is_spent or self.calls > _CRASHES or not examiner.fitter.accepts({**draft.sizes, **examiner.named(draft)}):
+            if (
+                is_spent
+                or self.calls > _CRASHES
+                or not examiner.fitter.accepts({**draft.sizes, **examiner.named(draft)})
+            ):
                 return self.best if again else None
-            judged = examiner.judged(replace(draft, asked=self.best.draft.asked and draft.sizes == self.best.draft.sizes))
+            judged = examiner.judged(
+                replace(draft, asked=self.best.draft.asked and draft.sizes == self.best.draft.sizes)
+            )
             self.calls += self.flaw.symptom == "crash"
-            is_telling = judged and judged.outcome.ran and all(x.check == "memory" for x in judged.flaws)
-            self._answers[key] = judged if self._same_flaw(judged) else False if is_telling else None
+            is_telling = (
+                judged and judged.outcome.ran and all(x.check == "memory" for x in judged.flaws)
+            )
+            self._answers[key] = (
+                judged if self._same_flaw(judged) else False if is_telling else None
+            )
         return self._answers[key]
 
     def _fails(self, draft: Draft | None, again: bool = False) -> bool | None:
@@ -107,7 +126,9 @@ class Shrinker:
             ("repeated", False), ("configuration", None), ("poisoned", False), ("upstream", ""),
             ("layouts", {}), ("scalars", {}), ("values", {}), ("integers", "random"),
         ):  # fmt: skip
-            if getattr(self.best.draft, name) not in (plain, None) or (name == "configuration" and self.best.draft.configuration is not None):
+            if getattr(self.best.draft, name) not in (plain, None) or (
+                name == "configuration" and self.best.draft.configuration is not None
+            ):
                 self._adopt(replace(self.best.draft, **{name: plain}))  # type: ignore[arg-type]
         for name in ("layouts", "scalars", "values"):
             for key in getattr(self.best.draft, name):
@@ -144,28 +165,43 @@ class Shrinker:
         examiner, draft = self.examiner, self.best.draft
         needed = [name for name in draft.values if name not in examiner.example.paths]
         if draft.poisoned:
-            needed += [k for k, x in self.best.call.tensors.items() if k in examiner.signature.reals and x.float().isnan().any()]
+            needed += [
+                k
+                for k, x in self.best.call.tensors.items()
+                if k in examiner.signature.reals and x.float().isnan().any()
+            ]
         needed += list(examiner.signature.integers) if draft.integers != "random" else []
         others = (replace(draft, seed=draft.seed + more) for more in (1, 2))
         is_general = all(map(self._fails, others))
-        tensors = {k: self.best.call.tensors[k] for k in draft.values if draft.values[k] in values.KINDS}
+        tensors = {
+            k: self.best.call.tensors[k] for k in draft.values if draft.values[k] in values.KINDS
+        }
         dimensions = examiner.signature.space.named(draft.sizes)
         rules = None
         if is_general and dimensions:
-            rules = find_condition(dimensions, lambda sizes: self._fails(examiner.resized(draft, sizes)))
+            rules = find_condition(
+                dimensions, lambda sizes: self._fails(examiner.resized(draft, sizes))
+            )
         return Condition(
             sizes=rules,
             values=list(dict.fromkeys(needed)) or ([] if is_general else None),
             outside=self._outside(values.outside(examiner.signature.reals, tensors)),
-            layouts=[*draft.layouts, *(f"{k}_grad" for k in self.best.call.cotangents if draft.upstream)],
+            layouts=[
+                *draft.layouts,
+                *(f"{k}_grad" for k in self.best.call.cotangents if draft.upstream),
+            ],
             attributes={name: repr(value) for name, value in draft.scalars.items()},
-            configuration="; ".join(dict.fromkeys(self.best.outcome.tuning.used)) * (draft.configuration is not None),
+            configuration="; ".join(dict.fromkeys(self.best.outcome.tuning.used))
+            * (draft.configuration is not None),
         )
 
     def _outside(self, names: list[str]) -> list[str]:
         """Those tensors, if the case passes once they are clamped to the example's range."""
         reals, call = self.examiner.signature.reals, self.best.call
-        clamped = {k: _refilled(call.tensors[k], call.tensors[k].double().clamp(*reals[k].span)) for k in names}
+        clamped = {
+            k: _refilled(call.tensors[k], call.tensors[k].double().clamp(*reals[k].span))
+            for k in names
+        }
         judged = self._with(clamped, {}) if names else None
         return names if judged and judged.outcome.ran and not judged.flaws else []
 
@@ -190,31 +226,48 @@ class Shrinker:
             padded = replace(draft, layouts=dict.fromkeys(draft.layouts, "padded"), upstream="")
             is_last = all(layouts.LAYOUTS[kind] == "any" for kind in kinds)
             is_last = is_last and all(self.best.call.tensors[k].ndim > 1 for k in draft.layouts)
-            return Hint("LAYOUTS", "last_contiguous" if is_last and self._fails(padded) is False else "contiguous")
+            return Hint(
+                "LAYOUTS",
+                "last_contiguous" if is_last and self._fails(padded) is False else "contiguous",
+            )
         if condition.outside:
             spans = {name: examiner.signature.reals[name].span for name in condition.outside}
-            return Hint("VALUES", {k: (float(f"{a:.3g}"), float(f"{b:.3g}")) for k, (a, b) in spans.items()})
+            return Hint(
+                "VALUES", {k: (float(f"{a:.3g}"), float(f"{b:.3g}")) for k, (a, b) in spans.items()}
+            )
         opposites = (_opposite(rule) for rule in reversed(condition.sizes or ()))
-        rule = next((each for each in opposites if each and each.holds(examiner.example.sizes)), None)
+        rule = next(
+            (each for each in opposites if each and each.holds(examiner.example.sizes)), None
+        )
         return rule and Hint("ACCEPTS", [rule])
 
     def _make_values_plain(self) -> None:
         examiner = self.examiner
         fixed = {*examiner.kept, *examiner.candidate.claims.conformed}
-        free = [k for k, x in examiner.signature.reals.items() if not (x.fixed or x.properties or k in fixed)]
+        free = [
+            k
+            for k, x in examiner.signature.reals.items()
+            if not (x.fixed or x.properties or k in fixed)
+        ]
         places = [(name, False) for name in free] + [(k, True) for k in self.best.call.cotangents]
         for name, is_cotangent in places:
             own = (self.best.call.cotangents if is_cotangent else self.best.call.tensors)[name]
             for plain in _plainer(own) if not own.is_complex() else ():
                 changes = {name: _refilled(own, plain)}
                 judged = self._with(*(({}, changes) if is_cotangent else (changes, {})))
-                if judged and (flaw := self._same_flaw(judged)) and flaw.symptom == self.flaw.symptom:
+                if (
+                    judged
+                    and (flaw := self._same_flaw(judged))
+                    and flaw.symptom == self.flaw.symptom
+                ):
                     self.best, self.flaw = judged, flaw
                     break
 
 
 def _opposite(rule: SizeRule) -> SizeRule | None:
-    relation = {"no_multiple": "multiple", "over": "at_most", "different": "equal"}.get(rule.relation)
+    relation = {"no_multiple": "multiple", "over": "at_most", "different": "equal"}.get(
+        rule.relation
+    )
     return relation and replace(rule, relation=relation)  # type: ignore[arg-type, return-value]
 
 

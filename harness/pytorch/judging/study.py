@@ -3,7 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NoReturn, TypeVar
 
 import torch
@@ -21,6 +21,10 @@ Kept = TypeVar("Kept")
 
 # Cases and their expected values are kept for later kernels until they have this many elements.
 _MOST_KEPT = 1 << 24
+
+
+class UnusableReferenceError(UsageError):
+    """The reference fails on its own example, or has no one right result."""
 
 
 @dataclass(eq=False)
@@ -79,7 +83,9 @@ class Study:
                 raise
             sentence = str(error).strip().partition("\n")[0].rstrip(".")
             place = place_of(traceback.extract_tb(error.__traceback__))
-            self.refuse(f"it fails on its own example, at {place}: {type(error).__name__}: {sentence}.")
+            self.refuse(
+                f"it fails on its own example, at {place}: {type(error).__name__}: {sentence}."
+            )
 
     def require_repeatable(self, oracle: Oracle) -> None:
         """Raises UsageError if a second run of the reference gives another result."""
@@ -95,4 +101,6 @@ class Study:
         )
 
     def refuse(self, cause: str) -> NoReturn:
-        raise UsageError(f"Cannot use {self.reference.file or self.reference.name} as a reference: {cause}")
+        raise UnusableReferenceError(
+            f"Cannot use {self.reference.file or self.reference.name} as a reference: {cause}"
+        )

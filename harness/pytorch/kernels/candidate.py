@@ -22,6 +22,10 @@ from . import autotuning
 from .claims import Claims
 from .origins import Origins, noting_launches
 
+# What a call may take for each element, beyond its time-out.
+SECONDS_PER_ELEMENT = 2e-7
+# The clock restarts while a compiler runs, up to this many time-outs in all.
+COMPILING_TIMEOUTS = 10
 # Cases differ in sizes and strides far more than a model's calls, for which 8 is the default.
 _RECOMPILATIONS = 256
 # A larger call runs under a limit on memory, which costs too much to set for every call.
@@ -132,7 +136,9 @@ class Here:
                 if order.repetition or order.call.elements > _MAY_EXHAUST_MEMORY:
                     stack.enter_context(within_free_memory())
                 stack.enter_context(_recompiling())
-                tuning = stack.enter_context(autotuning.configured(order.configuration, order.tunes))
+                tuning = stack.enter_context(
+                    autotuning.configured(order.configuration, order.tunes)
+                )
                 defined = stack.enter_context(noting_launches(self.members, self._launched))
                 outcome = self._repeated(order) if order.repetition else self._once(order)
             outcome = replace(outcome, idle=tuple(k for k in defined if k not in self._launched))

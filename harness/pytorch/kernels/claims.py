@@ -3,10 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
+from ...model import declared
 from ...model.domain import Domain
 from ...model.errors import UsageError, nearest
 from ...worker import declarations
@@ -20,14 +21,13 @@ CONSTANTS = (
 
 @dataclass(frozen=True)
 class Claims:
-    """`declared` are the constants that the user gave, and `conformed` the tensors in VALUES.
+    """`conformed` names the tensors in VALUES.
 
     With `gradients`, they must be judged, or must not be. `takes` are the parameters that the
     kernel has, if it is called by name, and `buffers` the results that it is handed to fill.
     """
 
     domain: Domain = field(default_factory=Domain)
-    declared: Collection[str] = ()
     gradients: bool | None = None
     max_cases: int | None = None
     max_elements: int | None = None
@@ -40,6 +40,14 @@ class Claims:
     arrays: str = "torch"
     versions: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def lines(self) -> list[str]:
+        """The constants that narrow its claim, as the verdict repeats them."""
+        domain = replace(self.domain, validates=True)
+        found = declared.lines(domain, "", self.max_elements, self.max_cases)
+        found += [f"VALUES for {', '.join(self.conformed)}"] if self.conformed else []
+        return found + ["GRADIENTS = False"] * (self.gradients is False)
 
 
 def read(
@@ -55,7 +63,7 @@ def read(
     def value(name: str, reader: Callable[[str, Any], Any], default: Any) -> Any:
         return reader(name, given[name]) if name in given else default
 
-    accepts = declarations.read_sizes("ACCEPTS", given.get("ACCEPTS", {}), [*sizes, *aliases])
+    accepts = declarations.read_accepts("ACCEPTS", given.get("ACCEPTS", {}), (), [*sizes, *aliases])
     gradients = [f"{result_name(at)}_grad" for at in range(8)]
     domain = Domain(
         accepts={
@@ -73,7 +81,6 @@ def read(
     is_interpreted = "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1"
     return Claims(
         domain,
-        declared=[*given, *["PRECISION"] * bool(precision)],
         gradients=value("GRADIENTS", declarations.read_flag, None),
         max_cases=declarations.limit(SimpleNamespace(**given), "MAX_CASES"),
         max_elements=declarations.limit(SimpleNamespace(**given), "MAX_ELEMENTS"),
@@ -91,5 +98,7 @@ def _conformed(values: Any, tensors: Collection[str]) -> tuple[str, ...]:
             '{"k": lambda k: F.normalize(k, dim=-1)}.'
         )
     for name in values.keys() - set(tensors):
-        raise UsageError(f"VALUES names {name!r}, which is no tensor. {nearest(str(name), tensors)}")
+        raise UsageError(
+            f"VALUES names {name!r}, which is no tensor. {nearest(str(name), tensors)}"
+        )
     return tuple(values)

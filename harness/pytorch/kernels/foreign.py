@@ -27,7 +27,9 @@ class Foreign:
     def exported(self, value: Any) -> Any:
         if self.arrays is None or not isinstance(value, Tensor):
             return value
-        buffer = raw(value.untyped_storage()).cpu().numpy().view(numpy_dtype(dtype_name(value.dtype)))
+        buffer = (
+            raw(value.untyped_storage()).cpu().numpy().view(numpy_dtype(dtype_name(value.dtype)))
+        )
         geometry = Geometry(tuple(value.shape), value.stride(), value.storage_offset())
         return self.arrays.place(buffer, geometry).tensor
 
@@ -57,9 +59,13 @@ class Foreign:
             if backward:
                 names = [result_name(at) for at in range(len(results))]
                 known = dict(zip(names, results, strict=True)) | plain | {"wrt": wrt}
-                found = backward(known | {f"{k}_grad": x for k, x in zip(names, cotangents, strict=True)})
+                found = backward(
+                    known | {f"{k}_grad": x for k, x in zip(names, cotangents, strict=True)}
+                )
             else:
-                found = dict(zip(wrt, self._differentiated(forward, plain, wrt, cotangents), strict=True))
+                found = dict(
+                    zip(wrt, self._differentiated(forward, plain, wrt, cotangents), strict=True)
+                )
             return [self.imported(found.get(name), device) for name in wrt]
 
         return _Attached.apply(results, pulled, *(tensors[name] for name in wrt))
@@ -67,7 +73,9 @@ class Foreign:
     def _differentiated(self, forward: Forward, given: dict[str, Any], wrt: Any, sent: Any) -> Any:
         assert self.arrays
         try:
-            pull = self.arrays.differentiate(forward, {k: self.exported(x) for k, x in given.items()}, wrt)
+            pull = self.arrays.differentiate(
+                forward, {k: self.exported(x) for k, x in given.items()}, wrt
+            )
             return pull(*(self.exported(each.contiguous()) for each in sent))
         except NoGradient as error:
             raise NotImplementedError(str(error)) from error

@@ -34,7 +34,9 @@ class Origins(aten.Mode):
     def check(self, tensors: Iterable[Tensor], are_results: bool = False) -> None:
         for storage in (each.untyped_storage() for each in tensors if is_dense(each)):
             known = self._bytes.get(storage)
-            self.is_foreign |= are_results if known is None else not torch.equal(known, raw(storage))
+            self.is_foreign |= (
+                are_results if known is None else not torch.equal(known, raw(storage))
+            )
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operands = list(aten.tensors_in([*args, *(kwargs or {}).values()]))

@@ -28,7 +28,8 @@ class Brief:
 
     `parameters` are the reference's, of which those in `optional` need not be taken. Gradients go
     in the order of `differentiable`. With `by_position`, the plug-in's own names mean nothing, and
-    any further parameters are buffers for the `results`. A Model has a `constructor`.
+    any further parameters are buffers for the `results`. A Model has a `constructor`. A function
+    that `assert_conforms` was given is called as the reference is, and has these `constants`.
     """
 
     name: str
@@ -44,20 +45,25 @@ class Brief:
     constructor: Call | None = None
     dtype: torch.dtype = torch.float32
     precision: frozenset[str] = frozenset()
+    constants: Mapping[str, Any] | None = None
 
 
 def candidate(module: Any, brief: Brief) -> Here:
     """Raises UsageError, with the mend, if the plug-in does not fit the reference."""
-    members = dict(vars(module))
+    members = {**vars(module), **(brief.constants or {})}
     constants = {name: _for(brief.name, name, members.get(name)) for name in claims.CONSTANTS}
     found = claims.read(constants, brief.tensors, brief.sizes, brief.aliases, brief.precision)
     kind = members.get("ARRAYS", "torch")
     if kind not in kinds.KINDS:
         raise UsageError(f"ARRAYS is {kind!r}. {nearest(str(kind), kinds.KINDS)}")
     versions = {"torch": str(torch.__version__), **declarations.texts(module, "VERSIONS")}
-    found = replace(found, arrays=kind, versions=versions, notes=(*declarations.slips(module),))
+    slips = declarations.slips(module).items()
+    notes = tuple(f"{slip} has no effect. Did you mean {name}?" for slip, name in slips)
+    found = replace(found, arrays=kind, versions=versions, notes=notes)
     program: Program
-    if brief.constructor:
+    if brief.constants is not None:
+        program = modules.program_of(members[brief.function])
+    elif brief.constructor:
         program = _Model(modules.Constructed(members[CANDIDATE], brief.constructor, brief.dtype))
     else:
         program, found = _function(members, brief, found)
@@ -71,7 +77,9 @@ def defines(module: Any, brief: Brief) -> bool:
 def _for(name: str, constant: str, value: Any) -> Any:
     """A constant's value for one operator, if it is a dictionary by operator."""
     nests = constant in ("ACCEPTS", "VALUES")
-    if isinstance(value, Mapping) and (not nests or any(isinstance(x, Mapping) for x in value.values())):
+    if isinstance(value, Mapping) and (
+        not nests or any(isinstance(x, Mapping) for x in value.values())
+    ):
         return value.get(name)
     return value
 
@@ -83,7 +91,9 @@ def _by_name(
     try:
         own = inspect.signature(function).parameters
     except (TypeError, ValueError) as error:
-        raise UsageError(f"{title} is not a function with a signature. Wrap it in a def.") from error
+        raise UsageError(
+            f"{title} is not a function with a signature. Wrap it in a def."
+        ) from error
     for each in own.values():
         is_named = each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         if is_named and each.name not in offered and each.default is each.empty:
@@ -101,7 +111,10 @@ def _function(
     function, gradient = members[brief.function], members.get(f"{brief.function}_grad", ...)
     results = [*brief.results] or [result_name(at) for at in range(8)]
     if brief.by_position:
-        count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in inspect.signature(function).parameters.values())
+        count = sum(
+            p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+            for p in inspect.signature(function).parameters.values()
+        )
         taken = [*brief.parameters, *results * (count > len(brief.parameters))]
         if count > len(taken) or len(brief.parameters) < count < len(taken):
             raise UsageError(
@@ -109,7 +122,9 @@ def _function(
                 f"inputs, or those and {len(results)} buffers for the results."
             )
     else:
-        taken = _by_name(function, brief.function, [*brief.parameters, *results], [*brief.parameters])
+        taken = _by_name(
+            function, brief.function, [*brief.parameters, *results], [*brief.parameters]
+        )
         for name in (k for k in brief.parameters if k not in (*taken, *brief.optional)):
             raise UsageError(f"{brief.function} does not take {name!r}. Add that parameter.")
     buffers = tuple(name for name in taken if name not in brief.parameters)
@@ -141,7 +156,6 @@ def _function(
         gradients=gradients if found.gradients is None else found.gradients,
         domain=replace(
             found.domain,
-            forward_only=gradient is None,
             layouts=found.domain.layouts if foreign.has_strides else "contiguous",
         ),
     )
@@ -163,7 +177,13 @@ def _gradients(
     given = given | {f"{name}_grad": each for name, each in buffers.items()}
     arguments = {name: foreign.exported(given.get(name)) for name in named}
     returned = function(**arguments)
-    found = dict(zip(differentiable, returned if isinstance(returned, tuple | list) else [returned], strict=False))
+    found = dict(
+        zip(
+            differentiable,
+            returned if isinstance(returned, tuple | list) else [returned],
+            strict=False,
+        )
+    )
     return found | {name: arguments[f"{name}_grad"] for name in buffers}
 
 
@@ -187,7 +207,9 @@ class _Model:
         wanted: Tensors = {name: call.tensors[name] for name in call.paths if name in call.tensors}
         spare, found = modules.weights_of(module), dict[str, str]()
         tests: list[Callable[[str, str, Tensor], bool]] = [
-            lambda name, _, own: len(own.flatten()[:4].unique()) > 1 and identical(own, wanted[name]),
+            lambda name, _, own: (
+                len(own.flatten()[:4].unique()) > 1 and identical(own, wanted[name])
+            ),
             lambda name, path, _: call.paths[name].replace(".", "_") == path.replace(".", "_"),
             lambda name, _, own: identical(own, wanted[name]),
             lambda *_: not is_rearranged,
@@ -201,11 +223,19 @@ class _Model:
         )  # fmt: skip
         for test in tests:
             for name, weight in wanted.items():
-                alike = (k for k, own in spare.items() if own.shape == weight.shape and test(name, k, own))
+                alike = (
+                    k
+                    for k, own in spare.items()
+                    if own.shape == weight.shape and test(name, k, own)
+                )
                 if name not in found and (path := next(alike, None)):
                     found[name] = path
                     del spare[path]
-        self.takes_weights = len(found) == len(wanted) and not is_rearranged and not self._has_copy(module, call, found)
+        self.takes_weights = (
+            len(found) == len(wanted)
+            and not is_rearranged
+            and not self._has_copy(module, call, found)
+        )
         if self.takes_weights:
             return found
         own = modules.weights_of(module)
@@ -214,8 +244,14 @@ class _Model:
     def _has_copy(self, module: Any, call: Call, paired: Mapping[str, str]) -> bool:
         """Whether it holds another tensor that depends on the seed, as a packed weight would."""
         places = {path for own in modules.places_of(module, paired).values() for path, _ in own}
-        rest = {k: x for k, x in modules.tensors_of(module).items() if k not in places and x.numel() > 1}
+        rest = {
+            k: x for k, x in modules.tensors_of(module).items() if k not in places and x.numel() > 1
+        }
         if not rest:
             return False
-        other = modules.tensors_of(self.constructed.built(call.scalars, call.device, call.dtype, seed=1))
-        return any(path not in other or not identical(each, other[path]) for path, each in rest.items())
+        other = modules.tensors_of(
+            self.constructed.built(call.scalars, call.device, call.dtype, seed=1)
+        )
+        return any(
+            path not in other or not identical(each, other[path]) for path, each in rest.items()
+        )

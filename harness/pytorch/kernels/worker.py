@@ -38,15 +38,11 @@ from ...worker import compilers
 from ..calls import Tensors
 from ..memory import raw
 from . import loading
-from .candidate import Here, Order, Outcome
+from .candidate import COMPILING_TIMEOUTS, SECONDS_PER_ELEMENT, Here, Order, Outcome
 from .claims import Claims
 from .plugins import Brief
 
 _PR_SET_PDEATHSIG = 1
-# What a call may take for each element, beyond its time-out.
-SECONDS_PER_ELEMENT = 2e-7
-# The clock restarts while a compiler runs, up to this many time-outs in all.
-COMPILING_TIMEOUTS = 10
 _LEAST_LOAD_SECONDS = 60.0
 _LOG_BYTES = 4000
 
@@ -67,7 +63,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _storage(data: bytearray) -> torch.UntypedStorage:
-    return torch.frombuffer(data, dtype=torch.uint8).untyped_storage() if data else torch.UntypedStorage()
+    return (
+        torch.frombuffer(data, dtype=torch.uint8).untyped_storage()
+        if data
+        else torch.UntypedStorage()
+    )
 
 
 def _tensor(storage: torch.UntypedStorage, dtype: torch.dtype, geometry: Any) -> Tensor:
@@ -131,7 +131,11 @@ class Elsewhere:
         if not isinstance(answer, Claims):
             self.stop()
             is_trouble = isinstance(answer, Outcome)
-            raise UsageError(f"Cannot load {self.load[0].argument}: {answer.message}.") if is_trouble else answer
+            raise (
+                UsageError(f"Cannot load {self.load[0].argument}: {answer.message}.")
+                if is_trouble
+                else answer
+            )
         self.claims = answer
 
     def stop(self) -> int:
@@ -140,6 +144,16 @@ class Elsewhere:
             return 0
         connection.close()
         return server().reap()
+
+    def close(self) -> None:
+        self.stop()
+        self._log.close()
+
+    def abandon(self) -> None:
+        """End the call under way. It is safe in a signal handler."""
+        if self._connection:
+            with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+                channel.shutdown(socket.SHUT_RDWR)
 
     def _ask(self, message: object, seconds: float) -> Any:
         assert self._connection
@@ -153,7 +167,9 @@ class Elsewhere:
         except (EOFError, OSError):
             status = self.stop()
             how = f"signal {signal.Signals(-status).name}" if status < 0 else f"status {status}"
-            return Outcome(trouble="crash", message=f"its process ended with {how}", log=self._printed())
+            return Outcome(
+                trouble="crash", message=f"its process ended with {how}", log=self._printed()
+            )
         self.stop()
         return Outcome(trouble="timeout", message=f"it did not return within {seconds:.3g} s")
 
@@ -168,7 +184,11 @@ class Elsewhere:
         outcome: Outcome = self._ask(order, self.timeout + SECONDS_PER_ELEMENT * elements)
         if outcome.trouble == "device_fault" or outcome.overrun:
             self.stop()
-        return replace(outcome, log=self._printed() + outcome.log) if outcome.trouble == "raised" else outcome
+        return (
+            replace(outcome, log=self._printed() + outcome.log)
+            if outcome.trouble == "raised"
+            else outcome
+        )
 
     def conformed(self, tensors: Tensors) -> Tensors:
         own = {name: each for name, each in tensors.items() if name in self.claims.conformed}
@@ -178,7 +198,11 @@ class Elsewhere:
             self._start()
         answer = self._ask(own, self.timeout)
         if not isinstance(answer, dict):
-            raise answer if isinstance(answer, UsageError) else UsageError(f"VALUES failed: {answer.message}.")
+            raise (
+                answer
+                if isinstance(answer, UsageError)
+                else UsageError(f"VALUES failed: {answer.message}.")
+            )
         return answer
 
 

@@ -171,7 +171,9 @@ def _check_values(step: Step, args: Any) -> None:
         query, key, value = (each.shape for each in args[:3])
         if key[:-1] != value[:-1] or query[0] != key[0] or query[1] % key[1]:
             raise ValueError("the queries, keys and values do not fit together")
-    if step.name == "binary_cross_entropy" and not all(((x >= 0) & (x <= 1)).all() for x in args[:2]):
+    if step.name == "binary_cross_entropy" and not all(
+        ((x >= 0) & (x <= 1)).all() for x in args[:2]
+    ):
         raise ValueError("a probability is outside [0, 1]")
 
 

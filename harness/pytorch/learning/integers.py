@@ -85,7 +85,9 @@ class Integers:
         values = torch.cat([values.new_zeros(1), values.cumsum(0)]) if self.cumulative else values
         return values.reshape(shape)
 
-    def _indices(self, shape: Sequence[int], bound: int, how: Arrangement, generator: Tensor) -> Tensor:
+    def _indices(
+        self, shape: Sequence[int], bound: int, how: Arrangement, generator: Tensor
+    ) -> Tensor:
         count, width = math.prod(shape), shape[-1] if shape else 1
         rows = count // width
         if self.ordered == "consecutive":
@@ -245,5 +247,7 @@ def _as_index(found: Integers, example: Tensor, is_written: bool) -> Integers:
     ordered: Literal["", "sorted", "consecutive"] = ""
     if steps.numel() >= _CHANCE and (steps >= 0).all() and steps.any():
         is_table = example.ndim > 1 and distinct in ("all", "if possible") and len(rows) > 1
-        ordered = "" if is_table or is_written else "consecutive" if (steps == 1).all() else "sorted"
+        ordered = (
+            "" if is_table or is_written else "consecutive" if (steps == 1).all() else "sorted"
+        )
     return replace(found, role="index", distinct=distinct, ordered=ordered)

@@ -94,7 +94,9 @@ class Reals:
             for name, (rank, impose) in PROPERTIES.items()
             if is_telling and corner.ndim >= rank and _keeps(corner, impose, name, scale)
         ]
-        return cls(pool if is_mask or not len(ordinary) else ordinary, scale, is_mask, (*properties,))
+        return cls(
+            pool if is_mask or not len(ordinary) else ordinary, scale, is_mask, (*properties,)
+        )
 
     @property
     def span(self) -> tuple[float, float]:

@@ -22,7 +22,6 @@ from .reals import DOMAINS, Reals
 from .sizes import SMALL, Group, Search, Space
 from .sparing import MOST_ALLOCATED, Sparing
 
-
 # A probe may always cost this much, or this many times what the example at half a size does.
 _PROBE = Cost(elements=1 << 24, work=1 << 28, steps=1 << 15, seconds=20.0)
 _TIMES_EXAMPLE = 5
@@ -107,7 +106,10 @@ class Signature:
         return values.to(values.device if values.is_meta else device, like.dtype)
 
     def _plain_call(self, sizes: Sizes, is_meta: bool) -> Call:
-        generator, tensors = torch.Generator().manual_seed(0), dict(self.weights(sizes, is_meta))
+        generator, tensors = (
+            torch.Generator().manual_seed(0),
+            {k: self.placed(k, x) for k, x in self.weights(sizes, is_meta).items()},
+        )
         tensors |= self.reference.draw(sizes, 0) if self.reference.draw and not is_meta else {}
         for name in (name for name in self.example.tensors if name not in tensors):
             shape = self.shape(name, sizes)
@@ -125,7 +127,9 @@ class Signature:
                 if self.reals[name].is_constant and not self.reals[name].span[0]:
                     values = torch.rand(shape, generator=generator)
             tensors[name] = self.placed(name, values)
-        tensors = {k: tensors[k].clone() if k in self.built else tensors[k] for k in self.example.tensors}
+        tensors = {
+            k: tensors[k].clone() if k in self.built else tensors[k] for k in self.example.tensors
+        }
         return replace(self.example.forward_only(), tensors=tensors, scalars=self.scalars(sizes))
 
     def probe(self, sizes: Sizes) -> Guard | bool | None:
@@ -174,12 +178,16 @@ class Signature:
         self._ranks = ranks if self._ranks is None else self._ranks
         return ranks == self._ranks and any(map(torch.numel, results.values()))
 
-    def _varied(self, sizes: Sizes, tensors: Tensors | None = None, **scalars: Scalar) -> Guard | None:
+    def _varied(
+        self, sizes: Sizes, tensors: Tensors | None = None, **scalars: Scalar
+    ) -> Guard | None:
         """The reference on the plain call of these sizes, with some of its values changed."""
         try:
             call = self._plain_call(sizes, False)
             changes = {name: self.placed(name, each) for name, each in (tensors or {}).items()}
-            return self._ran(replace(call.with_tensors(changes), scalars={**call.scalars, **scalars}), self._most)
+            return self._ran(
+                replace(call.with_tensors(changes), scalars={**call.scalars, **scalars}), self._most
+            )
         except Exception:
             return None
 
@@ -240,14 +248,18 @@ class Signature:
         for name, known in self.integers.items():
             probes: dict[int, Guard | None] = {}
 
-            def probe(value: int, name: str = name, probes: dict[int, Guard | None] = probes) -> Guard | None:
+            def probe(
+                value: int, name: str = name, probes: dict[int, Guard | None] = probes
+            ) -> Guard | None:
                 if value not in probes:
                     filled = self.integers[name].neutral(self.shape(name, sizes), sizes, value)
                     probes[value] = self._varied(sizes, {name: filled})
                 return probes[value]
 
             example = self._values(name).cpu()
-            self.integers[name] = integers.with_limit(name, known, example, sizes, space.given, probe)
+            self.integers[name] = integers.with_limit(
+                name, known, example, sizes, space.given, probe
+            )
 
     def _learn_domains(self, seen: Guard) -> None:
         base, generator = self.space.base, torch.Generator().manual_seed(0)
@@ -265,15 +277,23 @@ class Signature:
 
         for name in free if not stays_finite(drawn) else ():
             narrowed = (replace(self.reals[name], domain=domain) for domain in DOMAINS)
-            fitting = (each for each in narrowed if stays_finite({name: each.conformed(drawn[name])}))
+            fitting = (
+                each for each in narrowed if stays_finite({name: each.conformed(drawn[name])})
+            )
             self.reals[name] = next(fitting, replace(self.reals[name], fixed=True))
         operators = seen.operators
-        has_softmax = operators & {*aten.SOFTMAXES, "logsumexp"} or "attention" in " ".join(operators)
-        for name in free if has_softmax or ("exp" in operators and operators & {"amax", "max"}) else ():
+        has_softmax = operators & {*aten.SOFTMAXES, "logsumexp"} or "attention" in " ".join(
+            operators
+        )
+        for name in (
+            free if has_softmax or ("exp" in operators and operators & {"amax", "max"}) else ()
+        ):
             hidden = integers.hidden_run(drawn[name].shape, 0)
             now = self._varied(base, {name: drawn[name].masked_fill(hidden, -math.inf)})
             is_harmless = now and not any(x.double().isnan().any() for x in now.results.values())
-            is_harmless = is_harmless and now and ("_log_softmax" in operators or not _not_finite(now))
+            is_harmless = (
+                is_harmless and now and ("_log_softmax" in operators or not _not_finite(now))
+            )
             if is_harmless and hidden.any() and name not in self.example.paths:
                 self.reals[name] = replace(self.reals[name], maskable=True)
 
@@ -364,7 +384,9 @@ def _alternatives(name: str, value: Scalar, rank: int) -> Iterator[Scalar]:
         yield from [_LARGE_EPSILON] if abs(value) < _EPSILON else (value * 0.625, value * 1.75)
     elif isinstance(value, int) and name in _AXIS_NAMES:
         yield from range(rank)
-    elif isinstance(value, int) and value >= SMALL and value.bit_count() == 1 and "wind" not in name:
+    elif (
+        isinstance(value, int) and value >= SMALL and value.bit_count() == 1 and "wind" not in name
+    ):
         yield from (value // 2, value * 2)
     elif isinstance(value, int) and value > 0:
         yield from (n for n in (*_USUAL_COUNTS, value + 1, value - 1) if 0 < n != value)

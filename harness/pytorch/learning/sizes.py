@@ -126,7 +126,9 @@ class Search:
         found: Steps = {group: step for group, step in steps.items() if step}
         stuck += [group for group in steps if group not in found]
         if stuck:
-            loose = [x for x in loose if space.given[x[0]] > 4 and not self._accepts(x, Fraction(2))]
+            loose = [
+                x for x in loose if space.given[x[0]] > 4 and not self._accepts(x, Fraction(2))
+            ]
             found |= self._combined([*stuck, *loose], [*found])
         for group in (each for each in stuck if set(each).isdisjoint(chain(*found))):
             if self._is_size(group) and self._is_one_sided(group) and self._shrink(group):
@@ -228,7 +230,9 @@ class Search:
                 joined[group] = step
                 continue
             a, b = self._equal_pair(group, other) or ("", "")
-            factor = Fraction(self.space.net(self.space.base, b), self.space.net(self.space.base, a))
+            factor = Fraction(
+                self.space.net(self.space.base, b), self.space.net(self.space.base, a)
+            )
             self.space.base = self.space.scaled(self.space.base, group, factor) or self.space.base
             del joined[other]
             joined[*other, *group] = self._step((*other, *group))

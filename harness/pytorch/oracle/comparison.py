@@ -50,7 +50,11 @@ def is_close(got: Tensor, native: Tensor) -> bool:
     size = _BLOCK if native.is_cpu else native.numel()
     for a, b in zip(got.flatten().split(size), native.flatten().split(size), strict=True):
         b = b.to(wide)
-        if not ((a.to(wide) - b).abs() <= room * b.abs().nan_to_num_(0, 0)).logical_or_(a == b).all():
+        if (
+            not ((a.to(wide) - b).abs() <= room * b.abs().nan_to_num_(0, 0))
+            .logical_or_(a == b)
+            .all()
+        ):
             return False
     return True
 
@@ -171,7 +175,9 @@ class Comparison:
     def _errors(self) -> Errors:
         variance, scale = self._spread
         shape, judged = self.got.shape, self._judged
-        tested = self.got.new_ones((), dtype=torch.int32).expand(shape) if judged is None else judged
+        tested = (
+            self.got.new_ones((), dtype=torch.int32).expand(shape) if judged is None else judged
+        )
         squares = self._error.square().div_(scale).view(shape)
         variance = self._where_judged((variance / scale).view(shape))
         return Errors(self.name, squares, variance, tested, max(self.estimate.samples, 12))
@@ -184,7 +190,9 @@ class Comparison:
     def excess(self) -> Excess | None:
         """The worst ratio of root-mean-square errors, unless single elements already decide."""
         is_rounded = is_continuous(self.got) and not self.estimate.exact
-        if not (is_rounded and self.got.numel() and self._element_share <= 1 and self._errors.count):
+        if not (
+            is_rounded and self.got.numel() and self._element_share <= 1 and self._errors.count
+        ):
             return None
         return max((self._errors.whole(), *self._errors.slices()), key=lambda each: each.share)
 

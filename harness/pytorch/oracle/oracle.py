@@ -138,7 +138,11 @@ class Oracle:
     def is_differentiable(self) -> bool:
         """A row that the reference leaves open may spread NaN through any of a kernel's gradients."""
         values = self._plain.values if self._plain else self.native
-        own = (x for key, x in (*values.items(), *self.native.items()) if not key[1] and is_continuous(x))
+        own = (
+            x
+            for key, x in (*values.items(), *self.native.items())
+            if not key[1] and is_continuous(x)
+        )
         return not any(each.isnan().any() for each in own)
 
     @property
@@ -234,7 +238,9 @@ class Oracle:
         for noisy in self._noisy(precision, seeds, TIE_GAIN):
             for key, value in noisy.values.items():
                 reach, known = distance(value, found[key].value), found[key].reach
-                found[key] = replace(found[key], reach=reach if known is None else reach.fmax(known))
+                found[key] = replace(
+                    found[key], reach=reach if known is None else reach.fmax(known)
+                )
         return found
 
     def following(self, got: Mapping[Key, Tensor], precision: frozenset[str]) -> "Oracle | None":

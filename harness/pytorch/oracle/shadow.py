@@ -194,7 +194,9 @@ class Shadow(aten.Mode):
         if result.shape != wide.shape:  # Its shape depends on values, as that of `nonzero` does.
             result.resize_(wide.shape)
         if step.name == "_to_copy" and result.element_size() == 2 and is_real(result):
-            self._narrowed[result.untyped_storage()] = True  # It stays as it was cast, with no noise.
+            self._narrowed[result.untyped_storage()] = (
+                True  # It stays as it was cast, with no noise.
+            )
         else:
             result.copy_(wide)
         if is_real(result) and 1 < result.dtype.to_real().itemsize < 8 and result.numel():
@@ -282,7 +284,10 @@ class Shadow(aten.Mode):
         for at, real in enumerate(args):
             if isinstance(real, Tensor) and is_real(real) and not any(real is t for t in targets):
                 wide_args[at] = wide = wide_args[at].clone()
-                for roundings in *noise.narrowed(step, real.dtype, not self.is_rounded(real)), *summed:
+                for roundings in (
+                    *noise.narrowed(step, real.dtype, not self.is_rounded(real)),
+                    *summed,
+                ):
                     noise.add(wide, roundings)
         answer = func(*wide_args, **wide_kwargs)
         wides = [self.wide(each) for each in results] if step.in_place else [*tensors_in(answer)]

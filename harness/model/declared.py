@@ -3,15 +3,14 @@
 import json
 from collections.abc import Sequence
 
-from ..model.domain import Domain
-from ..model.protocol import Description
+from .domain import Domain
 
 _LISTED_SIZES = 6
 
 
-def lines(description: Description, op: str) -> list[str]:
+def lines(domain: Domain, op: str, max_elements: int | None, max_cases: int | None) -> list[str]:
     """The constants that narrow what a pass of this operator claims."""
-    domain, found = description.domains.get(op, Domain()), []
+    found = []
     if domain.accepts:
         rules = (f'"{name}": {_sizes(sizes)}' for name, sizes in domain.accepts.items())
         found.append(f"ACCEPTS = {{{', '.join(rules)}}}")
@@ -27,7 +26,7 @@ def lines(description: Description, op: str) -> list[str]:
         found.append(f"ALIGNMENT = {domain.alignment}")
     if domain.forward_only:
         found.append(f"{op}_grad = None")
-    limits = {"MAX_ELEMENTS": description.max_elements, "MAX_CASES": description.max_cases}
+    limits = {"MAX_ELEMENTS": max_elements, "MAX_CASES": max_cases}
     return found + [f"{name} = {limit}" for name, limit in limits.items() if limit]
 
 

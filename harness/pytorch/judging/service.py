@@ -1,0 +1,144 @@
+"""A judge's work on one candidate after another, each in a fresh worker."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ....reports.reasons import Gap, Reason
+from ....reports.results import Results
+from ...model import spec_files, watchdog
+from ...model.errors import UsageError
+from ..calls import dtype_name
+from ..choices import Entry, Errand
+from ..kernels import worker
+from ..kernels.loading import UndefinedError
+from ..specs import reading
+from ..specs.spec import Spec, on_device
+from .flaws import Flaw
+from .judge import sessions
+from .report import Report
+from .session import Session
+from .study import Study, UnusableReferenceError
+
+# A reference may take this many time-outs on one call, since it runs in float64 under a mode.
+_REFERENCE_TIMEOUTS = 10
+
+
+@dataclass
+class Service:
+    """`slot` numbers the judge, so that several GPUs are shared out."""
+
+    errand: Errand
+    slot: int
+    _specs: dict[Path, list[Spec] | Exception] = field(default_factory=dict)
+    _studies: dict[object, Study] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        worker.server()
+
+    def close(self) -> None:
+        worker.server().close()
+        worker.server.cache_clear()
+
+    def judged(self, entry: Entry, excuse: Callable[..., object], interruption: Any) -> Results:
+        """`excuse` finds a known failure by implementation, clause, dtype and symptom."""
+        report = Report(entry.source, self.errand.choices, [str(each) for each in entry.specs])
+        found: list[Session] = []
+        unjudged: list[tuple[str, Gap]] = []
+        if self._specs.keys() != set(entry.specs):
+            self._specs, self._studies = {}, {}
+        for path in entry.specs or [Path(entry.source.argument)]:
+            op = spec_files.problem_names(path)[:1] or [spec_files.model_name(path)]
+            try:
+                specs = [] if entry.gap else self._read(path)
+            except MemoryError:
+                specs, unjudged = [], [*unjudged, (op[0], Gap(Reason.EXAMPLE_TOO_LARGE))]
+            except UsageError as error:
+                if entry.alone or not entry.place:
+                    raise
+                specs, gap = [], Gap(Reason.PROBLEM_NOT_LOADED, detail=str(error))
+                unjudged.append((op[0], gap))
+            unjudged += [(op[0], entry.gap)] if entry.gap else []
+            undefined = []
+            for spec in specs:
+                try:
+                    found += self._sessions(entry, spec, excuse, interruption)
+                except UndefinedError as error:
+                    undefined.append((spec.reference.name, error))
+                except UsageError as error:
+                    is_reference = isinstance(error, UnusableReferenceError)
+                    if entry.alone or (is_reference and not entry.place):
+                        raise
+                    reason = Reason.PROBLEM_NOT_LOADED if is_reference else Reason.NOT_LOADED
+                    unjudged.append((spec.reference.name, Gap(reason, detail=str(error))))
+            if undefined and (
+                self.errand.ops or (len(undefined) == len(specs) and len(entry.specs) == 1)
+            ):
+                if entry.alone:
+                    raise undefined[0][1]
+                unjudged += [
+                    (name, Gap(Reason.NOT_LOADED, detail=str(error))) for name, error in undefined
+                ]
+            elif found:
+                found[-1].gaps += [Gap(Reason.NOT_DEFINED, (name,)) for name, _ in undefined]
+        results = report.results(found, unjudged, not (interruption and interruption()))
+        if self.errand.files:
+            report.write_files(self.errand.files)
+        return results
+
+    def _read(self, path: Path) -> list[Spec]:
+        if path not in self._specs:
+            errand = self.errand
+            try:
+                with self._guarding(path):
+                    specs = reading.read(path, errand.choices.skip_example, errand.workloads)
+                self._specs[path] = [
+                    x for x in specs if x.reference.name in errand.ops or not errand.ops
+                ]
+            except (UsageError, MemoryError) as error:
+                self._specs[path] = error
+        if isinstance(found := self._specs[path], Exception):
+            raise found
+        return found
+
+    def _guarding(self, path: Path | str) -> Any:
+        return watchdog.guarding([str(path)], _REFERENCE_TIMEOUTS * self.errand.choices.timeout)
+
+    def _sessions(
+        self, entry: Entry, spec: Spec, excuse: Callable[..., object], interruption: Any
+    ) -> list[Session]:
+        choices, name = self.errand.choices, spec.reference.name
+        count = torch.cuda.device_count()
+        gpu = f"cuda:{self.slot % count}" if count else None
+        brief = replace(spec.brief, precision=choices.precision)
+        kernel = worker.Elsewhere(entry.source, brief, choices.timeout, gpu)
+        with contextlib.closing(kernel), self._guarding(spec.reference.file):
+            if interruption:
+                interruption.hooks[:] = [kernel.abandon]
+            device = choices.device or kernel.claims.device or (gpu if spec.prefers_gpu else None)
+            device = (
+                None
+                if kernel.claims.arrays != "torch"
+                else (gpu or device)
+                if device == "cuda"
+                else device
+            )
+            if (key := (name, device)) not in self._studies:
+                reference = on_device(spec.reference, device)
+                self._studies[key] = Study(
+                    reference, choices.sizes, remembers=self.errand.remembers
+                )
+            study = self._studies[key]
+
+            def is_known(flaw: Flaw, dtype: torch.dtype) -> bool:
+                clause = f"{name}.{flaw.clause}"
+                return bool(excuse(entry.source.name, clause, dtype_name(dtype), flaw.symptom))
+
+            return sessions(
+                study, kernel, choices, traces_origin=True, is_known=is_known,
+                interrupted=interruption or (lambda: False),
+            )  # fmt: skip
