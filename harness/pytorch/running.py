@@ -25,7 +25,7 @@ class Ran:
     absent: tuple[str, ...]
 
 
-class BackwardError(Exception):
+class BackwardError(RuntimeError):
     """The backward pass raised its `__cause__`."""
 
     @property
@@ -88,7 +88,7 @@ def _gradients(results: Sequence[Tensor], leaves: Tensors, sent: Tensors) -> dic
             results, list(leaves.values()), list(sent.values()), allow_unused=True
         )
     except Exception as error:
-        raise BackwardError from error
+        raise BackwardError(str(error)) from error
     pairs = zip(leaves, found, strict=True)
     return {name: each.detach().to_dense() for name, each in pairs if each is not None}
 

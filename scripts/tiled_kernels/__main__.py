@@ -1,6 +1,7 @@
 """Score each way of testing on the self-test's tiled kernels. Run it in the repository's root:
 
 python -m scripts.tiled_kernels [--op NAME] [--way pytorch|formulas|usual] [--effort quick]
+    [--only wrong|right] [--seeds N]
 """
 
 import argparse
@@ -8,48 +9,46 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import get_args
 
 from tabulate import tabulate
 
 from opconform.harness.cli import scoreboard
 from opconform.harness.generate.budgets import Effort
-from opconform.harness.model.protocol import Load
-from opconform.harness.model.sources import Source
 from opconform.harness.run.pool import Interruption
 from opconform.harness.run.selftest import Examiner, Kernel
-from opconform.harness.tracing import client
 from opconform.impls.selftest import FAULTS, build
-
-REFERENCES = Path(__file__).with_name("references.py").resolve()
 
 # A way of testing, a kernel, and whether it fails that kernel.
 Verdicts = Iterator[tuple[str, Kernel, bool]]
 
 
-def judged(way: str, group: Sequence[Kernel], effort: Effort) -> Verdicts:
-    with contextlib.closing(Examiner([0], effort)) as examiner:
+def from_formulas(group: Sequence[Kernel], effort: Effort, seeds: range) -> Verdicts:
+    way = "opconform, from formulas"
+    with contextlib.closing(Examiner(list(seeds), effort)) as examiner:
         for outcome in examiner.serve(group, Interruption()):
             if outcome.blames and not outcome.kernel.level:
                 print(f"{way} blames {outcome.kernel.name} on {outcome.clause}: {outcome.summary}")
             yield way, outcome.kernel, bool(outcome.clause)
 
 
-def from_formulas(group: Sequence[Kernel], effort: Effort) -> Verdicts:
-    return judged("opconform, from formulas", group, effort)
+def from_pytorch(group: Sequence[Kernel], effort: Effort, seeds: range) -> Verdicts:
+    """Each seed draws other examples too. A kernel fails if it does so on any."""
+    from .judging import failure
+
+    way, failing = "opconform, from PyTorch", set[str]()
+    for seed in seeds:
+        for kernel in group:
+            if kernel.name not in failing and (
+                said := failure(kernel.name, kernel.op, effort, seed)
+            ):
+                failing.add(kernel.name)
+                if not kernel.level:
+                    print(f"{way} blames {kernel.name} on seed {seed}: {said}", flush=True)
+    return ((way, kernel, kernel.name in failing) for kernel in group)
 
 
-def from_pytorch(group: Sequence[Kernel], effort: Effort) -> Verdicts:
-    def traced(kernel: Kernel) -> Kernel:
-        source = Source(kernel.name, kernel.name, f"{__package__}.plugins", "build", kernel.name)
-        return replace(kernel, load=Load(source, (str(REFERENCES),), ops=(kernel.op,)))
-
-    client.start()  # Before the worker, which then shares it.
-    return judged("opconform, from PyTorch", [*map(traced, group)], effort)
-
-
-def by_usual_checks(group: Sequence[Kernel], _: Effort) -> Verdicts:
+def by_usual_checks(group: Sequence[Kernel], *_: object) -> Verdicts:
     from .usual import verdicts
 
     for kernel in group:
@@ -70,6 +69,7 @@ def main() -> None:
     parser.add_argument("--way", action="append", choices=WAYS)
     parser.add_argument("--effort", choices=get_args(Effort), default="standard")
     parser.add_argument("--only", choices=("wrong", "right"), default="")
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     every, _ = scoreboard.chosen(ops, [f"tiled {arguments.only}"], None, 0)
     every = [replace(each, needs_size=True) for each in every]  # So that no failure is shrunk.
@@ -77,7 +77,7 @@ def main() -> None:
     for chosen in arguments.way or WAYS:
         for op in arguments.op or ops:
             group = [each for each in every if each.op == op]
-            for way, kernel, fails in WAYS[chosen](group, arguments.effort):
+            for way, kernel, fails in WAYS[chosen](group, arguments.effort, range(arguments.seeds)):
                 scores[way][kernel.name, op] = fails
                 if kernel.level and not fails and chosen != "usual":
                     print(f"{way} misses {kernel.name}")

@@ -68,11 +68,7 @@ class Builder:
         call = replace(example, tensors=tensors, scalars=scalars, wrt=draft.wrt)
         if not signature.reference.admits(call):
             return None
-        limits = (_LEEWAY * each for each in astuple(cost_of(signature, LONG)))
-        most = Cost(*(torch.inf if draft.asked else each for each in limits))
-        copies = Copies({name: tensors[name] for name in signature.written}).tensors
-        results = guarded(signature.reference.program, call.with_tensors(copies), most).results
-        if not signature.is_like_example(results | copies):
+        if (results := self._results(call, draft.asked)) is None:
             return None
         if draft.poisoned:
             names = set(signature.reals) - {*signature.written, *signature.unread, *example.paths}
@@ -81,6 +77,23 @@ class Builder:
             name: results[name] for name in self.differentiable if draft.wrt and name in results
         }
         return replace(call, cotangents=cotangents(sent, draft.upstream, generator, self.domain))
+
+    def _results(self, call: Call, is_asked: bool) -> Tensors | None:
+        """Tensors like the reference's results, if it takes the call at a fair cost."""
+        signature, key = self.signature, (*call.sizes.values(), *call.scalars.values())
+        if key in signature.results:
+            return signature.results[key]
+        limits = (_LEEWAY * each for each in astuple(cost_of(signature, LONG)))
+        most = Cost(*(torch.inf if is_asked else each for each in limits))
+        copies = Copies({name: call.tensors[name] for name in signature.written}).tensors
+        seen = guarded(signature.reference.program, call.with_tensors(copies), most)
+        if not signature.is_like_example(seen.results | copies):
+            return None
+        results = {name: x.new_empty(1).expand(x.shape) for name, x in seen.results.items()}
+        # Otherwise whether a call is valid depends on its sizes alone.
+        if not (seen.checks_values or signature.integers or "nonzero" in seen.operators):
+            signature.results[key] = results
+        return results
 
     def _is_given(self, draft: Draft, name: str) -> bool:
         return name in self.kept or draft.values.get(name) == AS_GIVEN
@@ -137,7 +150,8 @@ def cotangents(
     found = {}
     for name, result in results.items():
         wide = torch.promote_types(result.dtype, torch.float32)
-        drawn = torch.randn(result.shape, generator=generator, dtype=wide).to(result)
+        drawn = torch.randn(result.shape, generator=generator, dtype=wide)
+        drawn = drawn.to(result.device, result.dtype)
         own = layout if layout == "expanded" or layouts.suits(layout, drawn) else ""
         found[name] = layouts.laid_out(drawn, own, range(drawn.ndim), domain.alignment)
     return found

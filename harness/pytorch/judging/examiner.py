@@ -146,8 +146,13 @@ class Examiner:
             guesses.append(seconds * math.prod(max(n / max(then[k], 1), 1) for k, n in now.items()))
         return min(guesses, default=0.0)
 
-    def judged(self, draft: Draft, oracle: Oracle | None = None, **how: object) -> Judged | None:
-        """None if there is no such valid call. An exception is a flaw here, limit or not."""
+    def judged(
+        self, draft: Draft, oracle: Oracle | None = None, insists: bool = False, **how: object
+    ) -> Judged | None:
+        """None if there is no such valid call. An exception is a flaw here, limit or not.
+
+        So is NotImplementedError, if the case was asked for or the caller `insists`.
+        """
         if (oracle := oracle or self.oracle(draft)) is None:
             return None
         outcome = self.called(draft, oracle, **how)
@@ -158,7 +163,9 @@ class Examiner:
                 "refused",
                 "out_of_memory",
             )
-            is_owed = draft.asked and outcome.trouble != "no_derivative"
+            is_owed = (draft.asked and outcome.trouble != "no_derivative") or (
+                insists and outcome.trouble == "refused"
+            )
             found = [flaws.troubled(outcome)] if is_owed or not is_excused else []
             return Judged(draft, oracle.call, outcome, found)
         judged = Judged(draft, oracle.call, outcome)
@@ -243,7 +250,13 @@ class Examiner:
         known, call = self.knowledge, judged.call
         has_fp8 = any(x.is_floating_point() and not is_continuous(x) for x in call.tensors.values())
         losses = [k for k in _LOSSES if k not in known.precision and (k != "fp8-sums" or has_fp8)]
-        if not losses or call.dtype == torch.float64 or wrong(known.precision | set(losses)):
+        is_gross = flaw.comparison and flaw.comparison.is_gross
+        if (
+            is_gross
+            or not losses
+            or call.dtype == torch.float64
+            or wrong(known.precision | set(losses))
+        ):
             return False
         base = known.precision - {"fused"}
         options = [base | {name} for name in losses] + [base | {losses[0], k} for k in losses[1:]]
@@ -253,7 +266,9 @@ class Examiner:
         plain = [] if judged.draft.scenario == "example" else [judged.draft]
         if (least - base) & {"float16", "bfloat16"}:
             small = self.signature.space.named(self.signature.space.base)
-            plain += filter(None, [self.fitter.fitted(replace(judged.draft, sizes={}, wanted=small))])
+            plain += filter(
+                None, [self.fitter.fitted(replace(judged.draft, sizes={}, wanted=small))]
+            )
         if not all(self._needs(each, least) for each in plain):
             return False
         known.precision, known.imprecise = least, replace(judged, flaws=[flaw])

@@ -57,6 +57,7 @@ class Session:
     watching: Callable[[Draft, Order], Outcome]
     stored: Sequence[Draft] = ()
     traces_origin: bool = False
+    shrinks: bool = True
     is_known: Callable[[Flaw, torch.dtype], bool] = lambda *_: False
     interrupted: Callable[[], bool] = lambda: False
 
@@ -122,8 +123,8 @@ class Session:
                     raise MemoryError
                 with within_free_memory() if is_large else nullcontext():
                     self._first(examiner)
-            except (RuntimeError, MemoryError, BackwardError) as error:
-                if not is_out_of_memory(error.__cause__ or error):
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
                     raise
                 self.gaps.append(Gap(Reason.EXAMPLE_TOO_LARGE))
                 raise _Stop from None
@@ -181,7 +182,7 @@ class Session:
         try:
             oracle = evaluated(replace(example, wrt=wrt, cotangents=sent), "backward")
         except BackwardError as error:
-            if is_out_of_memory(error.__cause__ or error):
+            if is_out_of_memory(error):
                 raise
             self.gaps.append(Gap(Reason.NO_AUTOGRAD, detail=f"in the reference, {error.__cause__}"))
             return
@@ -357,9 +358,13 @@ class Session:
                 known.limits.append(rule)
                 self._judge(examiner, wanted)
             return
-        usual = (
-            examiner.judged(replace(draft, scalars={})) if draft.scalars and judged.flaws else None
+        # A marker such as -100 is a setting too, if the example has none.
+        markers = (
+            x for x in examiner.signature.integers.values() if x.markers and x.pool.min() >= 0
         )
+        is_marked = draft.integers == "marked" and any(markers)
+        plain = replace(draft, scalars={}, integers="random" if is_marked else draft.integers)
+        usual = examiner.judged(plain) if plain != draft and judged.flaws else None
         if (usual and usual.outcome.ran) or not judged.flaws:
             self._refusals.append(judged.outcome.message)
         else:
@@ -402,7 +407,7 @@ class Session:
                 or draft.scenario == "invalid"
                 or (outcome.trouble == "device_fault" and not self.traces_origin)
             )
-            if is_left or self.is_known(flaw, self.dtype):
+            if is_left or not self.shrinks or self.is_known(flaw, self.dtype):
                 self.witnesses.append(Witness(judged, flaw, Condition()))
             else:
                 self.witnesses.append(Shrinker(examiner, judged, flaw).witness())

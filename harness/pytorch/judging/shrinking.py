@@ -44,6 +44,7 @@ class Witness:
 class Shrinker:
     def __init__(self, examiner: Examiner, judged: Judged, flaw: Flaw) -> None:
         self.examiner, self.best, self.flaw = examiner, judged, flaw
+        self.was_asked = judged.draft.asked
         self.is_example = judged.draft.scenario == "example"
         self.deadline = time.monotonic() + _SECONDS[examiner.choices.effort]
         self.calls, self.shapes = 0, len(examiner.timings)
@@ -88,9 +89,8 @@ class Shrinker:
                 or not examiner.fitter.accepts({**draft.sizes, **examiner.named(draft)})
             ):
                 return self.best if again else None
-            judged = examiner.judged(
-                replace(draft, asked=self.best.draft.asked and draft.sizes == self.best.draft.sizes)
-            )
+            asked = self.best.draft.asked and draft.sizes == self.best.draft.sizes
+            judged = examiner.judged(replace(draft, asked=asked), insists=self.was_asked)
             self.calls += self.flaw.symptom == "crash"
             is_telling = (
                 judged and judged.outcome.ran and all(x.check == "memory" for x in judged.flaws)
@@ -171,17 +171,23 @@ class Shrinker:
                 if k in examiner.signature.reals and x.float().isnan().any()
             ]
         needed += list(examiner.signature.integers) if draft.integers != "random" else []
-        others = (replace(draft, seed=draft.seed + more) for more in (1, 2))
-        is_general = all(map(self._fails, others))
+        seeds = [draft.seed + more for more in range(_REPEATS)]
+        is_general = all(self._fails(replace(draft, seed=seed)) for seed in seeds)
+
+        def fails(sizes: Sizes) -> bool | None:
+            other, answer = examiner.resized(draft, sizes), None
+            for seed in seeds[: 1 if is_general else None] if other else ():
+                if answer := self._fails(other and replace(other, seed=seed)):
+                    break
+            return answer
+
         tensors = {
             k: self.best.call.tensors[k] for k in draft.values if draft.values[k] in values.KINDS
         }
         dimensions = examiner.signature.space.named(draft.sizes)
         rules = None
-        if is_general and dimensions:
-            rules = find_condition(
-                dimensions, lambda sizes: self._fails(examiner.resized(draft, sizes))
-            )
+        if dimensions and AS_GIVEN not in draft.values.values():
+            rules = find_condition(dimensions, fails)
         return Condition(
             sizes=rules,
             values=list(dict.fromkeys(needed)) or ([] if is_general else None),
@@ -211,7 +217,7 @@ class Shrinker:
         call = self.best.call.with_tensors(tensors)
         call = replace(call, cotangents={**call.cotangents, **cotangents})
         oracle = self.examiner.oracle_for(call, AS_GIVEN in self.best.draft.values.values())
-        return oracle and self.examiner.judged(self.best.draft, oracle)
+        return oracle and self.examiner.judged(self.best.draft, oracle, self.was_asked)
 
     def _overwrites(self) -> Hint | None:
         declared = self.examiner.candidate.claims.domain.overwrites

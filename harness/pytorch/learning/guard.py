@@ -26,6 +26,15 @@ _ALONG_AXIS = (
     "gather", "index_add", "index_copy", "index_fill", "index_reduce", "index_select", "scatter",
     "scatter_add", "scatter_reduce",
 )  # fmt: skip
+_CHECKED = (
+    *_ALONG_AXIS,
+    "_index_put_impl",
+    "binary_cross_entropy",
+    "embedding",
+    "index",
+    "index_put",
+)
+_CHECKED_FAMILIES = ("_scaled_dot_product", "nll_loss")
 
 
 class TooLargeError(Exception):
@@ -54,17 +63,22 @@ class Guard(aten.Mode):
     write to, as the inputs in `scattering` did.
     """
 
-    def __init__(self, call: Call, most: Cost) -> None:
+    def __init__(self, call: Call, most: Cost, counts_hidden: bool) -> None:
         super().__init__()
         self.most, self.deadline = most, time.monotonic() + most.seconds
         self.elements = self.work = self.steps = 0.0
         self.shapes = {tuple(each.shape) for each in call.tensors.values()}
         self.operators: set[str] = set()
-        self.random_at = ""
+        self.random_at, self.checks_values = "", False
+        self.hidden = 0 if counts_hidden else None  # The scores of -inf that went into a softmax.
         self.read: set[str] = set()
         self.scattering: set[str] = set()
         self.compared: dict[str, set[int]] = defaultdict(set)
         self.results: dict[str, Tensor] = {}
+        self._inputs, self._has_integers = (
+            len(call.tensors),
+            not all(map(is_real, call.tensors.values())),
+        )
         self._sources: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
         for name, tensor in call.tensors.items():
             self._sources.setdefault(tensor.untyped_storage(), set()).add(name)
@@ -75,7 +89,9 @@ class Guard(aten.Mode):
         self.steps += 1
         if step.kind is not Kind.VIEW and not any(each.is_meta for each in operands):
             self._charge(_foreseen(func, step, args, operands))
-            _check_values(step, args)
+            if step.name in _CHECKED or step.name.startswith(_CHECKED_FAMILIES):
+                self.checks_values = True
+                _check_values(step, args)
         returned = func(*args, **kwargs)
         self._note(step, args, operands, [each for each in tensors_in(returned) if is_dense(each)])
         return returned
@@ -91,6 +107,9 @@ class Guard(aten.Mode):
         self, step: Step, args: Any, operands: Sequence[Tensor], results: Sequence[Tensor]
     ) -> None:
         self.operators.add(step.name)
+        is_softmax = step.name in (*aten.SOFTMAXES, "exp", "logsumexp") or "attention" in step.name
+        if is_softmax and self.hidden is not None:
+            self.hidden += sum(int(each.isneginf().sum()) for each in operands if is_real(each))
         if step.is_random and not self.random_at:
             self.random_at = place_of(traceback.extract_stack())
         self.shapes.update(tuple(each.shape) for each in results)
@@ -98,6 +117,8 @@ class Guard(aten.Mode):
             self.shapes.add((*operands[0].shape[:-1], operands[1].shape[-2]))
         if step.kind is not Kind.VIEW and results and not results[0].is_meta:
             self._charge((results[0].numel(), results[0].numel()))
+        if len(self.read) == self._inputs and not self._has_integers:
+            return
         sources = [(x, self._sources.get(x.untyped_storage(), set())) for x in operands]
         self.read.update(*(names for _, names in sources))
         if not (integers := set().union(*(names for x, names in sources if not is_real(x)))):
@@ -127,9 +148,9 @@ def place_of(frames: traceback.StackSummary) -> str:
     return f"{own[-1].filename}, line {own[-1].lineno}" if own else "PyTorch's own code"
 
 
-def guarded(program: Program, call: Call, most: Cost) -> Guard:
+def guarded(program: Program, call: Call, most: Cost, counts_hidden: bool = False) -> Guard:
     """Raises what the reference raises, or TooLargeError. It may write to the call's tensors."""
-    guard = Guard(call, most)
+    guard = Guard(call, most, counts_hidden)
     with torch.no_grad(), guard:
         guard.results = named_results(program(call.forward_only()))
     return guard

@@ -60,6 +60,7 @@ class Signature:
         self.space = Space(example.sizes, example.sizes, frozenset(shifted))
         self.axes = [k for k in example.sizes if k not in example.scalars and not self._is_built(k)]
         self._probes: dict[object, Guard | bool | None] = {}
+        self.results: dict[object, Tensors] = {}  # Their shapes, by a call's sizes and scalars.
         self._costs: dict[object, bool | None] = {}
         self._ranks: list[int] | None = None
         self._is_neutral, self._most = True, _PROBE
@@ -168,7 +169,9 @@ class Signature:
         is_meta = any(each.is_meta for each in call.tensors.values())
         if not (is_meta or self.reference.admits(call)):
             return None
-        seen = guarded(self.reference.program, call, most)
+        seen = guarded(
+            self.reference.program, call, most, call.elements <= _MOST_DRAWN and not is_meta
+        )
         seen.results |= {name: call.tensors[name] for name in self.written}
         return seen if self.is_like_example(seen.results) else None
 
@@ -281,20 +284,20 @@ class Signature:
                 each for each in narrowed if stays_finite({name: each.conformed(drawn[name])})
             )
             self.reals[name] = next(fitting, replace(self.reals[name], fixed=True))
-        operators = seen.operators
-        has_softmax = operators & {*aten.SOFTMAXES, "logsumexp"} or "attention" in " ".join(
-            operators
-        )
-        for name in (
-            free if has_softmax or ("exp" in operators and operators & {"amax", "max"}) else ()
-        ):
-            hidden = integers.hidden_run(drawn[name].shape, 0)
-            now = self._varied(base, {name: drawn[name].masked_fill(hidden, -math.inf)})
-            is_harmless = now and not any(x.double().isnan().any() for x in now.results.values())
-            is_harmless = (
-                is_harmless and now and ("_log_softmax" in operators or not _not_finite(now))
-            )
-            if is_harmless and hidden.any() and name not in self.example.paths:
+        names = seen.operators
+        # An exponential alone may be a decay, which nobody masks.
+        is_softmax = names & {*aten.SOFTMAXES, "logsumexp"} or {"exp"} < names & {
+            "exp",
+            "amax",
+            "max",
+        }
+        for name in free if is_softmax or any("attention" in each for each in names) else ():
+            masked = drawn[name].masked_fill(integers.hidden_run(drawn[name].shape, 0), -math.inf)
+            now = self._varied(base, {name: masked})
+            if not now or (now.hidden or 0) <= (seen.hidden or 0) or name in self.example.paths:
+                continue
+            has_nan = any(each.double().isnan().any() for each in now.results.values())
+            if not has_nan and ("_log_softmax" in names or not _not_finite(now)):
                 self.reals[name] = replace(self.reals[name], maskable=True)
 
     def affords(self, sizes: Sizes, most: Cost) -> bool | None:

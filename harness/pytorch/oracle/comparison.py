@@ -33,11 +33,14 @@ _JUMP = 4 * TIE_GAIN
 # Of the rows that a tie can move, this share may be wrong, since the search for ties misses some.
 _MISSED_TIES = 0.02
 # A failure this many times over its limit, in so many rows more than ties can explain, is clear.
-_CLEAR_SHARE, _CLEAR_ROWS = 30.0, 16
+# A small result needs this many noisy runs for that.
+_CLEAR_SHARE, _CLEAR_ROWS, _CLEAR_SAMPLES = 30.0, 16, 3
+# No precision explains errors of this share of the values.
+_GROSS = 0.3
 # Against the reference's own result alone, a kernel may be off by this many roundings.
 _OWN_RESULT_ROUNDINGS = 4
 _LISTED = 64
-_BLOCK = 1 << 16  # This many elements stay in a processor's cache.
+_BLOCK = 1 << 15  # This many elements stay in a processor's cache.
 
 
 def is_close(got: Tensor, native: Tensor) -> bool:
@@ -203,18 +206,16 @@ class Comparison:
 
     def is_clear(self, decides: bool) -> bool:
         """Whether no better estimate would excuse it."""
-        if self.share < _CLEAR_SHARE or not self.estimate.samples:
+        least = 1 if self.got.numel() >= _BLOCK else _CLEAR_SAMPLES
+        if self.share < _CLEAR_SHARE or self.estimate.samples < least:
             return False
         wrong = int((self._shares > 1).any(1).sum())
         has_ties = self.estimate.reach is not None
         return not decides or (has_ties and wrong > _CLEAR_ROWS + self._jumping_rows)
 
     @property
-    def could_fail(self) -> bool:
-        """Whether a result of zeros, or of ones where zeros are right, would have failed."""
-        value = self.estimate.native
-        other = torch.zeros_like(value) if value.bool().any() else torch.ones_like(value)
-        return replace(self, got=other).share > 1
+    def is_gross(self) -> bool:
+        return bool(self._error.sum() > _GROSS * self._size.sum())
 
     def accuracy(self, position: int) -> Accuracy | None:
         return self.excess and self._errors.record(self.excess, position)

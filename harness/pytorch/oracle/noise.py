@@ -39,7 +39,7 @@ _FAST_MATH = {"tanh": 2.0**-11, "gelu": 2.0**-11, "pow": 2.0**-16} | dict.fromke
 _NEAR_ONE = ("celu", "elu", "erf", "erfc", "expm1", "log1p", "log_sigmoid_forward", "softplus")
 _GATED = ("gelu", "gelu_backward", "mish", "mish_backward", "silu_backward")
 # This many elements stay in a processor's cache.
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
 
 # A dtype, and how many of its roundings.
 Roundings = tuple[torch.dtype, float]
@@ -146,7 +146,7 @@ class Noise:
 
 
 def _is_repeated(tensor: Tensor) -> bool:
-    corner = tensor.detach()
+    corner = torch.atleast_1d(tensor.detach())
     while corner.ndim > 1 and corner[0].numel() >= _SAMPLE:
         corner = corner[0]
     sample = [value for value in corner[:_SAMPLE].flatten()[:_SAMPLE].tolist() if value]

@@ -21,7 +21,7 @@ from .noise import Noise, unit
 from .shadow import JITTER, Decision, Ranking, Shadow
 
 # How many noisy runs each estimate has had in all, and how many that look for ties.
-_STAGES = ((3, 0), (3, 6), (12, 6), (12, 24))
+_STAGES = ((1, 0), (3, 0), (3, 6), (12, 6), (12, 24))
 # A run that looks for ties has this many times the noise. Another run then makes its decisions with
 # no noise at all, which shows how far those alone move each element.
 TIE_GAIN = 6.0
@@ -211,7 +211,7 @@ class Oracle:
                 if gain > 1:
                     self._ties.setdefault(precision, []).append(noisy.rankings)
                     noisy = self._run(follow=noisy.decisions)
-            except (RuntimeError, IndexError, ValueError, AssertionError) as error:
+            except Exception as error:
                 if is_out_of_memory(error):
                     raise
                 continue  # The noise led it astray, as by moving an index out of its range.
