@@ -23,10 +23,10 @@ NO_BUDGET = 1e6  # So that the scores do not depend on the machine.
 
 
 @lru_cache(maxsize=1)
-def study_of(op: str, seed: int) -> tuple[Study, plugins.Brief]:
+def study_of(op: str, seed: int, has_window: bool) -> tuple[Study, plugins.Brief]:
     spec = next(each for each in reading.read(REFERENCES) if each.reference.name == op)
     generator, examples = torch.Generator().manual_seed(seed), []
-    for each in spec.reference.examples:
+    for each in (x for x in spec.reference.examples if has_window or not x.scalars.get("window")):
         floats = {name: x for name, x in each.tensors.items() if x.is_floating_point()}
         drawn = {name: torch.randn(x.shape, generator=generator) for name, x in floats.items()}
         examples.append(each.with_tensors(drawn))
@@ -35,7 +35,8 @@ def study_of(op: str, seed: int) -> tuple[Study, plugins.Brief]:
 
 def failure(name: str, op: str, effort: Effort, seed: int) -> str:
     """Its first core failure in words, or nothing."""
-    study, brief = study_of(op, seed)
+    # PyTorch's attention has no window, so its test would have no example with one.
+    study, brief = study_of(op, seed, has_window=(name, op) != ("pytorch", "attention"))
     members = {"ARRAYS": "numpy"} | vars(selftest.build(name))
     members |= {"GRADIENTS": True} if members["ARRAYS"] == "torch" else {}
     kernel = plugins.candidate(SimpleNamespace(**members), brief)

@@ -14,6 +14,7 @@ from ..calls import Call, Program, is_dense, named_results
 from ..memory import Copies, bits
 from ..oracle import aten
 from ..oracle.aten import Kind, tensors_in
+from ..oracle.decisions import Decisions
 from ..oracle.shadow import Shadow
 
 # Numbers start here, far from any value that a copy may mix in, such as its padding.
@@ -22,7 +23,7 @@ _FIRST = 2.0**50
 
 class _Reading(Shadow):
     def __init__(self, tensors: Sequence[Tensor]) -> None:
-        super().__init__(frozenset())
+        super().__init__(frozenset(), Decisions({}))
         sizes = [each.numel() for each in tensors]
         self.read = tensors[0].new_zeros(sum(sizes), dtype=torch.bool)
         numbers = torch.arange(len(self.read), dtype=torch.float64, device=self.read.device)

@@ -132,7 +132,12 @@ def wrong_values(
             (
                 key,
                 Comparison(
-                    key[0], got[key], estimates[key], standard.non_finite, standard.infinities_meant
+                    key[0],
+                    got[key],
+                    estimates[key],
+                    standard.non_finite,
+                    standard.infinities_meant,
+                    key[1],
                 ),
             )
             for key in doubtful

@@ -57,6 +57,7 @@ BRANCHING = dict.fromkeys(("fmod", "hardshrink", "remainder", "threshold"), 0) |
     f"{name}_backward": 1
     for name in ("hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "softshrink", "threshold")
 }
+VARIANCES = _names("std std_mean var var_mean")
 SOFTMAXES = _names("_log_softmax _safe_softmax _softmax")
 
 

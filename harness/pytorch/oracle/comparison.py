@@ -5,7 +5,7 @@ kernel may group its steps otherwise than the reference, and so not share an ele
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -26,6 +26,8 @@ _ELEMENTWISE_LIMIT, _SUMMED_LIMIT = 12.0, 48.0
 _EXACT_ULPS, _WIDE_ULPS = 1, 4
 # A row has at least this many elements. Shorter ones are joined along the axes before them.
 _ROW = 32
+# Each row of a gradient is allowed the error that this share of its rows stays within.
+_GRADIENT_QUANTILE = 0.9
 # A value this large, and this many times the usual ones, is a mask and sets no other's error.
 _MASK_SIZE, _MASK_RATIO = 9000.0, 1000.0
 # A row's reach is a jump, and no mere rounding to a quantum, from this many times its error.
@@ -79,6 +81,7 @@ class Comparison:
     estimate: Estimate
     non_finite: bool
     infinities_meant: bool = False
+    is_gradient: bool = False
 
     def _rows(self, x: Tensor) -> Tensor:
         width = 1
@@ -125,12 +128,23 @@ class Comparison:
         variance, is_mask = self._rows(self._where_judged(variance)), self._masks()
         usual = variance if is_mask is None else variance.masked_fill(is_mask, 0.0)
         floor = usual.mean(1, keepdim=True)
-        floor.clamp_(min=max(float(floor[floor > 0].median().nan_to_num()), least**2, 1e-300))
+        floor.clamp_(min=max(self._usual(floor[floor > 0]), least**2, 1e-300))
         if each.reach is not None:
             jumps = self._rows(each.reach).nan_to_num(0, 0).square().mean(1, keepdim=True)
             floor = torch.where(jumps > _JUMP**2 * floor, jumps, floor)
         variance = torch.maximum(variance, floor, out=variance)
         return variance, floor if is_mask is None else torch.where(is_mask, variance, floor)
+
+    def _usual(self, rows: Tensor) -> float:
+        """The variance that any row is allowed, given each row's own.
+
+        A gradient's rows cancel to very different degrees, and differently in another grouping.
+        """
+        if not len(rows):
+            return 0.0
+        share = _GRADIENT_QUANTILE if self.is_gradient else 0.5
+        usual = float(rows.kthvalue(math.ceil(share * len(rows))).values)
+        return max(usual, float(rows.mean())) if self.is_gradient and not self.non_finite else usual
 
     def _masks(self) -> Tensor | None:
         size = self._rows(self._size)

@@ -13,7 +13,7 @@ from random import Random
 import torch
 from torch import Tensor
 
-from .aten import Kind, Step
+from .aten import VARIANCES, Kind, Step
 
 # A float32 or float64 step counts as this many roundings. Right kernels regroup such work far more
 # freely than they round to 16 bits: a chunked scan has 17 times the error of a recurrent one.
@@ -36,8 +36,20 @@ _FAST_MATH = {"tanh": 2.0**-11, "gelu": 2.0**-11, "pow": 2.0**-16} | dict.fromke
 )
 # These are commonly worked out as a difference from 1, such as tanh from 2 sigmoid(2x) - 1, so
 # their error is absolute. The second kind multiplies that difference by its first operand.
-_NEAR_ONE = ("celu", "elu", "erf", "erfc", "expm1", "log1p", "log_sigmoid_forward", "softplus")
+_NEAR_ONE = (
+    "celu",
+    "elu",
+    "erf",
+    "erfc",
+    "expm1",
+    "log1p",
+    "log_sigmoid_forward",
+    "softplus",
+    "tanh",
+)
 _GATED = ("gelu", "gelu_backward", "mish", "mish_backward", "silu_backward")
+# These scale their argument first, and so round it.
+_SCALED = ("cos", "exp", "exp2", "sigmoid", "sin")
 # This many elements stay in a processor's cache.
 _BLOCK = 1 << 15
 
@@ -104,7 +116,7 @@ class Noise:
             if "fp8-sums" in self.precision:
                 lost = _FP8_ERROR + _FP8_BIAS * depth / 2
                 found.append((torch.bfloat16, lost / unit(torch.bfloat16)))
-        if depth > _SAMPLE and any(map(_is_repeated, operands)):
+        if depth > _SAMPLE and any(_is_repeated(each, step.name in VARIANCES) for each in operands):
             count += _REPEATED_TERMS * depth
         return [*found, (dtype, ROOM + count)]
 
@@ -113,19 +125,20 @@ class Noise:
         stored = self.stored(dtype)
         if stored[0].itemsize == 2:
             return [stored]
-        # Flash attention takes a softmax's gradient from its 16-bit result.
-        is_fed = step.kind is Kind.PRODUCT or step.name == "_softmax_backward_data"
-        if is_fed and self.half and (self.narrow_result or not is_exact):
+        if step.kind is Kind.PRODUCT and self.half and (self.narrow_result or not is_exact):
             return [] if "fused" in self.precision else [(self.half, 1)]
         return []
+
+    def has_own_error(self, step: Step) -> bool:
+        return step.name in (*_NEAR_ONE, *_GATED, *_SCALED, *_FAST_MATH)
 
     def function(self, step: Step, x: Tensor, result: Tensor, dtype: torch.dtype) -> None:
         """Add what an elementwise function of `x` may lose besides its result's rounding."""
         relative, absolute = 0.0, 0.0
-        if step.name in _GATED or step.name in _NEAR_ONE or step.name == "tanh":
+        if step.name in _GATED or step.name in _NEAR_ONE:
             own, count = self.stored(dtype) if step.name in _GATED else (torch.float32, ROOM)
             absolute = ROUNDING_RMS * torch.finfo(dtype if dtype.itemsize > 4 else own).eps * count
-        if step.name in ("exp", "exp2", "sigmoid", "sin", "cos"):  # Its argument is scaled first.
+        if step.name in _SCALED:
             relative = unit(torch.float64 if dtype.itemsize > 4 else torch.float32) / ROOM
         if "fast-math" in self.precision:
             absolute += _FAST_MATH.get(step.name, 0.0)
@@ -133,6 +146,17 @@ class Noise:
             size = result if step.name == "pow" else x if step.name in _GATED else 1.0
             moved = absolute * size + relative * x * (1 if step.name in ("sin", "cos") else result)
             result.add_((moved * self.signs(x)).nan_to_num_(0, 0, 0))
+
+    def second_product(self, upstream: Tensor, dtype: torch.dtype) -> Tensor:
+        """For each row, how far flash attention's delta may be from its sum of `upstream`.
+
+        It takes that from its result and the result's gradient, whose rounding is another's.
+        """
+        kept = self.half if self.half and self.narrow_result else dtype
+        size = unit(kept) + _TF32 * unit(torch.bfloat16) * ("tf32" in self.precision)
+        size = max(size, ROUNDING_RMS * torch.finfo(self.stored(dtype)[0]).eps)
+        typical = upstream.nan_to_num(0, 0, 0).square().mean().sqrt()
+        return self.signs(upstream.sum(-1, keepdim=True)) * (size * typical)
 
     def signs(self, x: Tensor) -> Tensor:
         """Numbers of unit size and either sign, equal wherever `x` is. They include the gain."""
@@ -145,9 +169,12 @@ class Noise:
         return mean_square * self.signs(mean_square) * (unit(torch.float32) / 4 * count)
 
 
-def _is_repeated(tensor: Tensor) -> bool:
+def _is_repeated(tensor: Tensor, with_zeros: bool) -> bool:
+    """Zeros add nothing to a sum, but in a variance each adds the same."""
     corner = torch.atleast_1d(tensor.detach())
     while corner.ndim > 1 and corner[0].numel() >= _SAMPLE:
         corner = corner[0]
-    sample = [value for value in corner[:_SAMPLE].flatten()[:_SAMPLE].tolist() if value]
+    sample = [
+        value for value in corner[:_SAMPLE].flatten()[:_SAMPLE].tolist() if value or with_zeros
+    ]
     return len(set(sample)) < _DISTINCT_SHARE * len(sample)

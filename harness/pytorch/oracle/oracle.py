@@ -4,7 +4,7 @@ Most kernels are so close to the reference's own result that nothing more is nee
 estimate costs more runs of the reference, and is made only if the one before it left doubt.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,8 +17,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from ..calls import Call, Program, Tensors, is_continuous, is_real
 from ..memory import Copies, identical, is_out_of_memory
 from ..running import run
+from .decisions import Decisions, Ranking
 from .noise import Noise, unit
-from .shadow import JITTER, Decision, Ranking, Shadow
+from .noisy import Noisy
+from .shadow import Shadow
 
 # How many noisy runs each estimate has had in all, and how many that look for ties.
 _STAGES = ((1, 0), (3, 0), (3, 6), (12, 6), (12, 24))
@@ -54,10 +56,8 @@ class Estimate:
 class _Run:
     values: dict[Key, Tensor]
     exact: frozenset[Key]
-    rankings: list[Ranking]
     sums: bool
-    decides: bool
-    decisions: list[Decision]
+    decisions: Decisions
 
 
 @dataclass(eq=False)
@@ -97,17 +97,16 @@ class Oracle:
             found[name, True] = torch.zeros_like(self.call.tensors[name]) if own is None else own
         return found
 
-    def _run(
-        self, noise: Noise | None = None, jitter: float = 0.0, follow: Sequence[Decision] = ()
-    ) -> _Run:
+    def _run(self, decisions: Decisions, noise: Noise | None = None, nudge: int = 0) -> _Run:
         call = self.call
         written = Copies({name: call.tensors[name] for name in self.written}).tensors
         call = call.with_tensors({name: each.detach() for name, each in call.tensors.items()})
         call = call.with_tensors(written)
         dtypes = frozenset(each.dtype for each in call.tensors.values())
-        shadow = Shadow(dtypes, noise, self.forced, not self.as_given, follow)
-        for name in call.wrt if jitter else ():
-            call = call.with_tensors({name: shadow.nudged(call.tensors[name], jitter)})
+        shadow = Shadow(dtypes, decisions, open_rows=not self.as_given)
+        shadow = Noisy(dtypes, decisions, noise, unfused=not self.as_given) if noise else shadow
+        for name in call.wrt if nudge else ():
+            call = call.with_tensors({name: shadow.nudged(call.tensors[name], nudge)})
         # Fused attention would hide its steps from the noise.
         with sdpa_kernel(SDPBackend.MATH), shadow:
             ran = run(self.program, call, shadow.turn)
@@ -117,12 +116,12 @@ class Oracle:
             key for key, x in real.items() if not shadow.is_rounded(x) and x.dtype != torch.float64
         )
         values = {key: shadow.wide(each) for key, each in real.items()}
-        return _Run(values, exact, shadow.rankings, shadow.sums, shadow.decides, shadow.decisions)
+        return _Run(values, exact, shadow.sums, decisions)
 
     @cached_property
     def _plain(self) -> _Run | None:
         """None if the float64 values lead the reference to results of other shapes."""
-        plain = self._run()
+        plain = self._run(Decisions(self.forced))
         return plain if self._fits(plain) else None
 
     def _fits(self, other: _Run) -> bool:
@@ -132,7 +131,7 @@ class Oracle:
     @property
     def decides(self) -> bool:
         """Whether a small change in some value can make a result jump."""
-        return bool(self._plain and self._plain.decides)
+        return bool(self._plain and self._plain.decisions.count)
 
     @cached_property
     def is_differentiable(self) -> bool:
@@ -149,7 +148,9 @@ class Oracle:
     def shows_ranking(self) -> bool:
         """Whether a result may hold the indices of a sort or a top-k, in an order of its own."""
         has_integers = not all(map(is_real, self.native.values()))
-        return bool(has_integers and self._plain and self._plain.rankings and not self.forced)
+        return bool(
+            has_integers and self._plain and self._plain.decisions.rankings and not self.forced
+        )
 
     def differs_from(self, again: "Oracle") -> bool:
         """Whether two runs differ by more than atomic additions or unwritten memory explain."""
@@ -201,22 +202,23 @@ class Oracle:
     def _noisy(self, precision: frozenset[str], seeds: range, gain: float) -> Iterator[_Run]:
         dtypes = [each.dtype for each in (*self.call.tensors.values(), *self.native.values())]
         halves = [dtype for dtype in (torch.bfloat16, torch.float16) if dtype in dtypes]
-        is_narrow = any(is_real(x) and x.element_size() <= 2 for x in self.native.values())
+        is_narrow = any(is_real(x) and x.element_size() == 2 for x in self.native.values())
         for seed in seeds:
             noise = Noise(Random(seed), next(iter(halves), None), is_narrow, precision, gain)
             # Every other run for ties moves the inputs off any kink, to one side or the other.
-            jitter = JITTER * (1, -1, 0, 0)[seed % 4] * (gain > 1 and bool(self.call.cotangents))
+            nudge = (1, -1, 0, 0)[seed % 4] * (gain > 1 and bool(self.call.cotangents))
+            decisions = Decisions(self.forced, Random(seed) if gain > 1 else None)
             try:
-                noisy = self._run(noise, jitter)
+                noisy = self._run(decisions, noise, nudge)
                 if gain > 1:
-                    self._ties.setdefault(precision, []).append(noisy.rankings)
-                    noisy = self._run(follow=noisy.decisions)
+                    self._ties.setdefault(precision, []).append(decisions.rankings)
+                    noisy = self._run(Decisions(self.forced, follow=decisions.taken))
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
                 continue  # The noise led it astray, as by moving an index out of its range.
             if self._fits(noisy):
-                kept = {key: x for key, x in noisy.values.items() if key[1] or not jitter}
+                kept = {key: x for key, x in noisy.values.items() if key[1] or not nudge}
                 yield replace(noisy, values=kept)
 
     def _sampled(
@@ -256,7 +258,7 @@ class Oracle:
         for key, estimate in final.items():
             if is_real(estimate.native) or key not in got:
                 continue
-            for place, ranking in enumerate(self._plain.rankings):
+            for place, ranking in enumerate(self._plain.decisions.rankings):
                 shown = estimate.value.flatten().long()
                 if ranking.keys.numel() and torch.equal(shown, ranking.indices.flatten()):
                     others = [r[place].keys for r in self._ties.get(precision, ()) if r[place:]]
