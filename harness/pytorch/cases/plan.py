@@ -82,7 +82,14 @@ class Planner:
         self.movable = own
         self.masks = [k for k in own if k in signature.reals and signature.reals[k].maskable]
 
-    def drafts(self) -> list[Draft]:
+    def drafts(self, share: int = 0, shares: int = 1) -> list[Draft]:
+        """Several examples may each take one share of the cases that any of them could have."""
+        own = ("mask", "structure", "unread_memory")
+        return [
+            x for at, x in enumerate(self._drafts()) if at % shares == share or x.scenario in own
+        ]
+
+    def _drafts(self) -> list[Draft]:
         at_example: dict[str, Any] = {"sizes": self.signature.space.given, "asked": False}
         if not self.given:
             found = [*self.like_example(**at_example), *self._variations(**at_example)]

@@ -270,9 +270,10 @@ class Session:
                 raise UsageError(f"The reference takes no call of the shape {shown}.")
 
     def _generated(self, examiners: Sequence[Examiner], planners: Sequence[Planner]) -> None:
+        shares = len(examiners) if self.choices.effort == "quick" else 1
         plans = [
-            [(x, d) for d in planner.drafts()]
-            for x, planner in zip(examiners, planners, strict=True)
+            [(examiner, draft) for draft in planner.drafts(at % shares, shares)]
+            for at, (examiner, planner) in enumerate(zip(examiners, planners, strict=True))
         ]
         waiting = [each for each in chain(*zip_longest(*plans)) if each]
         waiting = waiting[: self.claims.max_cases]
