@@ -28,6 +28,8 @@ from .study import Study
 
 # The classes of PRECISION, from the least loss to the most.
 _LOSSES = ("fast-math", "tf32", "fp8-sums", "float16", "bfloat16")
+# A size at which a library takes its path for matrix units.
+_ALIGNED = 128
 # A larger case is compared under a limit on memory, and in so many blocks if it does not fit.
 _MAY_EXHAUST_MEMORY = 1 << 22
 _BLOCKS = (8, 64)
@@ -242,10 +244,8 @@ class Examiner:
     ) -> bool:
         """Whether a lower precision explains it. If so, the rest of the run is judged at that.
 
-        Plain values of the same sizes must need that precision too. A small fault, such as a
-        misplaced epsilon, is within any coarse precision on some values, but only on some. And
-        a kernel that computes in 16 bits does so at small sizes too, whereas a library may choose
-        TF32 by size.
+        Plain values must need that precision too, at these sizes and at others. A small fault,
+        such as a misplaced epsilon, is within a coarse precision on some calls, but only on some.
         """
         known, call = self.knowledge, judged.call
         has_fp8 = any(x.is_floating_point() and not is_continuous(x) for x in call.tensors.values())
@@ -263,14 +263,17 @@ class Examiner:
         least = next((each for each in options if not wrong(each)), None)
         if least is None:
             return False
-        plain = [] if judged.draft.scenario == "example" else [judged.draft]
-        if (least - base) & {"float16", "bfloat16"}:
-            small = self.signature.space.named(self.signature.space.base)
-            plain += filter(
-                None, [self.fitter.fitted(replace(judged.draft, sizes={}, wanted=small))]
+        draft, base_sizes = judged.draft, self.signature.space.named(self.signature.space.base)
+        is_example = draft.scenario == "example"
+        if not is_example or (least - base) & {"float16", "bfloat16"}:
+            wanted = base_sizes, dict.fromkeys(base_sizes, _ALIGNED)
+            others = (
+                self.fitter.fitted(replace(draft, sizes={}, wanted=x, focus=())) for x in wanted
             )
-        if not all(self._needs(each, least) for each in plain):
-            return False
+            if not (is_example or self._needs(draft, least)):
+                return False
+            if not any(self._needs(each, least) for each in others if each):
+                return False
         known.precision, known.imprecise = least, replace(judged, flaws=[flaw])
         return True
 
