@@ -20,6 +20,8 @@ POISON = 0xFF
 _MOST_AROUND = 4
 # The share of the free memory that one case may take.
 _MEMORY_SHARE = 0.85
+# A larger call runs under a limit on memory, which costs too much to set for every call.
+MAY_EXHAUST_MEMORY = 1 << 22
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 
 
@@ -51,7 +53,7 @@ def bits(tensor: Tensor) -> Tensor:
 
 def identical(a: Tensor, b: Tensor) -> bool:
     alike = a.shape == b.shape and a.dtype == b.dtype and a.device == b.device
-    return alike and torch.equal(bits(a), bits(b))
+    return bool(alike and torch.equal(bits(a), bits(b)))
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class Copies:
 
         It restores the former, so results that are views of them must be copied first.
         """
-        changed, overrun = {}, []
+        changed, overrun = dict[str, Tensor](), list[str]()
         for buffer in (each for each in self._buffers if not each.is_intact()):
             own = [n for n in buffer.names if not identical(self.tensors[n], self.originals[n])]
             changed |= {name: self.tensors[name].detach().clone() for name in own}

@@ -25,7 +25,7 @@ Place = tuple[str, int | None]
 
 def tensors_of(module: Module) -> dict[str, Tensor]:
     """Parameters, buffers and plain attributes, by every path that leads to them."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for prefix, part in module.named_modules(remove_duplicate=False):
         for home in (part._parameters, part._buffers, vars(part)):
             found |= {f"{prefix}.{k}".lstrip("."): x for k, x in home.items() if is_dense(x)}

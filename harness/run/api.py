@@ -59,7 +59,11 @@ def check(
             ops, dtypes, checks, specs, effort, seed, strict, jobs, timeout, device, known,
             sizes, shapes, precision, fail_fast, budget, skip_example, workloads,
         )  # fmt: skip
-        results = judged([os.fspath(each) for each in implementations], chosen, out and Path(out))
+        results = judged(
+            [os.fspath(each) for each in implementations],
+            chosen,
+            None if out is None else Path(out),
+        )
         if out is not None:
             results = output.publish(results, Path(out))
     if not results.runs[0].complete:

@@ -26,8 +26,8 @@ from ..pytorch.calls import Call, Placeholder
 from ..pytorch.cases.draft import Draft
 from ..pytorch.choices import Choices, SizeMode
 from ..pytorch.judging import precautions
-from ..pytorch.judging.judge import sessions
 from ..pytorch.judging.report import Report
+from ..pytorch.judging.session import sessions
 from ..pytorch.judging.study import Study
 from ..pytorch.kernels import claims
 from ..pytorch.kernels.candidate import Here
@@ -88,7 +88,9 @@ def assert_conforms(
     with precautions.undisturbed(device):
         stored = list(_stored(place, journal))
         with precautions.Watch(candidate, journal, choices.timeout) as watch:
-            results = report.results(sessions(study, candidate, choices, stored, watching=watch))
+            results = report.results(
+                sessions(study, candidate, choices, stored=stored, watching=watch)
+            )
     overview = Overview.of(results)
     folder = Path(f"{place}-{_identity(kernel)}")
     if overview.outcome == "pass":

@@ -29,13 +29,14 @@ _LEEWAY = 4
 class Builder:
     """`conform` applies the kernel's VALUES. The `kept` tensors always hold the example's values.
 
-    A gradient is sent into each of the `differentiable` results.
+    The `zeroed` ones hold zeros, and a gradient is sent into each of the `differentiable` results.
     """
 
     signature: Signature
     domain: Domain
     conform: Callable[[Tensors], Tensors]
     kept: frozenset[str] = frozenset()
+    zeroed: frozenset[str] = frozenset()
     differentiable: Sequence[str] = ()
 
     def built(self, draft: Draft) -> Call | None:
@@ -115,6 +116,8 @@ class Builder:
                 continue
             if self._is_given(draft, name) and (own := _cut(like, shape)) is not None:
                 found[name] = own
+            elif name in self.zeroed:
+                found[name] = torch.zeros(shape)
             elif name in signature.reals:
                 kind = draft.values.get(name, "")
                 found[name] = values.drawn(

@@ -13,7 +13,7 @@ from ..learning.signature import Signature
 from ..learning.sizes import Dimension
 from .draft import Draft
 
-# What the reference may cost on an ordinary case, and on one that is about a long axis.
+# What the reference may cost on an ordinary case, and on one that is about a long axis, or many.
 ORDINARY = Cost(elements=1 << 18, work=1 << 21, steps=1500)
 LONG = Cost(elements=1 << 21, work=1 << 24, steps=6000)
 # An accelerator takes this many times the elements and the work in the same time.
@@ -99,7 +99,7 @@ class Fitter:
     def _fit(self, wanted: dict[str, int], focus: Sequence[str]) -> Sizes | None:
         """Too costly, it halves the longest other dimension. Refused, it lengthens the shortest."""
         base = self.space.named(self.space.base)
-        is_long = any(wanted[name] >= _LONG_AXIS for name in focus)
+        is_long = len(focus) > 2 or any(wanted[name] >= _LONG_AXIS for name in focus)
         most = cost_of(self.signature, LONG if is_long else ORDINARY)
         least = dict.fromkeys(wanted, 1)
         for _ in range(_ATTEMPTS * max(len(wanted), 1)):

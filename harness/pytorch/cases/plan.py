@@ -6,7 +6,7 @@ is ragged in every dimension and crosses tiles in as many as it can afford.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations, cycle, islice, product, zip_longest
+from itertools import chain, combinations, cycle, islice, permutations, product, zip_longest
 from random import Random
 from typing import Any
 
@@ -23,7 +23,7 @@ _RAGGED = (259, 131, 67, 35, 19, 5, 3)
 _ALIGNED = (256, 128, 64, 32, 16, 4, 2)
 _TINY = (2, 3, 5, 7)
 # Sizes for one dimension at a time. They leave each remainder that a vector of 4 or 8 can.
-_ALONG = (1, 129, 1030, 17, 4100, 2, 33, 511)
+_ALONG = (1, 129, 1030, 17, 4100, 2, 33, 636)
 # The numbers of heads or experts that kernels have paths of their own for.
 _SPECIALISED = (128, 64, 256)
 # A CUDA grid has at most 65,535 blocks along its second and third axes.
@@ -82,14 +82,7 @@ class Planner:
         self.movable = own
         self.masks = [k for k in own if k in signature.reals and signature.reals[k].maskable]
 
-    def drafts(self, share: int = 0, shares: int = 1) -> list[Draft]:
-        """Several examples may each take one share of the cases that any of them could have."""
-        own = ("mask", "structure", "unread_memory")
-        return [
-            x for at, x in enumerate(self._drafts()) if at % shares == share or x.scenario in own
-        ]
-
-    def _drafts(self) -> list[Draft]:
+    def drafts(self) -> list[Draft]:
         at_example: dict[str, Any] = {"sizes": self.signature.space.given, "asked": False}
         if not self.given:
             found = [*self.like_example(**at_example), *self._variations(**at_example)]
@@ -140,7 +133,11 @@ class Planner:
         return values.assigned(scenario, self.inputs, lead) if scenario and self.inputs else {}
 
     def _draft(self, scenario: str, kinds: str = "", **fields: Any) -> Draft:
-        usual = {"values": self._values(kinds), "wrt": self.wrt, "seed": self._seed()}
+        usual: dict[str, Any] = {
+            "values": self._values(kinds),
+            "wrt": self.wrt,
+            "seed": self._seed(),
+        }
         return Draft(scenario=scenario, **usual | fields)
 
     def _shape(self, sizes: Sequence[int], turned: bool = False) -> dict[str, int]:
@@ -210,7 +207,7 @@ class Planner:
         if self.masks and random.random() < 0.2:
             own[random.choice(self.masks)] = random.choice(list(values.MASKS))
         changed = [name for name in self.settings if random.random() < 0.25]
-        usual = {
+        usual: dict[str, Any] = {
             "values": own,
             "scalars": {name: random.choice(self.settings[name]) for name in changed},
             "integers": random.choice(("random", *ARRANGEMENTS)),
@@ -221,14 +218,26 @@ class Planner:
         return self._draft(scenario, **usual | fields)
 
     def _shapes(self) -> Iterator[Draft]:
-        given = self.given
+        given, draft = self.given, self._draft
+        # Past a tile in every dimension at once, for the corner where their edges meet.
+        many = tuple(name for name in self.ranked if given[name] > _FEW)
+        cube = self._tiny() | {name: _RAGGED[1] + 2 * at for at, name in enumerate(many)}
+        yield draft("one_dimension", "normal_values", wanted=cube, focus=many)
         for size, name in product(_ALONG, self.ranked):
-            beside = given if size == 1 else self._shape(_RAGGED) if size < 4 else self._tiny()
-            yield self._mixed("one_dimension", {**beside, name: size}, [name])
-            if size > PAST_GRID // 64:  # Few terms show one that is lost, and many a drifting sum.
-                for kinds in "sparse_values", "positive_values":
-                    wanted = {**beside, name: size}
-                    yield self._draft(kinds, kinds, wanted=wanted, focus=(name,))
+            wanted = (self._shape(_RAGGED) if size < _FEW else self._tiny()) | {name: size}
+            yield self._mixed("one_dimension", wanted, [name])
+            where: dict[str, Any] = {"wanted": wanted, "focus": (name,)}
+            if size == 1:
+                yield self._mixed("one_dimension", given | {name: 1}, [name])
+            elif size > _ALIGNED[0] * 2:
+                # Few terms show one that is lost, and many of one sign a sum that drifts.
+                yield draft("sparse_values", "sparse_values", **where)
+                yield draft("positive_values", "positive_values", upstream="expanded", **where)
+                yield draft("late_peak", "late_peak", **where)
+                for each in self.masks[:1]:
+                    yield draft("mask", values={each: "masked_start"}, **where)
+        for one, long in islice(permutations(many, 2), _PAIRS[self.effort]):  # As in decoding.
+            yield self._mixed("one_dimension", self._tiny() | {one: 1, long: _ALONG[2]}, [long])
         for name, more in product(self.ranked, (1, -1)):
             if given[name] + more > 1:
                 yield self._mixed("specialised", {**given, name: given[name] + more}, [name])
@@ -243,7 +252,7 @@ class Planner:
             yield self._mixed("specialised", wanted, names)
         for name in self.ranked:
             wanted = dict.fromkeys(given, 2) | {name: PAST_GRID}
-            yield self._draft("past_grid", "normal_values", wanted=wanted, focus=(name,))
+            yield draft("past_grid", "normal_values", wanted=wanted, focus=(name,), integers="most")
 
     def _drawn(self) -> Draft:
         random = self.random

@@ -13,6 +13,8 @@ from ..learning.reals import Reals
 # float16 kernel owes float32's range only for inputs up to 1,024.
 _LARGE, _HUGE, _FAR, _SMALL = 6.0, 64.0, 220.0, 2.0**-10
 _FLOAT16_LIMIT = 1024.0
+# Past float16's range, and well within that of bfloat16.
+_VAST = 2.0**18
 # How far a row's values grow from its start to its end.
 _GROWTH = 16.0
 _SPIKE, _SPIKE_SHARE = 24.0, 0.01
@@ -39,6 +41,12 @@ def _sparse(normal: Tensor, uniform: Tensor) -> Tensor:
     return (normal + normal.sign()) * kept
 
 
+def _late_peak(normal: Tensor, _: Tensor) -> Tensor:
+    peak = torch.zeros_like(normal)
+    torch.atleast_1d(peak)[..., -1] = _FAR
+    return normal + peak
+
+
 def _by_row(uniform: Tensor) -> Tensor:
     return uniform[..., :1] if uniform.ndim > 1 else torch.ones(())
 
@@ -53,6 +61,9 @@ KINDS: dict[str, Kind] = {
     "far_positive": lambda normal, _: (normal.abs() + 0.5) * _FAR,
     "far_negative": lambda normal, _: (normal.abs() + 0.5) * -_FAR,
     "rising": _rising,
+    "late_peak": _late_peak,
+    "vast": lambda normal, _: normal * _VAST,
+    "minute": lambda normal, _: normal / _VAST,
     "sparse": _sparse,
     "spikes": lambda normal, uniform: normal * torch.where(uniform < _SPIKE_SHARE, _SPIKE, 1.0),
     "whole": lambda normal, _: (normal * 1.5).round(),
@@ -79,6 +90,9 @@ SCENARIOS: dict[str, tuple[str, str, str]] = {
     "spikes": ("spikes", "spikes", "An outlier is clipped, or swamps the rest of its tile."),
     "constant_values": ("constant", "constant", "Rounding errors add up, or a variance is 0."),
     "far_positive": ("far_positive", "positive", "No maximum is subtracted."),
+    "late_peak": ("late_peak", "normal", "The last element of a row outweighs all before it."),
+    "vast_values": ("vast", "minute", "A step is taken in float16, whose range is too small."),
+    "all_huge": ("huge", "huge", "A large score survives a mask that is finite."),
     "all_small": ("small", "small", "Small products vanish."),
     "row_scales": ("row_scales", "row_scales", "Rows share a scale that each should have alone."),
     "all_sparse": ("sparse", "sparse", "The last element of each row is lost."),
@@ -113,6 +127,7 @@ def _free(
 ) -> Tensor:
     wide = torch.float64 if dtype == torch.float64 else torch.float32
     normal = torch.randn(tuple(shape), generator=generator, dtype=wide)
+    kind = {"vast": "large", "minute": "normal"}.get(kind, kind) if dtype == torch.float16 else kind
     if kind in KINDS:
         scale = 1.0 if kind == "whole" else known.scale
         values = KINDS[kind](normal, torch.rand(tuple(shape), generator=generator)) * scale

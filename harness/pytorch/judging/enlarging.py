@@ -35,10 +35,10 @@ def repeated_cases(
     is_due = examiner.example.device.type != "cpu" or examiner.choices.effort != "quick"
     short = [name for name, size in reached.items() if size < PAST_GRID]
     independent = examiner.independent if short or is_due else []
-    for along in (each for each in independent if each.dimension.name in short and not is_late()):
+    for each in (x for x in independent if x.dimension.name in short and not is_late()):
         wanted = dict.fromkeys(reached, 2)
         yield from _repeated(
-            examiner, along, "past_grid", wanted, (), lambda size, _: PAST_GRID / size
+            examiner, each, "past_grid", wanted, (), lambda size, _: PAST_GRID / size
         )
     along = max(independent, key=lambda each: space.given[each.dimension.name], default=None)
     if not is_due or examiner.candidate.claims.max_elements or not space.dimensions:

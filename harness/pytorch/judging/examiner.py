@@ -1,6 +1,7 @@
 """Putting one case to the kernel, and telling wrong from less precise from limited."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -19,9 +20,9 @@ from ..cases.repetition import Independence, independence
 from ..choices import Choices
 from ..kernels.candidate import Candidate, Order, Outcome, Repetition
 from ..learning.signature import Signature
-from ..memory import POISON, is_out_of_memory, within_free_memory
+from ..memory import MAY_EXHAUST_MEMORY, POISON, is_out_of_memory, within_free_memory
 from ..oracle.comparison import is_close
-from ..oracle.oracle import Oracle
+from ..oracle.oracle import Key, Oracle
 from . import flaws
 from .flaws import Flaw, Standard
 from .study import Study
@@ -30,8 +31,7 @@ from .study import Study
 _LOSSES = ("fast-math", "tf32", "fp8-sums", "float16", "bfloat16")
 # A size at which a library takes its path for matrix units.
 _ALIGNED = 128
-# A larger case is compared under a limit on memory, and in so many blocks if it does not fit.
-_MAY_EXHAUST_MEMORY = 1 << 22
+# A case whose float64 values do not fit in memory is compared in so many blocks.
 _BLOCKS = (8, 64)
 # A new shape that takes this many seconds, and this many times a known one, was compiled for.
 _COMPILING_SECONDS, _COMPILING_RATIO = 0.5, 10
@@ -67,7 +67,13 @@ class Knowledge:
 
 @dataclass
 class Examiner:
-    """For the cases that come from one example. `watching` wraps each call of the kernel."""
+    """For the cases that come from one example. `watching` wraps each call of the kernel.
+
+    The example shows the rest: the tensors that the reference has `written`; those in `wrt`, which
+    are owed a gradient through the `differentiable` results; and those that must be `kept` as they
+    are or stay `zeroed`. `timings` has the kernel's least seconds by sizes, and `returned` the sizes
+    at which it did.
+    """
 
     study: Study
     at: int
@@ -80,6 +86,7 @@ class Examiner:
     wrt: tuple[str, ...] = ()
     differentiable: tuple[str, ...] = ()
     kept: frozenset[str] = frozenset()
+    zeroed: frozenset[str] = frozenset()
     infinities_meant: bool = False
     timings: dict[tuple[int, ...], float] = field(default_factory=dict)
     returned: list[Sizes] = field(default_factory=list)
@@ -101,12 +108,17 @@ class Examiner:
         """None if the draft gives no valid call."""
         claims = self.candidate.claims
         builder = Builder(
-            self.signature, claims.domain, self.candidate.conformed, self.kept, self.differentiable
+            self.signature,
+            claims.domain,
+            self.candidate.conformed,
+            self.kept,
+            self.zeroed,
+            self.differentiable,
         )
 
         def make() -> Oracle | None:
             call = builder.built(draft)
-            return call and self.oracle_for(call, AS_GIVEN in draft.values.values())
+            return self.oracle_for(call, AS_GIVEN in draft.values.values()) if call else None
 
         choices = (repr(draft), self.kept, self.differentiable, claims.domain.alignment)
         return (
@@ -196,20 +208,20 @@ class Examiner:
                 yield flaw
         yield from flaws.side_effects(oracle, judged.outcome, standard)
 
-    def _is_own(self, oracle: Oracle, got: dict[flaws.Key, torch.Tensor]) -> bool:
+    def _is_own(self, oracle: Oracle, got: dict[Key, torch.Tensor]) -> bool:
         """Whether the reference gives just this when it has as many threads as the kernel had."""
-        if self.knowledge.threads == 1 or oracle.call.elements > _MAY_EXHAUST_MEMORY:
+        if self.knowledge.threads == 1 or oracle.call.elements > MAY_EXHAUST_MEMORY:
             return False
         with threads.using(self.knowledge.threads):
             again = self.oracle_for(oracle.call, oracle.as_given)
         return bool(again and all(is_close(x, again.native[key]) for key, x in got.items()))
 
     def _wrong(
-        self, oracle: Oracle, got: dict[flaws.Key, torch.Tensor], standard: Standard
+        self, oracle: Oracle, got: dict[Key, torch.Tensor], standard: Standard
     ) -> Flaw | None:
         """With float64 for the whole case, or else for a block at a time, or else with none."""
         is_large = (
-            max(oracle.call.elements, *map(torch.numel, got.values()), 0) > _MAY_EXHAUST_MEMORY
+            max(oracle.call.elements, *map(torch.numel, got.values()), 0) > MAY_EXHAUST_MEMORY
         )
         count = self.knowledge.threads if is_large else 1
         with within_free_memory() if is_large else nullcontext(), threads.using(count):
@@ -303,11 +315,13 @@ class Examiner:
         own = {k: n for k, n in {**draft.scalars, **counts}.items() if n != self.example.scalars[k]}
         return replace(draft, sizes=sizes, scalars=own, asked=False)
 
-    def limit(self, draft: Draft, is_late: Callable[[], bool]) -> SizeRule | None:
+    def limit(self, draft: Draft) -> SizeRule | None:
         """The rule on sizes that explains why this draft raised, if the example meets one."""
 
+        deadline = time.monotonic() + self.choices.timeout
+
         def raises(named: Sizes) -> bool | None:
-            other = None if is_late() else self.resized(draft, named)
+            other = None if time.monotonic() > deadline else self.resized(draft, named)
             oracle = other and self.oracle(other)
             if not (other and oracle):
                 return None

@@ -68,7 +68,7 @@ def results_of(oracle: Oracle, outcome: Outcome) -> dict[Key, Tensor]:
     assert outcome.ran
     given = {**outcome.ran.results, **{k: x.detach() for k, x in oracle.call.tensors.items()}}
     given |= {**outcome.ran.results, **outcome.changed}
-    found = {}
+    found: dict[Key, Tensor] = {}
     for key, native in oracle.native.items():
         name, is_gradient = key
         own = (
@@ -87,18 +87,18 @@ def malformed(oracle: Oracle, outcome: Outcome, got: Mapping[Key, Tensor]) -> Fl
     returned = [name for name in expected if name not in oracle.written]
     extra = [name for name in outcome.ran.results if name not in (*expected, *oracle.absent)]
     if len(got) < len(oracle.native) or (extra and returned):
-        listed = (", ".join(each) or "no tensor" for each in (returned, outcome.ran.results))
-        return Flaw("shapes", "shape", "malformed", "", *listed)
+        wanted, given = (", ".join(each) or "no tensor" for each in (returned, outcome.ran.results))
+        return Flaw("shapes", "shape", "malformed", "", wanted, given)
     for key, native in oracle.native.items():
-        own, check = got[key], "gradients" if key[1] else "shapes"
-        if own.shape != native.shape:
-            return Flaw(
-                check, "shape", "shape", key[0], *(str(list(x.shape)) for x in (native, own))
-            )
-        if (own.dtype, own.device) != (native.dtype, native.device):
-            place = (f" on {x.device}" * (own.device != native.device) for x in (native, own))
-            kinds = (dtype_name(x.dtype) + next(place) for x in (native, own))
-            return Flaw(check, "dtype", "dtype", key[0], *kinds)
+        check: Check = "gradients" if key[1] else "shapes"
+        if (own := got[key]).shape != native.shape:
+            wanted, given = (str(list(each.shape)) for each in (native, own))
+            return Flaw(check, "shape", "shape", key[0], wanted, given)
+        if own.device != native.device:
+            return Flaw(check, "dtype", "dtype", key[0], f"on {native.device}", f"on {own.device}")
+        if own.dtype != native.dtype:
+            wanted, given = dtype_name(native.dtype), dtype_name(own.dtype)
+            return Flaw(check, "dtype", "dtype", key[0], wanted, given)
     return None
 
 

@@ -155,21 +155,23 @@ class Report:
         keys = [(check, f"{op}.{k}") for check in self.choices.checks for k in _ROWS[check]]
         for check, clause in dict.fromkeys([*keys, *failed]):
             failure = failed.get((check, clause))
-            cases = session.compared[check if check in ("gradients", "errors") else "values"]
+            cases = session.tally.compared[check if check in ("gradients", "errors") else "values"]
             if failure or cases or check == "values":
                 status: Status = failure.status if failure else "pass" if cases else "not_exercised"
                 yield Row(
                     impl=self.source.name, op=op, clause=clause, check=check, dtype=dtype,
                     level=level_of(clause.rpartition(".")[2]), status=status,
                     cases=max(cases, bool(failure)), failed=int(bool(failure)),
-                    failure=failure and failure.id,
+                    failure=failure.id if failure else None,
                 )  # fmt: skip
 
     def _coverage(self, session: Session) -> Coverage:
-        names = {name for draft, _, _ in session.cases for name in draft.wanted}
-        sizes = {k: [each[k] for _, each, _ in session.cases if k in each] for k in sorted(names)}
+        names = {name for draft, _, _ in session.tally.cases for name in draft.wanted}
+        sizes = {
+            k: [each[k] for _, each, _ in session.tally.cases if k in each] for k in sorted(names)
+        }
         broadest = max(
-            (each for _, each, _ in session.cases),
+            (each for _, each, _ in session.tally.cases),
             key=lambda each: sorted(each.get(k, 0) for k in names),
             default={},
         )
@@ -180,16 +182,16 @@ class Report:
             checks=list(self.choices.checks),
             sizes={name: (min(own), max(own)) for name, own in sizes.items() if own},
             together={name: broadest[name] for name in sizes if name in broadest},
-            elements=max((elements for *_, elements in session.cases), default=0),
-            scenarios=dict(Counter(draft.scenario for draft, *_ in session.cases)),
-            dropped={wording.gap(gap): count for gap, count in session.dropped.items()},
+            elements=max((elements for *_, elements in session.tally.cases), default=0),
+            scenarios=dict(Counter(draft.scenario for draft, *_ in session.tally.cases)),
+            dropped={wording.gap(gap): count for gap, count in session.tally.dropped.items()},
             limits=list(session.knowledge.limits),
         )
-        return wording.with_gaps(coverage, session.gaps)
+        return wording.with_gaps(coverage, session.tally.gaps)
 
     def _failures(self, session: Session) -> Iterator[Failure]:
         seen = set()
-        for witness in session.witnesses:
+        for witness in session.tally.witnesses:
             claims, is_imprecise = session.claims, witness.flaw.clause == "precision"
             precision = claims.domain.precision if is_imprecise else session.knowledge.precision
             failure = self.failure(session.study.reference.name, claims, witness, precision)
@@ -221,7 +223,7 @@ class Report:
         expected, got, comparison = flaw.expected, flaw.got, flaw.comparison
         listed = call.wrt if is_gradient else results
         position = listed.index(flaw.name) if flaw.name in listed else 0
-        mismatch = comparison and comparison.mismatch(position)
+        mismatch = comparison.mismatch(position) if comparison else None
         if mismatch:
             expected, got = (
                 text.value(x, dtype) for x in (mismatch.worst.expected, mismatch.worst.got)
@@ -248,12 +250,12 @@ class Report:
             module=self.source.module, arrays=claims.arrays, device=self.choices.device,
             specs=list(self.specs), timeout=self.choices.timeout, op=op, clause=f"{op}.{clause}",
             sentence=sentence_of(clause), level=level_of(clause), check=flaw.check, dtype=dtype,
-            status=flaw.symptom if flaw.symptom in ("crash", "timeout") else "fail",  # type: ignore[arg-type]
+            status=flaw.symptom if flaw.symptom in ("crash", "timeout") else "fail",
             probe="invalid" if flaw.check == "errors" else "gradient" if is_gradient else "forward",
             symptom=flaw.symptom, summary=summary, expected=expected, got=got, function=function,
             outputs=results, differentiable=list(call.wrt), elements=call.elements,
             case=case_record(call, id, draft.scenario, self.files), mismatch=mismatch,
-            accuracy=comparison and comparison.accuracy(position),
+            accuracy=comparison.accuracy(position) if comparison else None,
             scenario=draft.scenario, scenario_sentence=SENTENCES.get(draft.scenario, ""),
             overwrites=list(claims.domain.overwrites), log=flaw.log, condition=condition, extra=extra,
             intermittent="It does not fail on every call." if witness.is_intermittent else None,

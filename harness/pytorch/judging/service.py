@@ -19,9 +19,8 @@ from ..kernels.loading import UndefinedError
 from ..specs import reading
 from ..specs.spec import Spec, on_device
 from .flaws import Flaw
-from .judge import sessions
 from .report import Report
-from .session import Session
+from .session import Session, sessions
 from .study import Study, UnusableReferenceError
 
 # A reference may take this many time-outs on one call, since it runs in float64 under a mode.
@@ -84,7 +83,9 @@ class Service:
                     (name, Gap(Reason.NOT_LOADED, detail=str(error))) for name, error in undefined
                 ]
             elif found:
-                found[-1].gaps += [Gap(Reason.NOT_DEFINED, (name,)) for name, _ in undefined]
+                found[-1].knowledge.gaps += [
+                    Gap(Reason.NOT_DEFINED, (name,)) for name, _ in undefined
+                ]
         results = report.results(found, unjudged, not (interruption and interruption()))
         if self.errand.files:
             report.write_files(self.errand.files)
@@ -139,6 +140,6 @@ class Service:
                 return bool(excuse(entry.source.name, clause, dtype_name(dtype), flaw.symptom))
 
             return sessions(
-                study, kernel, choices, traces_origin=True, is_known=is_known,
+                study, kernel, choices, isolated=True, is_known=is_known,
                 interrupted=interruption or (lambda: False),
             )  # fmt: skip

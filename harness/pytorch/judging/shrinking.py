@@ -217,7 +217,7 @@ class Shrinker:
         call = self.best.call.with_tensors(tensors)
         call = replace(call, cotangents={**call.cotangents, **cotangents})
         oracle = self.examiner.oracle_for(call, AS_GIVEN in self.best.draft.values.values())
-        return oracle and self.examiner.judged(self.best.draft, oracle, self.was_asked)
+        return self.examiner.judged(self.best.draft, oracle, self.was_asked) if oracle else None
 
     def _overwrites(self) -> Hint | None:
         declared = self.examiner.candidate.claims.domain.overwrites
@@ -245,11 +245,11 @@ class Shrinker:
         rule = next(
             (each for each in opposites if each and each.holds(examiner.example.sizes)), None
         )
-        return rule and Hint("ACCEPTS", [rule])
+        return Hint("ACCEPTS", [rule]) if rule else None
 
     def _make_values_plain(self) -> None:
         examiner = self.examiner
-        fixed = {*examiner.kept, *examiner.candidate.claims.conformed}
+        fixed = {*examiner.kept, *examiner.zeroed, *examiner.candidate.claims.conformed}
         free = [
             k
             for k, x in examiner.signature.reals.items()

@@ -15,7 +15,15 @@ from torch import Tensor
 from ...model.errors import UsageError
 from ..calls import Call, Program, Tensors
 from ..cases.repetition import Independence
-from ..memory import Copies, bits, identical, is_out_of_memory, overlap, within_free_memory
+from ..memory import (
+    MAY_EXHAUST_MEMORY,
+    Copies,
+    bits,
+    identical,
+    is_out_of_memory,
+    overlap,
+    within_free_memory,
+)
 from ..oracle.oracle import Key, distance
 from ..running import BackwardError, Ran, run
 from . import autotuning
@@ -28,8 +36,6 @@ SECONDS_PER_ELEMENT = 2e-7
 COMPILING_TIMEOUTS = 10
 # Cases differ in sizes and strides far more than a model's calls, for which 8 is the default.
 _RECOMPILATIONS = 256
-# A larger call runs under a limit on memory, which costs too much to set for every call.
-_MAY_EXHAUST_MEMORY = 1 << 22
 _COMPARED_AT_ONCE = 1 << 22
 _OURS = str(Path(__file__).parents[2])
 
@@ -133,7 +139,7 @@ class Here:
         started, tuning = time.perf_counter(), autotuning.Tuning()
         try:
             with ExitStack() as stack:
-                if order.repetition or order.call.elements > _MAY_EXHAUST_MEMORY:
+                if order.repetition or order.call.elements > MAY_EXHAUST_MEMORY:
                     stack.enter_context(within_free_memory())
                 stack.enter_context(_recompiling())
                 tuning = stack.enter_context(
@@ -168,8 +174,8 @@ class Here:
         earlier: dict[str, tuple[Tensor, Tensor]] = {}
         if order.repeated:
             copies.scramble()
-            results = self._run(call).results.items()
-            earlier = {k: (x, x.clone()) for k, x in results if not _sharing(x, copies.tensors)}
+            first = self._run(call).results.items()
+            earlier = {k: (x, x.clone()) for k, x in first if not _sharing(x, copies.tensors)}
             copies.refill()
         origins = Origins(copies.tensors.values()) if order.traced else None
         with origins or ExitStack():

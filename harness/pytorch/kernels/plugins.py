@@ -102,7 +102,9 @@ def _by_name(
                 f"{nearest(each.name, [name for name in offered if name not in own] or offered)}"
             )
     takes_rest = any(each.kind is each.VAR_KEYWORD for each in own.values())
-    return list(dict.fromkeys([*(name for name in own if name in offered), *usual * takes_rest]))
+    return list(
+        dict.fromkeys([*(name for name in own if name in offered), *(usual if takes_rest else ())])
+    )
 
 
 def _function(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..memory import bits
+from ..memory import identical
 
 # The most values that are kept of one tensor of the example.
 _POOL = 1 << 16
@@ -132,4 +132,4 @@ def _keeps(corner: Tensor, impose: Callable[[Tensor], Tensor], name: str, scale:
     imposed = impose(corner)
     if name in ("unit rows", "probabilities", "log probabilities"):
         return bool((imposed - corner).abs().mean() <= _CLOSE * scale / 4) and corner.ndim > 1
-    return torch.equal(bits(imposed), bits(corner))
+    return identical(imposed, corner)

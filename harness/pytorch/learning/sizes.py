@@ -145,7 +145,7 @@ class Search:
 
     def _probe(self, group: Group, factor: Fraction) -> Guard | bool | None:
         sizes = self.space.scaled(self.space.base, group, factor)
-        return sizes and self.probe(sizes)
+        return self.probe(sizes) if sizes else None
 
     def _accepts(self, group: Group, factor: Fraction) -> bool:
         return bool(self._probe(group, factor))

@@ -250,7 +250,7 @@ class Comparison:
         )
 
     def _element(self, at: int, wrong: bool) -> Element:
-        index, rest = [], at
+        index, rest = list[int](), at
         for size in reversed(self.got.shape):
             rest, own = divmod(rest, size)
             index.insert(0, own)
