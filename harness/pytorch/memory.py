@@ -77,7 +77,7 @@ class _Buffer:
 
 
 class Copies:
-    """`tensors` have the originals' strides, offsets and attributes, and share memory as they do."""
+    """`tensors` have the originals' strides, offsets, attributes and shared memory."""
 
     def __init__(self, originals: Tensors) -> None:
         self.originals = originals

@@ -60,7 +60,7 @@ def places_of(module: Module, paths: Mapping[str, str]) -> dict[str, list[Place]
 
 @contextmanager
 def holding(module: Module, call: Call, places: Mapping[str, Sequence[Place]]) -> Iterator[None]:
-    """Put a call's values in their places. Afterwards, undo that and whatever the module changed."""
+    """Put a call's values in their places. Then undo that, and whatever the module changed."""
     homes = [
         each for part in module.modules() for each in (part._parameters, part._buffers, vars(part))
     ]

@@ -1,4 +1,4 @@
-"""PyTorch references as pytest tests: one for each candidate of a folder, or each check of a file."""
+"""PyTorch references as pytest tests: one for each candidate, or each check of a file."""
 
 import atexit
 import sys

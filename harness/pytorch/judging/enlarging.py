@@ -110,7 +110,7 @@ def judged_repeated(
 
 
 def invalid_calls(examiner: Examiner) -> Iterator[Judged]:
-    """For a kernel that VALIDATES: one tensor is a little too long, and the reference refuses it."""
+    """For a kernel that VALIDATES: one tensor is too long, and the reference refuses it."""
     signature = examiner.signature
     base = examiner.fitter.allowed(signature.space.named(signature.space.base))
     oracle = base and examiner.oracle(Draft(scenario="invalid", sizes=base))

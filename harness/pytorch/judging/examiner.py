@@ -71,8 +71,8 @@ class Examiner:
 
     The example shows the rest: the tensors that the reference has `written`; those in `wrt`, which
     are owed a gradient through the `differentiable` results; and those that must be `kept` as they
-    are or stay `zeroed`. `timings` has the kernel's least seconds by sizes, and `returned` the sizes
-    at which it did.
+    are or stay `zeroed`. `timings` has the kernel's least seconds by sizes, and `returned`
+    the sizes at which it did.
     """
 
     study: Study

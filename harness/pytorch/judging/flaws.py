@@ -31,7 +31,7 @@ class Flaw:
     @property
     def kind(self) -> tuple[Check, str]:
         """Flaws of one kind are taken for one fault, so shrinking may pass from one to another."""
-        return self.check, "values" if self.comparison else self.symptom
+        return self.check, self.symptom
 
 
 @dataclass(frozen=True)
@@ -155,11 +155,7 @@ def wrong_values(
     # Wrong indices explain the wrong values beside them, and wrong values a wrong gradient.
     key = min(doubtful, key=lambda each: (each[1], got[each].is_floating_point()))
     check, clause = _value_clause(key[1])
-    is_statistical = worst[key].excess is not None
-    symptom: Symptom = "accuracy" if is_statistical else "values"
-    return Flaw(
-        check, "accuracy" if is_statistical else clause, symptom, key[0], comparison=worst[key]
-    )
+    return Flaw(check, clause, "values", key[0], comparison=worst[key])
 
 
 def wrong_in_blocks(

@@ -42,32 +42,27 @@ def replayed(
 ) -> Failure | None:
     """The failure as it is now, or None if it is gone. With `here`, no worker is started."""
     spec = _asserted(stored, folder) if "reference" in stored.extra else _from_files(stored, files)
-    reference = on_device(spec.reference, choices.device)
+    names = {name for name in stored.case.tensors if not name.endswith("_grad")}
+    examples = enumerate(spec.reference.examples)
+    fitting = [at for at, x in examples if x.tensors.keys() - x.paths <= names <= x.tensors.keys()]
+    if not fitting:
+        raise UsageError(f"No example of {stored.op} has the stored case's tensors any more.")
     kernel: Candidate
     with contextlib.ExitStack() as stack:
         if here:
             kernel = loading.loaded(source, spec.brief, None)
         else:
-            kernel = stack.enter_context(
-                contextlib.closing(worker.Elsewhere(source, spec.brief, choices.timeout, None))
-            )
-        precision = kernel.claims.domain.precision | set(
-            filter(None, str(stored.extra.get("precision", "")).split(","))
+            kernel = elsewhere = worker.Elsewhere(source, spec.brief, choices.timeout, None)
+            stack.callback(elsewhere.close)
+        losses = filter(None, str(stored.extra.get("precision", "")).split(","))
+        precision = kernel.claims.domain.precision.union(losses)
+        gpu = "cuda" if spec.prefers_gpu and torch.cuda.is_available() else None
+        study = Study(
+            on_device(spec.reference, choices.device or kernel.claims.device or gpu), "varied"
         )
-        study = Study(on_device(reference, choices.device or kernel.claims.device), "varied")
-        names = stored.case.tensors.keys() - {k for k in stored.case.tensors if k.endswith("_grad")}
-        at = next(
-            (
-                at
-                for at, x in enumerate(reference.examples)
-                if names <= x.tensors.keys() and x.tensors.keys() - x.paths.keys() <= names
-            ),
-            None,
-        )
-        if at is None:
-            raise UsageError(f"No example of {stored.op} has the stored case's tensors any more.")
+        knowledge = Knowledge(precision, torch.get_num_threads())
         examiner = Examiner(
-            study, at, getattr(torch, stored.dtype), kernel, choices, Knowledge(precision, torch.get_num_threads()),
+            study, fitting[0], getattr(torch, stored.dtype), kernel, choices, knowledge,
             lambda _, order: kernel.call(order),
         )  # fmt: skip
         for _ in range(_INTERMITTENT_TRIES if stored.intermittent else 1):

@@ -19,6 +19,7 @@ from ....reports.results import (
     Failure,
     Function,
     Implementation,
+    Mismatch,
     Results,
     Row,
     Run,
@@ -40,7 +41,6 @@ from .shrinking import Witness
 _OWN_SENTENCES = {
     "value": "Each result is the reference's, to within what rounding explains.",
     "gradient": "Each gradient is the reference's, to within what rounding explains.",
-    "accuracy": "Results and gradients are about as accurate as the reference's steps allow.",
     "precision": "No step is less precise than the reference's, unless PRECISION says so.",
     "nan": "An input that holds a NaN gives what the reference gives.",
     "infinity": "An input that holds an infinity gives what the reference gives.",
@@ -204,60 +204,60 @@ class Report:
     ) -> Failure:
         """`precision` is that at which it fails."""
         flaw, judged, condition = witness.flaw, witness.judged, witness.condition
-        call, draft, clause = judged.call, judged.draft, flaw.clause
-        if clause in ("value", "accuracy", "gradient") and flaw.comparison:
-            clause = "layout" if draft.layouts else "stateless" if draft.repeated else clause
-        dtype = dtype_name(call.dtype)
-        id = re.sub(r"[^\w.+=@~-]", "_", f"{self.source.name}-{op}.{clause}-{flaw.check}-{dtype}")
-        is_gradient = flaw.check == "gradients"
+        call, draft, is_gradient = judged.call, judged.draft, flaw.check == "gradients"
         call = call if is_gradient or flaw.check == "memory" else replace(call, cotangents={})
+        dtype, clause = dtype_name(call.dtype), f"{op}.{flaw.clause}"
+        id = re.sub(r"[^\w.+=@~-]", "_", f"{self.source.name}-{clause}-{flaw.check}-{dtype}")
         shown = [*call.arguments, *(k for k, x in call.defaults.items() if call.scalars[k] != x)]
-        shown = [k for k in shown if claims.takes is None or k in claims.takes]
-        function = Function(name=op, parameters={k: k for k in shown}, autograd=is_gradient)
+        parameters = {k: k for k in shown if claims.takes is None or k in claims.takes}
         results = list(judged.outcome.ran.results) if judged.outcome.ran else ["out"]
-        extra: dict[str, str | int | float | bool] = {
-            **self.extra,
-            "draft": json.dumps(asdict(draft)),
-        }
-        extra["precision"] = ",".join(sorted(precision))
-        expected, got, comparison = flaw.expected, flaw.got, flaw.comparison
         listed = call.wrt if is_gradient else results
         position = listed.index(flaw.name) if flaw.name in listed else 0
-        mismatch = comparison.mismatch(position) if comparison else None
-        if mismatch:
-            expected, got = (
-                text.value(x, dtype) for x in (mismatch.worst.expected, mismatch.worst.got)
-            )
-            index = text.shape(mismatch.worst.index) * bool(mismatch.worst.index)
-            summary = f"{'The gradient of ' * is_gradient}{mismatch.output}{index} is {got}, not {expected}."
-            if is_gradient and judged.outcome.ran and flaw.name not in judged.outcome.ran.gradients:
-                summary = f"{flaw.name} requires a gradient, and got none."
-        else:
-            words = {"Got": got[:1].upper() + got[1:], "error": got.partition(":")[0], "got": got}
-            summary = _SUMMARIES[flaw.symptom].format(name=flaw.name, expected=expected, **words)
+        mismatch = flaw.comparison.mismatch(position) if flaw.comparison else None
+        summary, expected, got = _described(witness, mismatch)
+        extra: dict[str, str | int | float | bool] = dict(self.extra)
+        extra |= {"draft": json.dumps(asdict(draft)), "precision": ",".join(sorted(precision))}
         if repetition := judged.repetition:
-            name, size = (
-                repetition.along.dimension.name,
-                draft.sizes[repetition.along.dimension.name],
+            name, times = repetition.along.dimension.name, repetition.times
+            summary += f" The input is repeated {times:,} times along {name}."
+            rule = SizeRule(name, "exactly", draft.sizes[name] * times)
+            condition, extra = (
+                replace(condition, sizes=[rule]),
+                extra | {"along": name, "times": times},
             )
-            summary += f" The input is repeated {repetition.times:,} times along {name}."
-            condition = replace(
-                condition, sizes=[SizeRule(name, "exactly", size * repetition.times)]
-            )
-            extra |= {"along": name, "times": repetition.times}
         failure = Failure(
             id=id, finding=id, impl=self.source.name, source=self.source.argument,
             module=self.source.module, arrays=claims.arrays, device=self.choices.device,
-            specs=list(self.specs), timeout=self.choices.timeout, op=op, clause=f"{op}.{clause}",
-            sentence=sentence_of(clause), level=level_of(clause), check=flaw.check, dtype=dtype,
+            specs=list(self.specs), timeout=self.choices.timeout, op=op, clause=clause,
+            sentence=sentence_of(flaw.clause), level=level_of(flaw.clause), check=flaw.check,
             status=flaw.symptom if flaw.symptom in ("crash", "timeout") else "fail",
             probe="invalid" if flaw.check == "errors" else "gradient" if is_gradient else "forward",
-            symptom=flaw.symptom, summary=summary, expected=expected, got=got, function=function,
+            dtype=dtype, symptom=flaw.symptom, summary=summary, expected=expected, got=got,
+            function=Function(name=op, parameters=parameters, autograd=is_gradient),
             outputs=results, differentiable=list(call.wrt), elements=call.elements,
             case=case_record(call, id, draft.scenario, self.files), mismatch=mismatch,
-            accuracy=comparison.accuracy(position) if comparison else None,
+            accuracy=flaw.comparison.accuracy(position) if flaw.comparison else None,
             scenario=draft.scenario, scenario_sentence=SENTENCES.get(draft.scenario, ""),
-            overwrites=list(claims.domain.overwrites), log=flaw.log, condition=condition, extra=extra,
+            overwrites=list(claims.domain.overwrites), log=flaw.log, condition=condition,
             intermittent="It does not fail on every call." if witness.is_intermittent else None,
+            extra=extra,
         )  # fmt: skip
         return wording.with_hint(failure, witness.hint)
+
+
+def _described(witness: Witness, mismatch: Mismatch | None) -> tuple[str, str, str]:
+    """A flaw in a sentence, what was expected, and what came."""
+    flaw, ran = witness.flaw, witness.judged.outcome.ran
+    if not (mismatch and flaw.comparison):
+        got = flaw.got
+        words = {"got": got, "Got": got[:1].upper() + got[1:], "error": got.partition(":")[0]}
+        summary = _SUMMARIES[flaw.symptom].format(name=flaw.name, expected=flaw.expected, **words)
+        return summary, flaw.expected, got
+    worst, dtype = mismatch.worst, dtype_name(flaw.comparison.got.dtype)
+    expected, got = text.value(worst.expected, dtype), text.value(worst.got, dtype)
+    where = mismatch.output + (text.shape(worst.index) if worst.index else "")
+    if flaw.check != "gradients":
+        return f"{where} is {got}, not {expected}.", expected, got
+    if ran and flaw.name not in ran.gradients:
+        return f"{flaw.name} requires a gradient, and got none.", expected, got
+    return f"The gradient of {where} is {got}, not {expected}.", expected, got

@@ -1,7 +1,7 @@
 """A judge's work on one candidate after another, each in a fresh worker."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -48,48 +48,49 @@ class Service:
         report = Report(entry.source, self.errand.choices, [str(each) for each in entry.specs])
         found: list[Session] = []
         unjudged: list[tuple[str, Gap]] = []
+        undefined: dict[str, UndefinedError] = {}
         if self._specs.keys() != set(entry.specs):
             self._specs, self._studies = {}, {}
-        for path in entry.specs or [Path(entry.source.argument)]:
-            op = spec_files.problem_names(path)[:1] or [spec_files.model_name(path)]
+        for spec in self._specs_of(entry, unjudged):
+            name = spec.reference.name
             try:
-                specs = [] if entry.gap else self._read(path)
-            except MemoryError:
-                specs, unjudged = [], [*unjudged, (op[0], Gap(Reason.EXAMPLE_TOO_LARGE))]
+                found += self._sessions(entry, spec, excuse, interruption)
+            except UndefinedError as error:
+                undefined[name] = error
             except UsageError as error:
-                if entry.alone or not entry.place:
+                is_reference = isinstance(error, UnusableReferenceError)
+                if entry.alone or (is_reference and not entry.place):
                     raise
-                specs, gap = [], Gap(Reason.PROBLEM_NOT_LOADED, detail=str(error))
-                unjudged.append((op[0], gap))
-            unjudged += [(op[0], entry.gap)] if entry.gap else []
-            undefined = []
-            for spec in specs:
-                try:
-                    found += self._sessions(entry, spec, excuse, interruption)
-                except UndefinedError as error:
-                    undefined.append((spec.reference.name, error))
-                except UsageError as error:
-                    is_reference = isinstance(error, UnusableReferenceError)
-                    if entry.alone or (is_reference and not entry.place):
-                        raise
-                    reason = Reason.PROBLEM_NOT_LOADED if is_reference else Reason.NOT_LOADED
-                    unjudged.append((spec.reference.name, Gap(reason, detail=str(error))))
-            if undefined and (
-                self.errand.ops or (len(undefined) == len(specs) and len(entry.specs) == 1)
-            ):
-                if entry.alone:
-                    raise undefined[0][1]
-                unjudged += [
-                    (name, Gap(Reason.NOT_LOADED, detail=str(error))) for name, error in undefined
-                ]
-            elif found:
-                found[-1].knowledge.gaps += [
-                    Gap(Reason.NOT_DEFINED, (name,)) for name, _ in undefined
-                ]
+                reason = Reason.PROBLEM_NOT_LOADED if is_reference else Reason.NOT_LOADED
+                unjudged.append((name, Gap(reason, detail=str(error))))
+        # A plug-in need not define every reference of a file, unless it was asked for by name.
+        for name, lack in undefined.items():
+            if found and not self.errand.ops:
+                found[-1].knowledge.gaps.append(Gap(Reason.NOT_DEFINED, (name,)))
+            elif entry.alone and not found:
+                raise lack
+            else:
+                unjudged.append((name, Gap(Reason.NOT_LOADED, detail=str(lack))))
         results = report.results(found, unjudged, not (interruption and interruption()))
         if self.errand.files:
             report.write_files(self.errand.files)
         return results
+
+    def _specs_of(self, entry: Entry, unjudged: list[tuple[str, Gap]]) -> Iterator[Spec]:
+        """Adds to `unjudged` each problem that cannot be read, or has nothing to judge."""
+        for path in entry.specs or [Path(entry.source.argument)]:
+            gap = entry.gap
+            try:
+                yield from () if gap else self._read(path)
+            except MemoryError:
+                gap = Gap(Reason.EXAMPLE_TOO_LARGE)
+            except UsageError as error:
+                if not entry.place:  # It is the one spec, and no problem of a folder.
+                    raise
+                gap = Gap(Reason.PROBLEM_NOT_LOADED, detail=str(error))
+            if gap:
+                names = [*spec_files.operator_names(path), spec_files.model_name(path)]
+                unjudged.append((names[0], gap))
 
     def _read(self, path: Path) -> list[Spec]:
         if path not in self._specs:

@@ -7,6 +7,7 @@ and pages are still distinct. Only at the end are the values themselves made pla
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,6 +29,11 @@ _SECONDS = {"quick": 8.0, "standard": 30.0, "deep": 120.0}
 _COMPILED_SHAPES, _CRASHES = 4, 40
 _USUAL_ALIGNMENT = 16
 _REPEATS = 3
+# The plainest choice for each part of a draft, in the order in which they are tried.
+_PLAIN: dict[str, Any] = {
+    "repeated": False, "configuration": None, "poisoned": False, "upstream": "", "layouts": {},
+    "scalars": {}, "values": {}, "integers": "random",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -47,57 +53,55 @@ class Shrinker:
         self.was_asked = judged.draft.asked
         self.is_example = judged.draft.scenario == "example"
         self.deadline = time.monotonic() + _SECONDS[examiner.choices.effort]
-        self.calls, self.shapes = 0, len(examiner.timings)
+        self.crashes, self.shapes = 0, len(examiner.timings)
         self._answers: dict[str, Judged | bool | None] = {}
 
     def witness(self) -> Witness:
-        example = (
-            None if self.examiner.choices.skip_example else "fails" if self.is_example else "passes"
-        )
+        found = Condition(example="fails" if self.is_example else "passes")
+        found = Condition() if self.examiner.choices.skip_example else found
         if self.flaw.symptom == "timeout" or self.best.repetition or not self._start():
-            return Witness(self.best, self.flaw, Condition(example=example), self._overwrites())  # type: ignore[arg-type]
-        if not all(
-            self._fails(self.best.draft, again=True)
-            for _ in range(_REPEATS if self.flaw.symptom != "crash" else 0)
-        ):
-            return Witness(self.best, self.flaw, Condition(example=example), None, True)  # type: ignore[arg-type]
+            return Witness(self.best, self.flaw, found, self._overwrites())
+        repeats = range(0 if self.flaw.symptom == "crash" else _REPEATS)
+        if any(self._fails(self.best.draft, again=True) is False for _ in repeats):
+            return Witness(self.best, self.flaw, found, is_intermittent=True)
         for _ in range(2):  # Once it is smaller, a case may need less.
             self._simplify()
             self._reduce()
-        condition = replace(self._condition(), example=example)  # type: ignore[arg-type]
+        condition = replace(self._condition(), example=found.example)
         hint = self._overwrites() or (None if self.is_example else self._hint(condition))
         self._make_values_plain()
-        return Witness(self.best, self.flaw, condition, hint)
+        flaw = replace(self.flaw, clause=particular_clause(self.best.draft, self.flaw))
+        return Witness(self.best, flaw, condition, hint)
 
     def _same_flaw(self, judged: Judged | None) -> Flaw | None:
-        return (
-            next((each for each in judged.flaws if each.kind == self.flaw.kind), None)
-            if judged
-            else None
-        )
+        flaws = judged.flaws if judged else ()
+        return next((each for each in flaws if each.kind == self.flaw.kind), None)
+
+    def _may_try(self, draft: Draft) -> bool:
+        examiner = self.examiner
+        if time.monotonic() > self.deadline or self.crashes > _CRASHES:
+            return False
+        compiled = len(examiner.timings) - self.shapes if examiner.knowledge.compilations else 0
+        if compiled >= _COMPILED_SHAPES and tuple(draft.sizes.values()) not in examiner.timings:
+            return False
+        return examiner.fitter.accepts({**draft.sizes, **examiner.named(draft)})
 
     def _tried(self, draft: Draft, again: bool = False) -> Judged | bool | None:
-        """The case if it fails, False if it passes, and None if it cannot be told."""
-        examiner, key = self.examiner, repr(draft)
-        if again or key not in self._answers:
-            is_new = not any(list(draft.sizes.values()) == list(k) for k in examiner.timings)
-            compiled = (len(examiner.timings) - self.shapes) * bool(examiner.knowledge.compilations)
-            is_spent = time.monotonic() > self.deadline or (is_new and compiled >= _COMPILED_SHAPES)
-            if (
-                is_spent
-                or self.calls > _CRASHES
-                or not examiner.fitter.accepts({**draft.sizes, **examiner.named(draft)})
-            ):
-                return self.best if again else None
-            asked = self.best.draft.asked and draft.sizes == self.best.draft.sizes
-            judged = examiner.judged(replace(draft, asked=asked), insists=self.was_asked)
-            self.calls += self.flaw.symptom == "crash"
-            is_telling = (
+        """The case if it fails, False if it passes, and None if that cannot be told."""
+        if (key := repr(draft)) in self._answers and not again:
+            return self._answers[key]
+        if not self._may_try(draft):
+            return None
+        asked = self.best.draft.asked and draft.sizes == self.best.draft.sizes
+        judged = self.examiner.judged(replace(draft, asked=asked), insists=self.was_asked)
+        self.crashes += self.flaw.symptom == "crash"
+        if judged and self._same_flaw(judged):
+            self._answers[key] = judged
+        else:
+            passes = (
                 judged and judged.outcome.ran and all(x.check == "memory" for x in judged.flaws)
             )
-            self._answers[key] = (
-                judged if self._same_flaw(judged) else False if is_telling else None
-            )
+            self._answers[key] = False if passes else None
         return self._answers[key]
 
     def _fails(self, draft: Draft | None, again: bool = False) -> bool | None:
@@ -115,21 +119,16 @@ class Shrinker:
             return True
         examiner, space = self.examiner, self.examiner.signature.space
         like = replace(self.best.draft, scenario="like_example", sizes=space.given, asked=False)
-        like = replace(like, wrt=like.wrt if self.flaw.check == "gradients" else self.best.call.wrt)
+        like = replace(like, wrt=self.best.call.wrt)
         own = replace(like, values=dict.fromkeys(examiner.example.tensors, AS_GIVEN))
         small = examiner.fitter.fitted(replace(like, sizes={}, wanted=space.named(space.base)))
         modest = examiner.fitter.fitted(replace(like, sizes={}, wanted=space.named(space.given)))
         return any(map(self._adopt, (small, modest, like, own)))
 
     def _simplify(self) -> None:
-        for name, plain in (
-            ("repeated", False), ("configuration", None), ("poisoned", False), ("upstream", ""),
-            ("layouts", {}), ("scalars", {}), ("values", {}), ("integers", "random"),
-        ):  # fmt: skip
-            if getattr(self.best.draft, name) not in (plain, None) or (
-                name == "configuration" and self.best.draft.configuration is not None
-            ):
-                self._adopt(replace(self.best.draft, **{name: plain}))  # type: ignore[arg-type]
+        for name, plain in _PLAIN.items():
+            if getattr(self.best.draft, name) != plain:
+                self._adopt(replace(self.best.draft, **{name: plain}))
         for name in ("layouts", "scalars", "values"):
             for key in getattr(self.best.draft, name):
                 rest = {k: x for k, x in getattr(self.best.draft, name).items() if k != key}
@@ -212,7 +211,7 @@ class Shrinker:
         return names if judged and judged.outcome.ran and not judged.flaws else []
 
     def _with(self, tensors: dict[str, Tensor], cotangents: dict[str, Tensor]) -> Judged | None:
-        if time.monotonic() > self.deadline + _SECONDS["quick"] / 4 or self.calls > _CRASHES:
+        if time.monotonic() > self.deadline + _SECONDS["quick"] / 4 or self.crashes > _CRASHES:
             return None
         call = self.best.call.with_tensors(tensors)
         call = replace(call, cotangents={**call.cotangents, **cotangents})
@@ -268,6 +267,13 @@ class Shrinker:
                 ):
                     self.best, self.flaw = judged, flaw
                     break
+
+
+def particular_clause(draft: Draft, flaw: Flaw) -> str:
+    """Wrong values that need a layout, or an earlier call, break a clause of their own."""
+    if flaw.comparison and (draft.layouts or draft.repeated):
+        return "layout" if draft.layouts else "stateless"
+    return flaw.clause
 
 
 def _opposite(rule: SizeRule) -> SizeRule | None:

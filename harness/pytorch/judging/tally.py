@@ -13,7 +13,7 @@ from ..cases.values import NOT_FINITE
 from ..choices import Choices
 from .examiner import Examiner, Judged, Knowledge
 from .flaws import Flaw
-from .shrinking import Shrinker, Witness
+from .shrinking import Shrinker, Witness, particular_clause
 
 # Each crash costs a new process, so after this many no more cases are tried.
 _MOST_CRASHES = 4
@@ -68,11 +68,12 @@ class Tally:
         self.configurations = max(self.configurations, outcome.tuning.count)
         self._count(examiner, judged)
         for flaw in judged.flaws:
-            is_convention = scenario in NOT_FINITE
-            flaw = replace(flaw, clause=scenario) if is_convention else flaw
-            if any(_explains(each.flaw, flaw) for each in self.witnesses):
+            flaw = replace(flaw, clause=scenario) if scenario in NOT_FINITE else flaw
+            flaw = self._if_known(examiner, judged, flaw)
+            counts = self._counts(flaw)
+            earlier = (x.flaw for x in self.witnesses if x.flaw.kind == flaw.kind)
+            if any(self._counts(each) or each.clause == flaw.clause for each in earlier):
                 continue
-            counts = not (is_convention or self.is_known(flaw))
             can_call = self.isolated or outcome.trouble != "device_fault"
             if counts and self.shrinks and can_call and scenario != "invalid":
                 self.witnesses.append(Shrinker(examiner, judged, flaw).witness())
@@ -84,6 +85,18 @@ class Tally:
         is_broken = outcome.trouble == "timeout" or (scenario == "example" and not outcome.ran)
         if is_broken or self._crashes >= _MOST_CRASHES:
             raise Stop
+
+    def _counts(self, flaw: Flaw) -> bool:
+        """A convention or a known failure hides no other flaw, and stops nothing."""
+        return not (flaw.clause in NOT_FINITE or self.is_known(flaw))
+
+    def _if_known(self, examiner: Examiner, judged: Judged, flaw: Flaw) -> Flaw:
+        """The flaw under a known clause on layouts or state, if the plain call is right."""
+        particular = replace(flaw, clause=particular_clause(judged.draft, flaw))
+        if particular.clause == flaw.clause or not self.is_known(particular):
+            return flaw
+        plain = examiner.judged(replace(judged.draft, layouts={}, upstream="", repeated=False))
+        return flaw if plain and any(x.kind == flaw.kind for x in plain.flaws) else particular
 
     def _count(self, examiner: Examiner, judged: Judged) -> None:
         draft, call, repetition = judged.draft, judged.call, judged.repetition
@@ -118,9 +131,3 @@ class Tally:
         for check in ["values", "gradients"] if owes_gradients else ["values"]:
             if check in self.choices.checks and not self.compared[check]:
                 self.gaps.insert(0, Gap(Reason.NONE_COMPARED, (check,), because=because))
-
-
-def _explains(earlier: Flaw, flaw: Flaw) -> bool:
-    """A failure on a NaN or an infinity explains only others of its own clause."""
-    is_general = earlier.clause not in NOT_FINITE
-    return earlier.kind == flaw.kind and (is_general or earlier.clause == flaw.clause)

@@ -113,7 +113,7 @@ class Candidate(Protocol):
 
 
 class Hang(BaseException):
-    """Raised in a kernel that has run for too long. It is no Exception, lest the kernel catch it."""
+    """Raised in a kernel that has run too long. It is no Exception, lest the kernel catch it."""
 
 
 @dataclass

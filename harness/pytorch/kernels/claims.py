@@ -57,7 +57,7 @@ def read(
     aliases: Mapping[str, str],
     precision: frozenset[str] = frozenset(),
 ) -> Claims:
-    """`tensors` and `sizes` are the names that the examples have, and `aliases` others for sizes."""
+    """`tensors` and `sizes` are the examples' names, and `aliases` others for sizes."""
     given = {name: constants[name] for name in CONSTANTS if constants.get(name) is not None}
 
     def value(name: str, reader: Callable[[str, Any], Any], default: Any) -> Any:

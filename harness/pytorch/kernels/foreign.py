@@ -1,4 +1,4 @@
-"""A plug-in that takes another library's arrays, or has its own gradient function, under autograd."""
+"""Autograd for a plug-in with another library's arrays, or a gradient function of its own."""
 
 from collections.abc import Callable
 from typing import Any

@@ -51,7 +51,7 @@ class Origins(aten.Mode):
 
 @contextmanager
 def noting_launches(members: Mapping[str, Any], launched: set[str]) -> Iterator[list[str]]:
-    """Gives the Triton kernels among a module's members. One that another calls counts as launched."""
+    """Gives a module's Triton kernels. One that another calls counts as launched."""
     interface = getattr(sys.modules.get("triton.runtime.jit"), "KernelInterface", None)
     kernels = {k: x for k, x in members.items() if interface and isinstance(x, interface)}
     if interface is None or not kernels:

@@ -57,10 +57,9 @@ class Cost:
 class Guard(aten.Mode):
     """Stops a step before it costs too much, or before a bad index can fault a device.
 
-    It notes the `shapes` of all tensors, the `operators`, and the inputs that were `read`. `random_at` is a
-    line that drew random numbers. For each
-    integer input it notes the numbers that it was `compared` with, and whether it chose places to
-    write to, as the inputs in `scattering` did.
+    It notes the `shapes` of all tensors, the `operators`, and the inputs that were `read`.
+    `random_at` is a line that drew random numbers. For each integer input it notes the numbers that
+    it was `compared` with, and whether it chose places to write to, as those in `scattering` did.
     """
 
     def __init__(self, call: Call, most: Cost, counts_hidden: bool) -> None:

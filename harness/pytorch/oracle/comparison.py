@@ -14,7 +14,7 @@ from torch import Tensor
 from ....reports.results import Accuracy, Element, Mismatch
 from ...checks.accuracy import Errors, Excess, grid_of
 from ...model.records import number
-from ..calls import is_continuous
+from ..calls import is_continuous, is_real
 from ..memory import identical
 from .noise import unit
 from .oracle import TIE_GAIN, Estimate, distance
@@ -257,16 +257,16 @@ class Comparison:
         expected, got = (x[tuple(index)].item() for x in (self.estimate.value, self.got))
         error = float(self._error.flatten()[at])
         if isinstance(expected, complex):
-            is_real = abs((expected - got).real) >= abs((expected - got).imag)
-            expected, got = (x.real if is_real else x.imag for x in (expected, got))
+            is_along = abs((expected - got).real) >= abs((expected - got).imag)
+            expected, got = (x.real if is_along else x.imag for x in (expected, got))
         spacing = 1.0
         if is_continuous(self.got) and math.isfinite(expected):
             size = max(abs(expected), torch.finfo(self.got.dtype).tiny)
             spacing = torch.finfo(self.got.dtype).eps * 2.0 ** math.floor(math.log2(size))
         return Element(
             index=index,
-            expected=number(expected),
-            got=number(got),
+            expected=number(expected if is_real(self.got) else int(expected)),
+            got=number(got if is_real(self.got) else int(got)),
             bound=number(float(self._bound.flatten()[at])),
             ulps=number(error / spacing),
             share=number(float(self._shares.flatten()[at])),

@@ -44,7 +44,7 @@ class Decisions:
     count: int = 0
 
     def made(self, name: str, outcome: list[Tensor]) -> None:
-        """`outcome` says which way an operator went. It is written over if there is one to follow."""
+        """`outcome` says which way an operator went. One to follow is written over it."""
         if not outcome:
             return
         self.count += 1

@@ -135,7 +135,7 @@ class Oracle:
 
     @cached_property
     def is_differentiable(self) -> bool:
-        """A row that the reference leaves open may spread NaN through any of a kernel's gradients."""
+        """A row that the reference leaves open may spread NaN through a kernel's gradients."""
         values = self._plain.values if self._plain else self.native
         own = (
             x

@@ -25,7 +25,7 @@ from .spec import Spec, brief_of
 
 
 def read(path: Path, skip_example: bool) -> list[Spec]:
-    """Raises UsageError for a file that cannot be used, and MemoryError for too large an example."""
+    """Raises UsageError for an unusable file, and MemoryError for too large an example."""
     before, folder = set(sys.modules), str(path.parent)
     sparing = Sparing() if skip_example else None
     placing = _placing(path)

@@ -8,5 +8,5 @@ from .spec import Spec
 
 
 def read(path: Path, skip_example: bool = False, workloads: Sequence[Path] = ()) -> list[Spec]:
-    """Raises UsageError for a file that cannot be used, and MemoryError for too large an example."""
+    """Raises UsageError for an unusable file, and MemoryError for too large an example."""
     return functions.read(path, skip_example)
