@@ -1,5 +1,6 @@
 """Importing a plug-in, in its worker."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ...model.sources import Source
 from ...model.spec_files import SAVED_SUFFIXES
 from ...worker import plugin
 from .. import saved
-from . import plugins
+from . import plugins, solutions
 from .candidate import Here
 
 
@@ -19,12 +20,14 @@ class UndefinedError(UsageError):
     """The plug-in loads, but has nothing for this reference."""
 
 
-def loaded(source: Source, brief: plugins.Brief, device: str | None) -> Here:
-    """Raises UsageError, with the cause, for one that cannot be used."""
+def loaded(
+    source: Source, brief: plugins.Brief, device: str | None, scratch: str | None = None
+) -> Here:
+    """Raises UsageError if it cannot be used. A solution's sources go into the folder `scratch`."""
     if device and torch.device(device).index is not None:
         torch.accelerator.set_device_index(device)
     try:
-        module = _imported(source, brief)
+        module = _imported(source, brief, scratch)
     except UsageError:
         raise
     except BaseException as error:
@@ -38,12 +41,14 @@ def loaded(source: Source, brief: plugins.Brief, device: str | None) -> Here:
         raise UsageError(f"Cannot load {source.argument}: {error}") from None
 
 
-def _imported(source: Source, brief: plugins.Brief) -> Any:
+def _imported(source: Source, brief: plugins.Brief, scratch: str | None) -> Any:
     if source.native:
         raise UsageError(
             f"{source.argument} is a native library, which needs a declared operator. To judge it "
             "by a PyTorch reference, call it from a Python file."
         )
+    if source.argument.endswith(".json"):
+        return solutions.imported(Path(source.argument), brief, Path(tempfile.mkdtemp(dir=scratch)))
     if source.argument.endswith(SAVED_SUFFIXES):
         return saved.module_of(Path(source.argument))
     if brief.constants is not None and source.module:
