@@ -87,3 +87,24 @@ def test_help_imports_no_numerical_library():
     code = "import sys, opconform.harness.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert not {"numba", "numpy", "torch", "jax", "paddle", "hypothesis"} & set(loaded)
+
+
+def test_only_reports_read_the_text_of_our_own_messages():
+    """These fields hold our sentences. Code that must tell them apart has the data beside them."""
+    sentences = {"note", "hint", "missing", "gaps", "summary", "sentence", "longreprtext"}
+    searches = {"startswith", "endswith", "partition", "removeprefix", "search", "match", "find"}
+
+    def examined(node):
+        if isinstance(node, ast.Compare):
+            return [node.left, *node.comparators]
+        is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+        return [node.func.value, *node.args] if is_method and node.func.attr in searches else []
+
+    # A kernel's message is searched for the spec's sentence, which is that check's whole point.
+    assert {
+        f"{path.relative_to(ROOT)}: {ast.unparse(each)}"
+        for path in (ROOT / "harness").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        for each in examined(node)
+        if isinstance(each, ast.Attribute) and each.attr in sentences
+    } == {"harness/checks/refusals.py: error.sentence"}

@@ -24,6 +24,7 @@ from .problem import Problem
 Found = TypeVar("Found")
 
 TOO_WIDE = Gap(Reason.TOO_WIDE)
+WRONG_VALUES: tuple[Symptom, ...] = ("values", "accuracy")
 
 _DETAIL = 200  # The characters of a refusal's message that are kept.
 

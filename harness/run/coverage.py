@@ -11,7 +11,7 @@ from ...reports.results import Coverage, Row
 from ...spec.clauses import Check
 from ..checks.subject import Subject
 from ..checks.trial import Trial, core_verdicts
-from ..checks.verdict import TOO_WIDE, Verdict
+from ..checks.verdict import TOO_WIDE, WRONG_VALUES, Verdict
 from ..triage.hints import Outcomes, dimensions
 
 # The verdict line names the first of these element counts that no compared input reached.
@@ -219,7 +219,7 @@ def _brief(gap: Gap) -> Gap:
 def _is_comparison(verdict: Verdict) -> bool:
     """Whether numbers were compared, which a verdict on a result's shape or dtype does not show."""
     if verdict.evidence:
-        return verdict.evidence.symptom in ("values", "accuracy")
+        return verdict.evidence.symptom in WRONG_VALUES
     return verdict.status == "pass" and verdict.share is not None
 
 

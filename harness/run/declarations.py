@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from ...reports.reasons import Hint
+from ...reports.wording import declaration
 from ..model.domain import Domain
 from ..model.protocol import Description
 
@@ -20,19 +22,15 @@ def lines(description: Description, op: str) -> list[str]:
     if not domain.validates:
         found.append("VALIDATES = False")
     if domain.overwrites:
-        found.append(f"OVERWRITES = {_tuple(domain.overwrites)}")
+        found.append(declaration(Hint("OVERWRITES", domain.overwrites)))
     if domain.precision:
-        found.append(f"PRECISION = {_tuple(sorted(domain.precision))}")
+        found.append(declaration(Hint("PRECISION", sorted(domain.precision))))
     if domain.alignment > 1:
         found.append(f"ALIGNMENT = {domain.alignment}")
     if domain.forward_only:
         found.append(f"{op}_grad = None")
     limits = {"MAX_ELEMENTS": description.max_elements, "MAX_CASES": description.max_cases}
     return found + [f"{name} = {limit}" for name, limit in limits.items() if limit]
-
-
-def _tuple(names: Sequence[str]) -> str:
-    return repr(tuple(names)).replace("'", '"')
 
 
 def _sizes(sizes: Sequence[int] | str) -> str:

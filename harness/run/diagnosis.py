@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from ...reports import wording
 from ...reports.reasons import Condition, Hint
 from ...reports.results import Failure
-from ..checks.lower_precision import WRONG_VALUES, Losses, noise_under
 from ..checks.trial import core_verdicts
-from ..checks.verdict import Verdict
+from ..checks.verdict import WRONG_VALUES, Verdict
 from ..generate.budgets import Effort
 from ..generate.scenarios import SENTENCES
 from ..triage import hints, witnesses
 from ..triage.needs import condition_of
+from ..triage.precision import Losses, share_under
 from ..triage.shrink import Allowance
 from ..triage.witnesses import Key, Shrunk, Witness
 from .sweep import Sweep
@@ -52,9 +52,9 @@ class Diagnosis:
         shrunk = {key: Shrunk(each.trial, each.verdict) for key, each in found.items()}
         conditions: dict[Key, Condition | None] = {}
         with self.interruption.enforced():
-            is_confirmed = False
+            is_confirmed = has_crashed = False
             due = [key for key in found if key not in related]
-            due.sort(key=lambda key: found[key].trial.probe == "invalid")
+            due.sort(key=lambda k: (found[k].trial.probe == "invalid", k not in _GENERAL_ROWS))
             for key in (key for key in due if self._is_due(found[key])):
                 shrunk[key] = best = self._shrunk(found[key])
                 is_plain = key in _GENERAL_ROWS and best.verdict.status == "fail"
@@ -64,8 +64,11 @@ class Diagnosis:
                         best.intermittent = (
                             "It fails only after other calls: as a first call, it passes."
                         )
-                budget = self._allowance(found[key], _FOR_A_CONDITION)
-                conditions[key] = condition_of(self.subject, best, budget)
+                # Each crash costs a restart, so only the first failure that is one is looked into.
+                if not (has_crashed and best.verdict.status == "crash"):
+                    has_crashed |= best.verdict.status == "crash"
+                    budget = self._allowance(found[key], _FOR_A_CONDITION)
+                    conditions[key] = condition_of(self.subject, best, budget)
             for key in (key for key in due if len(shrunk) > 1 and self._is_due(found[key])):
                 related[key] = witnesses.related(self.subject, key, shrunk)
         failures = {}
@@ -91,7 +94,7 @@ class Diagnosis:
             with self.interruption.enforced():
                 # Shrinking may have slipped to a real fault, or to a case too plain to tell.
                 for each in (self._shrunk(witness), shown):
-                    if noise_under(self.subject, each.trial, losses) is not None:
+                    if share_under(self.subject, each.trial, losses) is not None:
                         shown, is_explained = each, True
                         break
         hint = Hint("PRECISION", sorted(losses)) if is_explained else None

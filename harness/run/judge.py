@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from ...reports import wording
 from ...reports.reasons import Gap, Reason
 from ...reports.results import Coverage, Failure, Growth, Row
-from ..checks.lower_precision import Losses, least_loss, noise_under
 from ..checks.subject import Subject
 from ..checks.verdict import Verdict
 from ..triage import hints
 from ..triage.known import Known
+from ..triage.precision import Losses, LossSearch
 from ..triage.witnesses import Key, Witness
 from .diagnosis import Diagnosis, Links
 from .ledger import unsupported_rows
@@ -64,26 +64,30 @@ def judge(
         return Sweep(subject, definition, dtype, plan, known, interruption, progress).run()
 
     first = last = sweep(subject.definition.precision)
-    sweeps, failing = dict[Losses, Sweep](), first.wrong_values()
+    search, plainest = LossSearch(subject, first.suite.scope, first.wrong_values()), None
+    sweeps: dict[Losses, Sweep] = {}
     with interruption.enforced():
         # What fails at a lower precision may ask for a lower one still, or refute that one.
-        while (losses := least_loss(subject, failing, first.sample)) not in (None, *sweeps):
-            assert losses is not None
+        losses = search.least() if search.failing else None
+        while losses is not None and losses not in sweeps:
             sweeps[losses] = sweep(losses)
-            if not (more := sweeps[losses].wrong_values()):
-                break
-            failing += more
+            if more := sweeps[losses].wrong_values():
+                search.failing += more
+                losses = search.least()
         if losses is not None and not (interruption() or subject.worker.stalled):
-            last = sweeps[losses]
-    return _judgement(first, last)
+            last, plainest = sweeps[losses], search.witness(losses)
+    return _judgement(first, last, plainest)
 
 
-def _judgement(first: Sweep, last: Sweep) -> Judgement:
-    """The `first` sweep was at the declared precision, and the `last` at the one that counts."""
+def _judgement(first: Sweep, last: Sweep, plainest: Witness | None) -> Judgement:
+    """The `first` sweep was at the declared precision, and the `last` at the one that counts.
+
+    `plainest` shows the loss between them on a small call.
+    """
     subject, dtype, plan = last.subject, last.dtype, last.plan
     name, op = subject.worker.load.source.name, subject.op.name
     failures, links = Diagnosis(last).failures()
-    imprecise, rowless = _imprecisions(first, last, failures) if last is not first else ({}, [])
+    imprecise, rowless = _imprecisions(first, last, failures, plainest)
     ids = {key: failure.id for key, failure in (failures | imprecise).items()}
     rows = last.ledger.rows(subject, dtype, plan.checks, ids)
     coverage = last.coverage(list(rows.values()))
@@ -104,7 +108,7 @@ def _judgement(first: Sweep, last: Sweep) -> Judgement:
 
 
 def _imprecisions(
-    first: Sweep, last: Sweep, faults: dict[Key, Failure]
+    first: Sweep, last: Sweep, faults: dict[Key, Failure], plainest: Witness | None
 ) -> tuple[dict[Key, Failure], list[Failure]]:
     """The failures that the lower precision mends: by row, or else one whose row has a fault."""
     diagnosis, losses = Diagnosis(first), last.definition.precision
@@ -113,14 +117,12 @@ def _imprecisions(
         for key, witness in first.ledger.witnesses().items()
         if key not in faults
     }
-    if not any(each.remedy and key[1] in _PLAIN_CLAUSES for key, each in found.items()):
-        for trial, verdict in first.sample.wrong:
-            if noise_under(first.subject, trial, losses) is not None:
-                key = verdict.claim.check, verdict.claim.clause
-                failure = diagnosis.imprecision(key, Witness(trial, verdict), losses)
-                id = f"{failure.id}-precision"
-                return found, [replace(failure, id=id, finding=id)]
-    return found, []
+    if not plainest or any(f.remedy and key[1] in _PLAIN_CLAUSES for key, f in found.items()):
+        return found, []
+    claim = plainest.verdict.claim
+    failure = diagnosis.imprecision((claim.check, claim.clause), plainest, losses)
+    id = f"{failure.id}-precision"
+    return found, [replace(failure, id=id, finding=id)]
 
 
 def _int32_notes(who: str, verdicts: list[Verdict]) -> list[str]:

@@ -15,12 +15,11 @@ from ...reports import text
 from ...reports.reasons import Gap, Reason
 from ...reports.results import Coverage, Number, Row
 from ..checks import results
-from ..checks.lower_precision import WRONG_VALUES, Sample
 from ..checks.problem import Problem
 from ..checks.subject import Subject
 from ..checks.trial import YIELDS, Probe, Trial, core_verdicts, examine, examined
 from ..checks.values import check_of
-from ..checks.verdict import Verdict
+from ..checks.verdict import WRONG_VALUES, Verdict
 from ..generate.compose import compose
 from ..generate.extents import Form
 from ..generate.large import LARGE
@@ -76,7 +75,7 @@ class Sweep:
             self.definition, subject.scope, self.dtype, plan.effort, plan.seed, *sizes
         )
         self.ledger, self.reach = Ledger(self.is_known), Reach(subject)
-        self.limits, self.sample = Limits(subject), Sample()
+        self.limits = Limits(subject)
         self.stopped: Gap | None = None
         self.points: list[tuple[int, Number, Number]] = []
         self.past_int32: list[Verdict] = []
@@ -177,16 +176,14 @@ class Sweep:
         self._go_on_if_known(trial, verdicts)
         self.ledger.enter(trial, selected)
         self.reach.enter(trial, selected)
-        new = [v for v in selected if not (v.failed and self.is_known(v))]
-        self.sample.enter(trial, new)
         if trial.charted and "values" in checks:
             self.points += _point(trial, verdicts)
         if trial.case.elements >= _INT32_ELEMENTS:
             self.past_int32 += verdicts[:1]
         self._calls += bool(verdicts)
         self.progress(text.count(self._calls, "case"))
-        failed = [subject.op.all_clauses[v.claim.clause] for v in new if v.failed]
-        if self.plan.fail_fast and any(clause.level == "core" for clause in failed):
+        new = (v.claim.clause for v in selected if v.failed and not self.is_known(v))
+        if self.plan.fail_fast and any(subject.op.all_clauses[c].level == "core" for c in new):
             self.stopped = Gap(Reason.FAIL_FAST)
         if plainer := self._on_plain_values(trial, selected):
             self._enter(plainer, examine(subject, plainer))

@@ -105,9 +105,10 @@ def _patterns(name: str, failing: Sizes, seen: Mapping[int, bool | None]) -> Ite
         return rule, lambda size: rule.holds({**failing, name: size}), tests
 
     def around(step: int) -> list[int]:
-        """Multiples of a step and of each fraction of it, past the size that failed."""
+        """Past the size that failed: multiples of a step, of its fractions, and one short."""
         start = (failing[name] // step + 1) * step
-        return [start, start + step, *(start + step // prime for prime in primes(step))]
+        fractions = (start + step // prime for prime in primes(step))
+        return [start, start + step, *fractions, start + step - 1]
 
     yield None, lambda size: True, []
     failed = [size for size, answer in seen.items() if answer]
@@ -157,7 +158,7 @@ def _fit(
     if above is None:
         # If so large a call cannot be made, a smaller multiple of most tiles stands in for it.
         large = whole if seen.get(whole, True) is not None else max(whole // 16, 2 * least)
-        tests += [first(least + 1), large, first(large + 1 + large // 8)]
+        tests += [first(least + 1), 1 << least.bit_length(), large, first(large + 1 + large // 8)]
     else:
         rules.append(SizeRule(name, "at_most", most))
         # A failure that comes back in each tile would show a whole number of tiles further on.

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ...reports.reasons import Condition, SizeRule, Sizes
-from ..checks.lower_precision import WRONG_VALUES
 from ..checks.subject import Subject
 from ..checks.trial import Trial, attempt
-from ..checks.verdict import Verdict
+from ..checks.verdict import WRONG_VALUES, Verdict
 from ..generate import earlier
 from ..generate.large import LARGE
 from ..generate.layouts import consistent
@@ -21,6 +20,7 @@ from .shrink import Allowance
 from .witnesses import Shrunk, charged
 
 _DRAWS = 3  # A failure is one "for any values" if so many fresh draws all fail.
+_DRAWS_OF_A_CRASH = 2  # Each of those costs a restart.
 
 # No case is tried that is larger both than this, and than a few times the failing one.
 _MOST_ELEMENTS, _MOST_GROWTH = 16 * LARGE, 4
@@ -84,7 +84,8 @@ class _Inquiry:
 
     def _values(self) -> list[str] | None:
         case, op = self.trial.case, self.subject.op
-        draws = [self._fresh(case, seed) for seed in range(_DRAWS)]
+        count = _DRAWS_OF_A_CRASH if self.verdict.status == "crash" else _DRAWS
+        draws = [self._fresh(case, seed) for seed in range(count)]
         floating = [
             k for k, a in case.tensors.items() if a.size and k in (*op.floating, *case.cotangents)
         ]
@@ -121,20 +122,30 @@ class _Inquiry:
                     yield input.name, "given"
 
     def _sizes(self, is_fresh: bool) -> list[SizeRule] | None:
+        if self.verdict.symptom == "accuracy" and not is_fresh:
+            return None  # Repeated values stop the accuracy test, and that is no edge.
         scope, case = self.subject.scope, self.trial.case
-        own = sizes_of(scope, case)
+        own, merged = sizes_of(scope, case), sizes_of(scope, case, merged=True)
         most = max(_MOST_ELEMENTS, _MOST_GROWTH * math.prod(own.values()))
+        answers: list[tuple[Sizes, bool]] = []
 
         def fails(sizes: Sizes) -> bool | None:
             other = resized(scope, case, sizes) if math.prod(sizes.values()) <= most else None
-            return self._fails(other and self._fresh(other, 0) if is_fresh else other)
+            answer = None
+            # A small error may hide in one draw's rounding, so a pass must be one in every draw.
+            for seed in range(_DRAWS if is_fresh else 1) if other else ():
+                answer = self._fails(self._fresh(other, seed) if other and is_fresh else other)
+                if answer is not False:
+                    break
+            if other and answer is not None:
+                answers.append((sizes_of(scope, other, merged=True), answer))
+            return answer
 
-        # Without fresh values the accuracy test stops at small sizes, and that is no edge.
-        rules = (
-            None
-            if self.verdict.symptom == "accuracy" and not is_fresh
-            else find_condition(own, fails)
-        )
+        rules = find_condition(own, fails)
+        if rules is None and len(merged) < len(own):  # The kernel may see those axes as one.
+            rules = find_condition(merged, fails)
+            if not all(all(r.holds(sizes) for r in rules or ()) == said for sizes, said in answers):
+                rules = None
         return None if self.allowance.spent else rules
 
 

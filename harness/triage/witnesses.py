@@ -10,10 +10,9 @@ from ...reports.results import Element, Failure, InferenceRecord, Symptom
 from ...spec import Operator
 from ...spec.clauses import Check
 from ...spec.validation import infer
-from ..checks.lower_precision import WRONG_VALUES
 from ..checks.subject import Subject
 from ..checks.trial import Trial, attempt
-from ..checks.verdict import Claim, Verdict
+from ..checks.verdict import WRONG_VALUES, Claim, Verdict
 from ..generate.large import LARGE
 from ..model.case import Case
 from ..model.records import to_record

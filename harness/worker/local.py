@@ -19,10 +19,14 @@ class LocalWorker(Worker):
         self, messages: Sequence[Request | Timing], timeout: float | None = None
     ) -> Callable[[], list[Reply]]:
         caller = self._loaded_caller()
-        replies = [
-            caller.serve(each) if isinstance(each, Request) else measure(caller, each)
-            for each in messages
-        ]
+        replies: list[Reply] = []
+        for each in messages:
+            replies.append(
+                caller.serve(each) if isinstance(each, Request) else measure(caller, each)
+            )
+            if replies[-1].fault:
+                self.stop()
+                break
         return lambda: replies
 
     @property

@@ -43,7 +43,7 @@ def test_a_stored_accuracy_failure_is_drawn_with_its_scenario_and_coverage(tmp_p
     page = (tmp_path / "report.html").read_text("utf-8")
     (failure,), (coverage,) = results.failures, results.coverage
     assert "in [64:67, :] of out[67, 69]" in page and page.count('<figure class="map">') == 3
-    assert f"{failure.scenario}: {failure.scenario_sentence}" in page
+    assert f"<dt>Found by</dt><dd>{failure.scenario}</dd>" in page
     assert f"{coverage.resolution['out']:.2g} in out" in page
 
 

@@ -13,7 +13,7 @@ def test_a_failure_shows_its_clause_input_numbers_and_replay(make):
         intermittent="failed 2 of 5 calls",
         replay=replay,
     )
-    lines = [line.strip() for line in terminal.failure(failure, color=False).split("\n")]
+    lines = [line.strip() for line in terminal.failure(failure, False, verbose=True).split("\n")]
     assert lines == [
         "FAIL [core] mine: l1_norm.value (values, float32)",
         "clause | The result is the formula's.",
@@ -24,8 +24,8 @@ def test_a_failure_shows_its_clause_input_numbers_and_replay(make):
         "got | out = -1.0",
         "bound | 1e-06",
         "error | 1.68e+07 ULPs, 2e+06 times the bound",
-        "worst | 100.0 for 8.0 on another case (7.72e+08 ULPs, 9.2e+07 times the bound)",
         "flaky | failed 2 of 5 calls",
+        "worst | 100.0 for 8.0 on another case (7.72e+08 ULPs, 9.2e+07 times the bound)",
         f"replay | {replay}",
     ]
 
@@ -51,7 +51,7 @@ def test_a_finding_appears_once_with_what_shares_it(make):
     assert "also | l1_norm.nan in float32, float64" in shown
 
 
-def test_a_green_run_is_a_table_and_a_verdict(make):
+def test_a_green_run_of_several_operators_is_a_table_and_a_verdict(make):
     lines = terminal.summary(make.wide(1, failing=0), color=False).split("\n")
     assert len(lines) <= 12
     assert lines[-1] == "PASS: impl0 passes core, convention and robust."
@@ -92,7 +92,7 @@ def test_what_was_not_judged_is_said_with_its_reason(make):
     assert "1 row not exercised (l1_norm.large): MAX_ELEMENTS is 10" in shown
     assert "4 cases skipped" in shown
     assert "memory was short" in shown
-    assert "1/2 pass" in shown
+    assert "1 pass, 1 not exercised" in shown
 
 
 def test_colour_adds_nothing_but_colour(make):

@@ -1,6 +1,7 @@
 """Attention, and the rotary embedding of its queries and keys."""
 
-from ... import Dimension, Integer, Real
+from ... import Clause, Dimension, Integer, Real
+from ...shapes import Shape, differ
 
 SCALE = Real(
     "scale",
@@ -37,3 +38,24 @@ HEADS = (
 )
 
 GROUPED = "Each head of keys and values serves H / G neighbouring heads of queries."
+
+
+def _has_a_corner(q: Shape, k: Shape, causal: bool, window: int | None) -> bool:
+    return bool(causal or window) and differ(q[2], k[2])
+
+
+EITHER_CORNER = Clause(
+    "either_corner",
+    "core",
+    "With more or fewer keys than queries, either the first query is at the position of the first "
+    "key or the last at that of the last: the same one in every call.",
+    when=_has_a_corner,
+    optional=True,
+)
+
+CAUSAL_CORNER = Clause(
+    "causal_corner",
+    "convention",
+    "With more or fewer keys than queries, the first query is at the position of the first key.",
+    when=_has_a_corner,
+)

@@ -1,14 +1,9 @@
 """attention: scaled dot-product attention, with masks and grouped heads."""
 
 from ... import Clause, Dimension, Flag, Input, Operator, amend
-from ...shapes import Shape, differ
+from ...shapes import differ
 from ..rulings import CANCELLATION
-from . import GROUPED, HEADS, SCALE, SOFTCAP, WINDOW
-
-
-def _has_a_corner(q: Shape, k: Shape, causal: bool, window: int | None) -> bool:
-    return bool(causal or window) and differ(q[2], k[2])
-
+from . import CAUSAL_CORNER, EITHER_CORNER, GROUPED, HEADS, SCALE, SOFTCAP, WINDOW
 
 ATTENTION = Operator(
     "attention",
@@ -32,14 +27,7 @@ ATTENTION = Operator(
     sizes=[*HEADS, Dimension("S", at_least=1)],
     clauses=[
         Clause("no_key", "convention", "A query that may see no key gives 0, and no gradient."),
-        Clause(
-            "either_corner",
-            "core",
-            "With more or fewer keys than queries, either the first query is at the position of "
-            "the first key or the last at that of the last: the same one in every call.",
-            when=_has_a_corner,
-            optional=True,
-        ),
+        EITHER_CORNER,
         Clause(
             "grouped_heads",
             "core",
@@ -55,13 +43,7 @@ ATTENTION = Operator(
             when=lambda mask, causal: mask is not None and causal,
             optional=True,
         ),
-        Clause(
-            "causal_corner",
-            "convention",
-            "With more or fewer keys than queries, the first query is at the position of the "
-            "first key.",
-            when=_has_a_corner,
-        ),
+        CAUSAL_CORNER,
         CANCELLATION,
         amend(
             "nan",

@@ -7,6 +7,7 @@ import pytest
 from opconform.harness.model import catalog
 from opconform.harness.model.structure import Scope
 from opconform.harness.run.suite import Suite
+from opconform.reports.reasons import Reason
 
 # Each fault, with a dtype and a kernel that has it.
 KERNELS = {
@@ -116,7 +117,7 @@ def test_cases_that_a_wasteful_formula_cannot_afford_are_counted_and_the_rest_ju
     suite = Suite(definition, Scope.whole(definition.operator), "float32", max_cases=400)
     *_, long = suite.fixed_trials()
     judged = [trial.case.shapes["x"] for trial in long if trial.problem.forward]
-    assert any("too long" in reason for reason in suite.dropped)
+    assert Reason.REFERENCE_TOO_SLOW in suite.dropped
     assert max(map(max, judged)) > 1000
 
 

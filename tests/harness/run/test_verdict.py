@@ -1,8 +1,14 @@
 """A pass means that values were compared, and its line says what was not."""
 
+import itertools
+import types
+
 import pytest
 
 from opconform.harness import check, passed
+from opconform.harness.run import sweep
+from opconform.reports import wording
+from opconform.reports.reasons import Gap, Reason
 
 L1_NORM = """
     import numpy as np
@@ -199,3 +205,57 @@ def test_library_operators_that_were_never_offered_appear_nowhere(here):
     assert done.returncode == 0 and len(files) == 4
     for said in (done.stdout, *files):
         assert "relu" in said and "softmax" not in said and "l1_norm" not in said
+
+
+def test_rewording_every_reason_changes_no_verdict(check_here, monkeypatch):
+    def verdicts():
+        results = check_here(L1_NORM + "    def hardtanh(x): raise NotImplementedError" + FEW)
+        rows = [(row.clause, row.check, row.status, row.reason) for row in results.results]
+        return passed(results), rows, [each.reasons for each in results.coverage]
+
+    before = verdicts()
+    monkeypatch.setattr(wording, "gap", lambda gap: "something")
+    assert verdicts() == before and not before[0]
+
+
+def test_a_pass_is_one_line_that_says_where_and_how_far(here):
+    here.write("mine.py", "VALIDATES, relu_grad = False, None\ndef relu(x): return x.clip(0)")
+    line, reports = here.quick("mine.py").stdout.splitlines()
+    (coverage,) = here.results()["coverage"]
+    extent = (
+        f"{sum(coverage['scenarios'].values())} cases of up to {coverage['elements']:,} elements"
+    )
+    assert line == (
+        f"PASS: mine passes core, convention and robust. On cpu in float32: {extent}. "
+        "Declared: VALIDATES = False; relu_grad = None."
+    )
+    assert reports.startswith("Reports: ")
+
+
+def test_a_failure_is_a_dozen_lines_and_says_when(here):
+    here.write(
+        "mine.py", "def l1_norm(x): return abs(x.ravel()[: x.size // 64 * 64 or None]).sum()"
+    )
+    done = here.quick("mine.py", "--check", "values", "--op", "l1_norm")
+    first = done.stdout.partition("\n\n")[0]
+    assert len(first.splitlines()) <= 12 and "| implementation" not in done.stdout
+    assert "is over 64 and no multiple of it, for any values" in first
+    assert all(each["scenario"] not in first for each in here.results()["failures"])
+
+
+def test_fail_fast_leaves_a_plug_in_at_its_first_core_failure(check_here):
+    results = check_here(
+        "def l1_norm(x): return x.sum()\ndef hardtanh(x): return x", fail_fast=True
+    )
+    (coverage,) = (each for each in results.coverage if each.checks)
+    assert Gap(Reason.FAIL_FAST) in coverage.reasons and sum(coverage.scenarios.values()) < 10
+    assert not passed(results)
+
+
+def test_a_budget_cuts_the_last_cases_and_the_verdict_says_so(check_here, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(sweep, "time", types.SimpleNamespace(monotonic=lambda: next(ticks)))
+    results = check_here(L1_NORM, budget=110, effort="standard", checks=["values"])
+    (coverage,) = (each for each in results.coverage if each.checks)
+    assert passed(results) and "the budget of 110 s cut the last cases" in coverage.gaps
+    assert sum(coverage.scenarios.values()) <= 111 and coverage.elements > 65_536

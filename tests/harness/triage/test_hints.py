@@ -30,13 +30,31 @@ def relu(x):
     return np.maximum(x, 0)
 """,
     ),
-    'ACCEPTS = {"D": range(4, 1 << 20, 4)}': (
+    'ACCEPTS = {"D": range(4, 1 << 31, 4)}': (
         "values",
         """
 def rms_norm(x, weight, eps):
     assert x.shape[-1] % 4 == 0
     wide = x.astype(float)
     return (wide / np.sqrt(np.square(wide).mean(-1, keepdims=True) + eps) * weight).astype(x.dtype)
+""",
+    ),
+    'ACCEPTS = {"D": range(1, 1001)}': (
+        "values",
+        """
+def rms_norm(x, weight, eps):
+    assert x.shape[-1] <= 1000
+    wide = x.astype(float)
+    return (wide / np.sqrt(np.square(wide).mean(-1, keepdims=True) + eps) * weight).astype(x.dtype)
+""",
+    ),
+    "ALIGNMENT = 32": (
+        "values",
+        """
+LAYOUTS = "contiguous"
+def relu(x):
+    assert x.ctypes.data % 32 == 0 or not x.size
+    return np.maximum(x, 0)
 """,
     ),
     "VALIDATES = False": ("errors", "def matmul(a, b): return np.zeros((1, 1), a.dtype)"),
@@ -85,3 +103,19 @@ def test_values_that_go_wrong_past_some_size_get_no_excuse(here):
     here.write("mine.py", START + kernel)
     done = here.quick("mine.py", "--check", "values")
     assert done.returncode == 1 and "add: " not in done.stdout
+
+
+def test_under_alignment_every_row_is_aligned_and_faults_still_show(here):
+    kernel = """
+ALIGNMENT = 16
+def matmul(a, b):
+    for x in (a, b):
+        steps = sorted(abs(step) for step, size in zip(x.strides, x.shape) if size > 1)
+        assert not x.size or not any(each % 16 for each in [x.ctypes.data, *steps[1:]])
+    return np.asarray(a[..., :{depth}] @ (b[..., :{depth}, :] if b.ndim > 1 else b[:{depth}]))
+"""
+    here.write("mine.py", START + kernel.format(depth=None))
+    assert here.quick("mine.py", "--check", "values").returncode == 0
+    assert here.results()["coverage"][0]["elements"] > 10_000
+    here.write("mine.py", START + kernel.format(depth=64))
+    assert here.quick("mine.py", "--check", "values").returncode == 1

@@ -96,16 +96,16 @@ def test_an_entry_excuses_only_its_own_symptom(inline, first, second):
     assert f'has the symptom "{second}", which this entry does not excuse' in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("reason", "excused"),
-    [
-        ("Rounds badly.", {"values"}),
-        ("It segfaults.", {"values", "crash"}),
-        ("Hangs.", {"values", "timeout"}),
-    ],
-)
-def test_an_entry_without_a_symptom_excuses_a_crash_or_a_hang_only_if_it_says_so(reason, excused):
-    assert set(filter(known.Entry("l1_norm.value", reason).excuses, FAULTS)) == excused
+@pytest.mark.parametrize("reason", ["wrong rounding in preprocessing", "It segfaults.", "Hangs."])
+def test_an_entry_without_a_symptom_excuses_no_crash_or_hang_whatever_its_reason(reason):
+    assert set(filter(known.Entry("l1_norm.value", reason).excuses, FAULTS)) == {"values"}
+
+
+def test_a_crash_that_an_entry_does_not_excuse_is_told_what_to_add(inline):
+    inline.write("mine.py", "import os\nMAX_CASES = 5\ndef l1_norm(x): os._exit(3)")
+    inline.write("known.toml", '[[known]]\nclause = "l1_norm.value"\nreason = "The process exits."')
+    done = inline.quick("mine.py", "--check", "values", "--known", "known.toml")
+    assert done.returncode == 1 and 'write: symptom = "crash"' in done.stdout
 
 
 def test_writing_known_failures_overwrites_no_file_of_another_kind(here):

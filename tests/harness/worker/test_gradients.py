@@ -3,7 +3,6 @@
 import pytest
 
 from opconform.harness import passed
-from opconform.harness.model.protocol import NO_GRADIENT
 from opconform.reports import terminal
 
 TORCH = "import numpy as np, torch\nARRAYS, MAX_CASES, MAX_ELEMENTS = 'torch', 12, 200\n"
@@ -78,7 +77,7 @@ def judged(check_here):
 def test_a_function_that_autograd_cannot_follow_passes_with_a_gap(judged, name):
     results = judged(UNFOLLOWED[name])
     assert passed(results), [failure.summary for failure in results.failures]
-    assert NO_GRADIENT in " ".join(terminal.summary(results, color=False).split())
+    assert "autograd cannot follow it" in " ".join(terminal.summary(results, color=False).split())
 
 
 @pytest.mark.parametrize("name", BROKEN)
