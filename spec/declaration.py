@@ -20,8 +20,7 @@ class Operator:
     `validate` raises the operator's own refusals before the declared shapes are checked, and may
     name `equal`. `validate_indices` follows it, and gets index tensors as flat lists.
     `sizes` has the rules on named dimensions. `filler` overrides the background value of sparse
-    cases. A `library` operator is a built-in one that is judged only where a plug-in offers it,
-    and a `traced` one was made from a PyTorch function.
+    cases. A `library` operator is a built-in one that is judged only where a plug-in offers it.
     """
 
     name: str
@@ -41,7 +40,6 @@ class Operator:
     filler: float | Callable[..., float] | None = None
     in_place: bool = False
     library: bool = False
-    traced: bool = False
     legacy_names: Mapping[str, str] = field(default_factory=dict)
     ignored_attributes: Mapping[str, Scalar] = field(default_factory=dict)
 

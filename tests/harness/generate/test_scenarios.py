@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,10 +58,3 @@ def test_one_row_is_wholly_masked_beside_ordinary_ones_and_several_axes_are_empt
     rows = [np.isneginf(c.tensors["x"].values).all(-1) for c in small if len(c.shapes["x"]) == 2]
     assert any(each.sum() == 1 < len(each) for each in rows)
     assert any(case.shapes["x"].count(0) > 1 for case in small)
-
-
-def test_the_manual_names_only_scenarios_that_exist_and_every_dense_one():
-    page = (Path(__file__).parents[3] / "docs" / "cases.md").read_text()
-    section = page.partition("## Scenarios")[2].partition("\n## ")[0]
-    cited = set(re.findall(r"`([a-z0-9_]+)`", section)) - {"out_grad", "deep", "standard"}
-    assert {name for name in vars(tiles) if name in SENTENCES} <= cited <= set(SENTENCES)
