@@ -34,7 +34,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Diff:
     """`compared` rows are in both results. `remarks` say what could not be compared, or fairly."""
 
     changes: list[Change]
@@ -46,7 +46,7 @@ class Comparison:
         return [change for change in self.changes if change.kind in REGRESSIONS]
 
 
-def compare(old: Results, new: Results) -> Comparison:
+def compare(old: Results, new: Results) -> Diff:
     """Implementations pair up by name, or else because each side has just one."""
     olds, news = ([i.name for i in side.implementations] for side in (old, new))
     common = set(olds) & set(news)
@@ -78,7 +78,7 @@ def compare(old: Results, new: Results) -> Comparison:
         remarks += [f"{age} results: {caveat}" for caveat in Overview.of(side).caveats]
     if {(run.seed, run.effort) for run in old.runs} != {(run.seed, run.effort) for run in new.runs}:
         remarks.append("The seeds or efforts differ, so a change may come from other cases.")
-    return Comparison(changes, compared, remarks)
+    return Diff(changes, compared, remarks)
 
 
 def _kind(was: str, now: str) -> Kind | None:
@@ -93,7 +93,7 @@ def _kind(was: str, now: str) -> Kind | None:
     return None
 
 
-def render(comparison: Comparison, new: Results, color: bool) -> str:
+def render(comparison: Diff, new: Results, color: bool) -> str:
     pen = terminal.Pen(color)
     kinds = grouped(comparison.changes, lambda change: change.kind)
     regressed = {c.row.failure for c in comparison.regressions if c.now in JUDGED}

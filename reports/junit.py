@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from . import terminal, text
+from . import terminal, text, wording
 from .results import FAILING, Failure, Results, Row
 from .verdict import Overview, Standing, spoken
 
@@ -24,6 +24,7 @@ def render(results: Results, overview: Overview) -> str:
             SubElement(properties, "property", name="verdict", value=standing.sentence)
             for row in rows:
                 _case(suite, standing, row, failures.get(row.failure or ""))
+            _limits(suite, standing, op)
             _count(suite)
     if not overview.complete or overview.outcome == "open":
         suite = SubElement(root, "testsuite", name="opconform")
@@ -54,6 +55,14 @@ def _case(suite: Element, standing: Standing, row: Row, failure: Failure | None)
         detail = SubElement(case, "skipped", message=message)
     if failure:
         detail.text = terminal.failure(failure, color=False)
+
+
+def _limits(suite: Element, standing: Standing, op: str) -> None:
+    """A limit has no row, and fails a strict run."""
+    if rules := [rule for each in standing.coverage if each.op == op for rule in each.limits]:
+        case = SubElement(suite, "testcase", classname=suite.attrib["name"], name="limits")
+        message = text.line(f"it raises unless {wording.rules(list(dict.fromkeys(rules)))}")
+        SubElement(case, "failure" if standing.strict else "skipped", message=message)
 
 
 def _count(element: Element) -> None:

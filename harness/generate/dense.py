@@ -13,7 +13,7 @@ from ...spec.dtypes import FORMATS
 from ..model.case import Array, Case
 from . import inputs
 from .frame import Frame, axis_along
-from .patterns import PATTERNS, Operand, Pattern
+from .patterns import PATTERNS, Operand, Texture
 
 
 def call(frame: Frame, random: Random) -> Case:
@@ -42,7 +42,7 @@ def call(frame: Frame, random: Random) -> Case:
     return replace(case.with_tensors(**cotangents), random_data=pattern.is_random)
 
 
-def _recipe(pattern: Pattern, shape: tuple[int, ...], random: Random) -> RecipeRecord:
+def _recipe(pattern: Texture, shape: tuple[int, ...], random: Random) -> RecipeRecord:
     return RecipeRecord(
         seed=random.getrandbits(32),
         shape=list(shape),

@@ -48,7 +48,7 @@ Edits = Iterator[EditRecord]
 
 
 @dataclass(frozen=True)
-class Pattern:
+class Texture:
     """Inputs and cotangents come from one distribution, and then each input gets its `edits`.
 
     The pattern `is_random` if its values stay continuous, independent and of both signs or of
@@ -180,25 +180,25 @@ def _halves(operand: Operand) -> Edits:
 _ONES = EditRecord(action="set", value=1.0)
 
 PATTERNS = {
-    "normal": Pattern(is_random=True),
-    "outlier_channels": Pattern(_outlier_channels, is_random=True),
-    "large_mean": Pattern(_large_mean, is_random=True),
-    "peaked": Pattern(_times(32.0), is_random=True),  # Some pass 88, where float32's exp overflows.
-    "hundreds": Pattern(_times(128.0), is_random=True),
-    "growing": Pattern(_growing, is_random=True),
-    "unequal_rows": Pattern(_unequal_rows, is_random=True),
-    "thousandths": Pattern(_times(2.0**-9), is_random=True),
-    "far_below_zero": Pattern(_far_below_zero, distribution="uniform", low=0.5, high=1.5),
-    "negative_products": Pattern(_negative_products, distribution="integers", low=4, high=5),
-    "scattered_products": Pattern(_scattered_products, is_random=True),
-    "late_spikes": Pattern(_late_spikes),
-    "offset_terms": Pattern(_offset_terms, is_random=True),
-    "nearly_tied": Pattern(_nearly_tied),
-    "cancelling": Pattern(_cancelling),
-    "masked_runs": Pattern(_masked_runs, is_finite=False),
-    "one_nan_row": Pattern(_one_nan_row, is_finite=False),
+    "normal": Texture(is_random=True),
+    "outlier_channels": Texture(_outlier_channels, is_random=True),
+    "large_mean": Texture(_large_mean, is_random=True),
+    "peaked": Texture(_times(32.0), is_random=True),  # Some pass 88, where float32's exp overflows.
+    "hundreds": Texture(_times(128.0), is_random=True),
+    "growing": Texture(_growing, is_random=True),
+    "unequal_rows": Texture(_unequal_rows, is_random=True),
+    "thousandths": Texture(_times(2.0**-9), is_random=True),
+    "far_below_zero": Texture(_far_below_zero, distribution="uniform", low=0.5, high=1.5),
+    "negative_products": Texture(_negative_products, distribution="integers", low=4, high=5),
+    "scattered_products": Texture(_scattered_products, is_random=True),
+    "late_spikes": Texture(_late_spikes),
+    "offset_terms": Texture(_offset_terms, is_random=True),
+    "nearly_tied": Texture(_nearly_tied),
+    "cancelling": Texture(_cancelling),
+    "masked_runs": Texture(_masked_runs, is_finite=False),
+    "one_nan_row": Texture(_one_nan_row, is_finite=False),
     # A matrix unit truncates, so on terms of one sign its errors are a bias and not noise.
-    "positive": Pattern(distribution="uniform", low=0.5, high=1.5),
-    "small_integers": Pattern(distribution="integers", low=-2, high=2),
-    "halves": Pattern(_halves, distribution="integers", low=-64, high=64),
+    "positive": Texture(distribution="uniform", low=0.5, high=1.5),
+    "small_integers": Texture(distribution="integers", low=-2, high=2),
+    "halves": Texture(_halves, distribution="integers", low=-64, high=64),
 }

@@ -128,7 +128,7 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class Writes:
     """How many of a buffer's elements a call changed: the tensor's own, and those around them."""
 
     inside: int
@@ -150,7 +150,7 @@ class Reply(NamedTuple):
     malformed: str = ""
     shapes: tuple[tuple[int | str, ...] | None, ...] = ()
     equalities: tuple[tuple[int | str, int | str], ...] = ()
-    changes: Mapping[str, Change] = {}
+    changes: Mapping[str, Writes] = {}
     spans: Mapping[str, tuple[int, int]] = {}
     after: Result | None = None
     earlier_spans: tuple[tuple[int, int], ...] = ()

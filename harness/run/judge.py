@@ -94,7 +94,7 @@ def _judgement(first: Sweep, last: Sweep, plainest: Witness | None) -> Judgement
     if imprecise:
         declared = first.ledger.rows(subject, dtype, plan.checks, ids)
         rows |= {key: declared[key] for key in imprecise}
-    every = [*failures.values(), *imprecise.values(), *rowless]
+    every = [*(failures | imprecise).values(), *rowless]
     excused, marked = last.known.applied(list(rows.values()), every)
     notes = last.known.notes(subject, dtype, excused, marked)
     with last.interruption.enforced():
@@ -112,10 +112,12 @@ def _imprecisions(
 ) -> tuple[dict[Key, Failure], list[Failure]]:
     """The failures that the lower precision mends: by row, or else one whose row has a fault."""
     diagnosis, losses = Diagnosis(first), last.definition.precision
+    marked = last.known.applied([], list(faults.values()))[1]
+    excused = {each.id for each in marked if each.status == "known"}  # These must hide no loss.
     found = {
         key: diagnosis.imprecision(key, witness, losses)
         for key, witness in first.ledger.witnesses().items()
-        if key not in faults
+        if key not in faults or (faults[key].id in excused and not first.is_known(witness.verdict))
     }
     if not plainest or any(f.remedy and key[1] in _PLAIN_CLAUSES for key, f in found.items()):
         return found, []

@@ -24,7 +24,7 @@ _SHAPE_CLAUSES = ("shape_rule", "constraints", "shape_refusal")
 
 
 @dataclass
-class Tally:
+class _Counts:
     passed: int = 0
     share: float | None = None
     skipped: Counter[tuple[Status, Gap | None]] = field(default_factory=Counter)
@@ -44,7 +44,7 @@ class Ledger:
     """`is_known` says whether a known-failure entry excuses a verdict."""
 
     def __init__(self, is_known: Callable[[Verdict], bool]) -> None:
-        self.tallies: dict[Key, Tally] = {}
+        self.tallies: dict[Key, _Counts] = {}
         self._is_known = is_known
         self._witnesses: dict[tuple[Claim, Symptom], Witness] = {}
 
@@ -56,7 +56,7 @@ class Ledger:
             if _gravity(verdict) > _gravity(held):
                 gravest[verdict.claim] = verdict
         for claim, verdict in gravest.items():
-            tally = self.tallies.setdefault((claim.check, claim.clause), Tally())
+            tally = self.tallies.setdefault((claim.check, claim.clause), _Counts())
             if verdict.failed:
                 self._fail(trial, verdict)
             elif verdict.status == "pass":
@@ -110,7 +110,7 @@ class Ledger:
     ) -> dict[Key, Row]:
         op, witnesses, rows = subject.op, self.witnesses(), {}
         for key in dict.fromkeys([*declared(op, dtype, checks), *self.tallies]):
-            tally, witness = self.tallies.get(key, Tally()), witnesses.get(key)
+            tally, witness = self.tallies.get(key, _Counts()), witnesses.get(key)
             (status, gap), _ = [*tally.skipped.most_common(1), (_why_not(subject, key), 0)][0]
             wide = tally.skipped["not_exercised", TOO_WIDE]
             if witness:

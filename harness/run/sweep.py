@@ -52,7 +52,7 @@ _MOST_RETRIED = 16 * LARGE  # The elements in a failing case that is tried again
 _INT32_ELEMENTS = 1 << 31
 
 
-class _Stopped(BaseException):
+class _Ended(BaseException):
     """Unwinds a sweep, Hypothesis's search included, once no more cases are wanted."""
 
 
@@ -87,7 +87,7 @@ class Sweep:
         subject, op = self.subject, self.subject.op
         subject.mishaps.forget_crashes()
         subject.dispatcher.remarks.clear()
-        with self.interruption.enforced(), contextlib.suppress(_Stopped):
+        with self.interruption.enforced(), contextlib.suppress(_Ended):
             suite = self.suite = self._in_dtypes_taken()
             trials = suite.mixed_trials() if self.plan.budget else suite.trials()
             stored = self.known.trials(subject, self.dtype)
@@ -161,7 +161,7 @@ class Sweep:
         if not self.stopped and time.monotonic() > self._deadline:
             self.stopped = Gap(Reason.BUDGET, seconds=self.plan.budget or 0.0)
         if self.stopped or self.subject.worker.stalled:
-            raise _Stopped
+            raise _Ended
 
     def _enter(self, trial: Trial, verdicts: list[Verdict]) -> list[Verdict]:
         subject, checks = self.subject, self.plan.checks

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...reference.axes import Axes, Stretch, lengths
 from ..model.case import Array, Layout, dtype_name, first_positions
-from ..model.protocol import Change, Result
+from ..model.protocol import Result, Writes
 from .arrays import Arrays
 from .arrays.base import Geometry, Placed
 from .arrays.numpy_arrays import address, view
@@ -76,21 +76,21 @@ class Watched:
         self.before = snapshot(self._memory(arrays))
         return self
 
-    def change(self, arrays: Arrays) -> Change | None:
+    def change(self, arrays: Arrays) -> Writes | None:
         memory = self._memory(arrays)
         if (after := snapshot(memory)) == self.before:
             return None
         if len(after) != len(self.before):
-            return Change(memory.size, 0)
+            return Writes(memory.size, 0)
         unit = f"u{memory.itemsize}"
         changed = np.frombuffer(after, unit) != np.frombuffer(self.before, unit)
         if self.geometry is None or self.placed.storage is None:
-            return Change(int(changed.sum()), 0)
+            return Writes(int(changed.sum()), 0)
         own = np.zeros(memory.size, bool)
         view(own, self.geometry, writable=True)[...] = True
         if len(changed) < len(own):
             own = np.concatenate([own[: len(changed) // 2], own[-len(changed) // 2 :]])
-        return Change(int((changed & own).sum()), int((changed & ~own).sum()))
+        return Writes(int((changed & own).sum()), int((changed & ~own).sum()))
 
     def current(self, arrays: Arrays) -> NDArray[Any]:
         """The tensor's elements now, even if the call gave the tensor itself another shape."""

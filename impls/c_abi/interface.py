@@ -16,8 +16,8 @@ PREFIX = "opconform_"
 # A library declares a plug-in's constant by exporting its text under this prefix.
 DECLARES = "OpconformDeclares_"
 CONSTANTS = (
-    "ACCEPTS", "DEVICE", "DTYPES", "LAYOUTS", "MAX_CASES", "MAX_ELEMENTS", "OVERWRITES",
-    "PRECISION", "VALIDATES", "VERSIONS",
+    "ACCEPTS", "ALIGNMENT", "DEVICE", "DTYPES", "LAYOUTS", "MAX_CASES", "MAX_ELEMENTS",
+    "OVERWRITES", "PRECISION", "VALIDATES", "VERSIONS",
 )  # fmt: skip
 
 # The C type of each kind of attribute that is never None.

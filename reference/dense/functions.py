@@ -25,7 +25,7 @@ _UNDERFLOW = 1e-300
 
 
 @dataclass(frozen=True)
-class Function:
+class ElementwiseRule:
     """`scale` is what a step's typical relative error multiplies, if not the result itself."""
 
     value: Callable[..., Array]
@@ -210,24 +210,26 @@ def _of_angle(value: Array, x: Array) -> Array:
 
 
 FUNCTIONS = {
-    "add": Function(np.add, _add),
-    "difference": Function(np.subtract, _add),
-    "multiply": Function(np.multiply, _multiply),
-    "divide": Function(np.divide, _divide),
-    "quotient": Function(np.divide, _quotient),
-    "normalised": Function(np.divide, _normalised),
-    "power": Function(np.power, _power, lambda v, x, y: _amplified(v, y * np.log(np.abs(x)))),
-    "sqrt": Function(np.sqrt, _sqrt),
-    "rsqrt": Function(lambda x: 1 / np.sqrt(x), _rsqrt),
-    "exp": Function(np.exp, _exp, _amplified),
-    "expm1": Function(np.expm1, _expm1, lambda v, x: _amplified(v, np.maximum(x, 0.0))),
-    "log": Function(np.log, _log),
-    "log1p": Function(np.log1p, lambda *arguments: _log(*arguments, 1.0)),  # type: ignore[call-arg]
-    "sin": Function(np.sin, _periodic(np.cos), _of_angle),
-    "cos": Function(np.cos, _periodic(np.sin), _of_angle),
-    "tanh": Function(np.tanh, _tanh),
-    "erf": Function(erf, _erf),
+    "add": ElementwiseRule(np.add, _add),
+    "difference": ElementwiseRule(np.subtract, _add),
+    "multiply": ElementwiseRule(np.multiply, _multiply),
+    "divide": ElementwiseRule(np.divide, _divide),
+    "quotient": ElementwiseRule(np.divide, _quotient),
+    "normalised": ElementwiseRule(np.divide, _normalised),
+    "power": ElementwiseRule(
+        np.power, _power, lambda v, x, y: _amplified(v, y * np.log(np.abs(x)))
+    ),
+    "sqrt": ElementwiseRule(np.sqrt, _sqrt),
+    "rsqrt": ElementwiseRule(lambda x: 1 / np.sqrt(x), _rsqrt),
+    "exp": ElementwiseRule(np.exp, _exp, _amplified),
+    "expm1": ElementwiseRule(np.expm1, _expm1, lambda v, x: _amplified(v, np.maximum(x, 0.0))),
+    "log": ElementwiseRule(np.log, _log),
+    "log1p": ElementwiseRule(np.log1p, lambda *arguments: _log(*arguments, 1.0)),  # type: ignore[call-arg]
+    "sin": ElementwiseRule(np.sin, _periodic(np.cos), _of_angle),
+    "cos": ElementwiseRule(np.cos, _periodic(np.sin), _of_angle),
+    "tanh": ElementwiseRule(np.tanh, _tanh),
+    "erf": ElementwiseRule(erf, _erf),
     # Both may be taken from log(1 + exp z), so their errors are in units of 1 at the least.
-    "sigmoid": Function(sigmoid, _sigmoid, lambda v, z: np.ones_like(v)),
-    "softplus": Function(softplus, _softplus, lambda v, z: np.maximum(v, 1.0)),
+    "sigmoid": ElementwiseRule(sigmoid, _sigmoid, lambda v, z: np.ones_like(v)),
+    "softplus": ElementwiseRule(softplus, _softplus, lambda v, z: np.maximum(v, 1.0)),
 }

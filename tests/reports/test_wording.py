@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from opconform.reports import json_line, terminal, wording
+from opconform.reports import json_line, junit, terminal, wording
 from opconform.reports.publish import publish
 from opconform.reports.reasons import Condition, Gap, Hint, Reason, SizeRule
 from opconform.reports.results import CaseRecord, Coverage, LayoutRecord, TensorRecord
 from opconform.reports.storage import load_results
+from opconform.reports.verdict import Overview
 
 TAIL = [SizeRule("x_1", "over", 128), SizeRule("x_1", "no_multiple", 128)]
 
@@ -93,3 +94,13 @@ def test_the_json_line_stays_short_however_much_a_kernel_says(make):
     line = json_line.render(make.results(failures=failures))
     assert len(line.encode()) < 2048 and "\n" not in line
     assert len(json.loads(line)["findings"]) + json.loads(line)["more_findings"] == 40
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_limit_fails_only_a_strict_run_in_every_report(make, strict):
+    limits = [SizeRule("N", "at_most", 8192)]
+    coverage = Coverage(impl="mine", op="l1_norm", dtype="float32", limits=limits)
+    results = replace(make.results([make.row()], strict=strict), coverage=[coverage])
+    overview = Overview.of(results)
+    assert overview.exit_status == strict and "N is at most 8,192" in overview.headline
+    assert ("<failure" in junit.render(results, overview)) == strict

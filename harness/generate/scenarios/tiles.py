@@ -277,7 +277,7 @@ def other_dtypes_across_tiles(tiling: Tiling) -> Iterator[Outline]:
     yield from (tiling.outline(_MEDIUM_SIZES, dtypes=dtypes, optional=True) for dtypes in others)
 
 
-@scenario("8-bit floats have a path of their own, which is wrong past its first few tiles.")
+@scenario("The path for 8-bit floats is wrong past its first few tiles.")
 def long_in_8_bit_floats(tiling: Tiling) -> Iterator[Outline]:
     for name, dtypes in product(
         tiling.each_dimension(), alternative_dtypes(tiling.scope, tiling.dtype)

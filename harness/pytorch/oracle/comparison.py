@@ -5,7 +5,7 @@ kernel may group its steps otherwise than the reference, and so not share an ele
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch

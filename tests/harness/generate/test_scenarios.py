@@ -38,7 +38,8 @@ def test_every_trial_cites_a_scenario(op):
 
 
 def test_no_scenario_of_dense_cases_is_left_out_of_the_rounds():
-    scopes = [suite(op).scope for op in ("matmul", "cross_entropy", "softmax", "attention")]
+    ops = ("matmul", "cross_entropy", "softmax", "attention", "scaled_matmul")
+    scopes = [suite(op).scope for op in ops]
     scopes.append(replace(scopes[0], domain=Domain({"K": (64, 128)})))
     made = {each.scenario for scope in scopes for each in tiles.dense_cases(scope, "float16", "0")}
     defined = {name for name in vars(tiles) if name in SENTENCES}

@@ -73,7 +73,7 @@ def test_pytest_gives_the_commands_verdicts_serially_and_on_a_remote_worker(proj
 
 def test_tests_are_selected_by_operator_check_and_dtype(project):
     done = run_pytest(project, "-k", "l1_norm and gradients and float64")
-    assert "1 passed, 9 deselected" in done.stdout
+    assert "1 passed, 9 deselected" in done.stdout and "warning" not in done.stdout
     assert {row["check"] for row in project.results()["results"]} == {"gradients"}
 
 
@@ -81,7 +81,7 @@ def test_what_keeps_the_command_from_passing_fails_a_test(project):
     project.write(
         "tests/mine.py",
         """
-        MAX_CASES = 10
+        MAX_CASES, MAX_ELEMENTS = 10, 100
         def relu(x):
             if x.itemsize == 8: raise NotImplementedError("no doubles")
             return x.clip(0)
@@ -99,12 +99,15 @@ def test_what_keeps_the_command_from_passing_fails_a_test(project):
         ("PASSED", "test_mine[relu-values-float32]"),
     ]
     assert "1 skipped" in done.stdout and "opconform: NO PASS" in done.stdout
+    assert "ConformanceWarning: mine passes. Gaps: never reached" in done.stdout
 
 
 def test_a_plug_in_that_cannot_load_is_a_collection_error_with_the_cause(project):
     project.write("tests/mine.py", "def l1_norm(y): pass")
+    project.write("conformance/results.json", "an earlier run's")
     done = run_pytest(project)
     assert done.returncode == 2 and "l1_norm takes 'y'" in done.stdout
+    assert not (project.folder / "conformance" / "results.json").exists()
 
 
 def test_an_unrelated_run_loads_next_to_nothing_and_writes_nothing(shell):

@@ -108,3 +108,13 @@ def test_a_fault_beside_a_loss_is_a_second_finding_with_no_hint(here):
 def test_no_precision_is_suggested_for_errors_that_it_does_not_explain(check_here, kernel):
     results = check_here(START + kernel, checks=["values"])
     assert not passed(results) and not any(each.hint for each in results.failures)
+
+
+def test_a_known_fault_hides_no_loss_in_its_row(check_here, shell):
+    kernel = MATMUL.format(dropped=13, tile=1).replace(
+        "    depth", "    assert len(a) != 2\n    depth", 1
+    )
+    entry = '[[known]]\nclause = "matmul.value"\nsymptom = "raised"\nreason = "Later."'
+    results = check_here(START + kernel, checks=["values"], known=shell.write("known.toml", entry))
+    (row,) = (row for row in results.results if row.clause == "matmul.value")
+    assert row.status == "fail" and 'PRECISION = "tf32"' in hints(results)

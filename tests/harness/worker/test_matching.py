@@ -3,6 +3,7 @@
 import pytest
 
 from opconform.harness import UsageError, passed
+from opconform.reports import wording
 
 HELPERS = """
 import numpy as np
@@ -59,7 +60,7 @@ def test_a_helper_is_noted_and_can_be_asked_for(described):
     ],
 )
 def test_what_may_be_a_slip_is_a_gap_in_the_verdict(described, text, gaps):
-    assert [gap for own in described(text).gaps.values() for gap in own] == gaps
+    assert [wording.gap(gap) for own in described(text).gaps.values() for gap in own] == gaps
 
 
 def test_a_kernel_that_its_decorator_loses_is_a_load_error(described):
