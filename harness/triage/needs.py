@@ -67,6 +67,8 @@ class _Inquiry:
             return None
         with charged(self.subject, self.allowance, case):
             verdicts = attempt(self.subject, self.trial.on(case))
+        if any(verdict.status == "timeout" for verdict in verdicts):
+            self.allowance.calls = 0  # Each hang costs a whole time-out.
         bearing = [v for v in verdicts if v.claim[:2] == own.claim[:2] or self._is_core(v)]
         symptoms = {verdict.symptom for verdict in bearing if verdict.failed}
         if symptoms & set(WRONG_VALUES if own.symptom in WRONG_VALUES else [own.symptom]):

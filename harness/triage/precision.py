@@ -12,7 +12,7 @@ from random import Random
 from ...reference.precision import NARROWINGS
 from ..checks.problem import Problem
 from ..checks.subject import Subject
-from ..checks.trial import Trial, attempt, core_verdicts
+from ..checks.trial import Trial, attempt, core_verdicts, examine
 from ..checks.verdict import TOO_WIDE, WRONG_VALUES
 from ..generate.compose import compose
 from ..generate.tiling import Tiling
@@ -54,6 +54,7 @@ class LossSearch:
 
     def least(self) -> Losses | None:
         """The PRECISION to go on at, if any."""
+        self.failing.sort(key=lambda trial: trial.case.elements)  # The cheapest refutation first.
         choices = list(self._choices())
         for losses in choices:
             mends = all(share_under(self.subject, t, losses) is not None for t in self.failing)
@@ -87,7 +88,7 @@ class LossSearch:
             return
         for probe in dict.fromkeys(each.probe for each in self.failing):
             trial = Trial(probe, problem)
-            own = core_verdicts(trial, attempt(self.subject, trial))
+            own = core_verdicts(trial, examine(self.subject, trial))  # Not where such calls hang.
             if wrong := next((v for v in own if v.symptom in WRONG_VALUES), None):
                 yield Witness(trial, wrong)
 

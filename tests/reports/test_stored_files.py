@@ -7,8 +7,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from opconform.reports.publish import publish
+from opconform.reports.reasons import Hint, SizeRule
 from opconform.reports.schema import encode, schema
 from opconform.reports.storage import load_failure, load_results
+from opconform.reports.verdict import findings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES = [(load_results, path) for path in sorted(FIXTURES.glob("format-*/results.json"))]
@@ -52,3 +54,11 @@ def test_a_stored_recipe_still_rebuilds_its_tensors_and_replays_where_it_was_cop
     assert all(each.recipe.checksum for each in load_failure(path).case.tensors.values())
     done = here("replay", path)
     assert done.returncode == 1 and "format-2/sample.py" in done.stdout
+
+
+def test_stored_limits_conditions_and_losses_are_read_as_data():
+    results = load_results(FIXTURES / "format-3/results.json")
+    assert results.coverage[0].limits == [SizeRule("K", "at_most", 8192)]
+    loss, fault = sorted((each.first for each in findings(results)), key=lambda f: not f.remedy)
+    assert loss.remedy == Hint("PRECISION", ["tf32"])
+    assert fault.condition.sizes == [SizeRule("K", "over", 32), SizeRule("K", "no_multiple", 32)]

@@ -81,7 +81,7 @@ def test_what_keeps_the_command_from_passing_fails_a_test(project):
     project.write(
         "tests/mine.py",
         """
-        MAX_CASES, MAX_ELEMENTS = 10, 100
+        MAX_CASES, LAYOUT = 10, "any"
         def relu(x):
             if x.itemsize == 8: raise NotImplementedError("no doubles")
             return x.clip(0)
@@ -99,7 +99,7 @@ def test_what_keeps_the_command_from_passing_fails_a_test(project):
         ("PASSED", "test_mine[relu-values-float32]"),
     ]
     assert "1 skipped" in done.stdout and "opconform: NO PASS" in done.stdout
-    assert "ConformanceWarning: mine passes. Gaps: never reached" in done.stdout
+    assert "ConformanceWarning: mine passes. Gaps: LAYOUT has no effect" in done.stdout
 
 
 def test_a_plug_in_that_cannot_load_is_a_collection_error_with_the_cause(project):
