@@ -116,7 +116,8 @@ def hint(subject: Subject, failure: Failure, trial: Trial, outcomes: Outcomes) -
         return Hint("ARRAYS", "torch")
     if failure.probe == "invalid" and failure.symptom in ("accepted", "crash", "timeout"):
         return Hint("VALIDATES", False)
-    if clause == "layout" and (alignment := _alignment(subject, trial)):
+    is_quick = failure.symptom != "timeout"
+    if clause == "layout" and is_quick and (alignment := _alignment(subject, trial)):
         return Hint("ALIGNMENT", alignment)
     if clause == "layout" and subject.domain.layouts != "contiguous":
         padded, is_free = outcomes.padded, subject.domain.layouts == "any"
