@@ -9,12 +9,13 @@ import math
 from functools import partial
 
 import numpy as np
-import onnx
 import pytest
-from onnx.backend.test.case import node
 
 from opconform.reference.dense import evaluate
 from opconform.reference.ops import DEFINITIONS
+
+onnx = pytest.importorskip("onnx")
+node = pytest.importorskip("onnx.backend.test.case.node")
 
 
 def run(name, *tensors, **attributes):
