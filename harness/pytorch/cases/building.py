@@ -90,7 +90,7 @@ class Builder:
         seen = guarded(signature.reference.program, call.with_tensors(copies), most)
         if not signature.is_like_example(seen.results | copies):
             return None
-        results = {name: x.new_empty(1).expand(x.shape) for name, x in seen.results.items()}
+        results = {name: x.new_empty(()).expand(x.shape) for name, x in seen.results.items()}
         # Otherwise whether a call is valid depends on its sizes alone.
         if not (seen.checks_values or signature.integers or "nonzero" in seen.operators):
             signature.results[key] = results

@@ -225,7 +225,7 @@ def _sharing(result: Tensor, tensors: Tensors) -> str:
 def _furthest(result: Tensor, expected: Tensor, axis: int, times: int) -> Tensor:
     shape = [size * (times if at == axis else 1) for at, size in enumerate(expected.shape)]
     if list(result.shape) != shape:
-        return result.new_empty(1).expand(result.shape)
+        return result.new_empty(()).expand(result.shape)
     copies = result.unflatten(axis, (times, -1)).movedim(axis, 0)
     found, most = copies[0], float(distance(copies[0], expected).max())
     for some in copies.split(max(_COMPARED_AT_ONCE // expected.numel(), 1)):
