@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from ...reports.reasons import Hint
+from ...reports.wording import declaration
 from .domain import Domain
 
 _LISTED_SIZES = 6
@@ -19,19 +21,15 @@ def lines(domain: Domain, op: str, max_elements: int | None, max_cases: int | No
     if not domain.validates:
         found.append("VALIDATES = False")
     if domain.overwrites:
-        found.append(f"OVERWRITES = {_tuple(domain.overwrites)}")
+        found.append(declaration(Hint("OVERWRITES", domain.overwrites)))
     if domain.precision:
-        found.append(f"PRECISION = {_tuple(sorted(domain.precision))}")
+        found.append(declaration(Hint("PRECISION", sorted(domain.precision))))
     if domain.alignment > 1:
         found.append(f"ALIGNMENT = {domain.alignment}")
     if domain.forward_only:
         found.append(f"{op}_grad = None")
     limits = {"MAX_ELEMENTS": max_elements, "MAX_CASES": max_cases}
     return found + [f"{name} = {limit}" for name, limit in limits.items() if limit]
-
-
-def _tuple(names: Sequence[str]) -> str:
-    return repr(tuple(names)).replace("'", '"')
 
 
 def _sizes(sizes: Sequence[int] | str) -> str:

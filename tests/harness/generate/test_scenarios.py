@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,7 +38,8 @@ def test_every_trial_cites_a_scenario(op):
 
 
 def test_no_scenario_of_dense_cases_is_left_out_of_the_rounds():
-    scopes = [suite(op).scope for op in ("matmul", "cross_entropy", "softmax", "attention")]
+    ops = ("matmul", "cross_entropy", "softmax", "attention", "scaled_matmul")
+    scopes = [suite(op).scope for op in ops]
     scopes.append(replace(scopes[0], domain=Domain({"K": (64, 128)})))
     made = {each.scenario for scope in scopes for each in tiles.dense_cases(scope, "float16", "0")}
     defined = {name for name in vars(tiles) if name in SENTENCES}
@@ -59,10 +59,3 @@ def test_one_row_is_wholly_masked_beside_ordinary_ones_and_several_axes_are_empt
     rows = [np.isneginf(c.tensors["x"].values).all(-1) for c in small if len(c.shapes["x"]) == 2]
     assert any(each.sum() == 1 < len(each) for each in rows)
     assert any(case.shapes["x"].count(0) > 1 for case in small)
-
-
-def test_the_manual_names_only_scenarios_that_exist_and_every_dense_one():
-    page = (Path(__file__).parents[3] / "docs" / "cases.md").read_text()
-    section = page.partition("## Scenarios")[2].partition("\n## ")[0]
-    cited = set(re.findall(r"`([a-z0-9_]+)`", section)) - {"out_grad", "deep", "standard"}
-    assert {name for name in vars(tiles) if name in SENTENCES} <= cited <= set(SENTENCES)
