@@ -16,7 +16,11 @@ MAY_IMPORT = {
     "harness": {"spec", "reference", "reports"},
 }
 HARNESS_ORDER = [
-    "model", "worker", "tracing", "generate", "checks", "triage", "run", "bench", "testing", "cli",
+    "model", "worker", "generate", "checks", "triage", "pytorch", "run", "bench", "testing", "cli",
+]  # fmt: skip
+PYTORCH_ORDER = [
+    "threads", "calls", "choices", "saved", "memory", "running", "reference",
+    "oracle", "learning", "modules", "cases", "kernels", "specs", "judging",
 ]  # fmt: skip
 
 # Operators whose names are also Python's or NumPy's.
@@ -57,6 +61,18 @@ def test_the_harness_has_no_module_outside_those_parts():
     assert found == {"__init__.py", *HARNESS_ORDER}
 
 
+def test_a_part_of_the_pytorch_engine_imports_only_earlier_parts():
+    def rank(path):
+        return PYTORCH_ORDER.index(path.relative_to(ROOT).parts[2].removesuffix(".py"))
+
+    assert not [
+        f"{path.relative_to(ROOT)} imports {parts[3]}"
+        for path, parts in imports("harness/pytorch")
+        if parts[:3] == ["opconform", "harness", "pytorch"]
+        and PYTORCH_ORDER.index(parts[3]) > rank(path)
+    ]
+
+
 @pytest.mark.parametrize("folder", ["spec", "reference"])
 def test_only_the_dense_evaluator_needs_more_than_the_standard_library(folder):
     for path, parts in imports(folder):
@@ -71,12 +87,12 @@ def test_the_scalar_evaluator_and_the_formulas_load_without_numpy():
 
 @pytest.mark.parametrize("folder", ["harness", "reports"])
 def test_generic_code_names_no_operator_and_no_tolerance(folder):
-    """Prose may name one. So must the tracer, and assert_conforms, which refuses a tolerance."""
+    """Prose may name one. So must the PyTorch engine, and assert_conforms to refuse `atol`."""
     banned = {*OPERATORS, "rtol", "atol", "allclose"} - ORDINARY_WORDS
     assert not [
         f"{path.relative_to(ROOT)}: {value}"
         for path in (ROOT / folder).rglob("*.py")
-        if "tracing" not in path.parts and path.name != "assertion.py"
+        if "pytorch" not in path.relative_to(ROOT).parts and path.name != "assertion.py"
         for node in ast.walk(ast.parse(path.read_text()))
         for _, value in ast.iter_fields(node)
         if isinstance(value, str) and value.lower() in banned

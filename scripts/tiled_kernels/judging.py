@@ -10,8 +10,8 @@ import torch
 from opconform.harness.model.options import Effort
 from opconform.harness.model.sources import Source
 from opconform.harness.pytorch.choices import Choices
-from opconform.harness.pytorch.judging.session import sessions
 from opconform.harness.pytorch.judging.report import Report
+from opconform.harness.pytorch.judging.session import sessions
 from opconform.harness.pytorch.judging.study import Study
 from opconform.harness.pytorch.kernels import plugins
 from opconform.harness.pytorch.specs import reading
