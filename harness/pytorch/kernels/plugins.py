@@ -27,8 +27,9 @@ class Brief:
 
     `parameters` are the reference's, of which those in `optional` need not be taken. Gradients go
     in the order of `differentiable`. With `by_position`, the plug-in's own names mean nothing, and
-    any further parameters are buffers for the `results`. A Model has a `constructor`. A function
-    that `assert_conforms` was given is called as the reference is, and has these `constants`.
+    any further parameters are buffers for the `results`, which are a definition's own names. A
+    Model has a `constructor`. A function that `assert_conforms` was given is called as the
+    reference is, and has these `constants`.
     """
 
     name: str
@@ -73,6 +74,12 @@ def defines(module: Any, brief: Brief) -> bool:
     return callable(getattr(module, CANDIDATE if brief.constructor else brief.function, None))
 
 
+def in_order(returned: Any, results: Sequence[str]) -> Any:
+    """Results that come by a definition's names, put in its order."""
+    is_named = results and isinstance(returned, Mapping) and returned.keys() >= set(results)
+    return tuple(returned[name] for name in results) if is_named else returned
+
+
 def _for(name: str, constant: str, value: Any) -> Any:
     """A constant's value for one operator, if it is a dictionary by operator."""
     nests = constant in ("ACCEPTS", "VALUES")
@@ -110,7 +117,7 @@ def _function(
     members: Mapping[str, Any], brief: Brief, found: claims.Claims
 ) -> tuple[Program, claims.Claims]:
     function, gradient = members[brief.function], members.get(f"{brief.function}_grad", ...)
-    results = [*brief.results] or [result_name(at) for at in range(8)]
+    results = [result_name(at) for at in range(len(brief.results) or 8)]
     if brief.by_position:
         count = sum(
             p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
@@ -134,7 +141,7 @@ def _function(
     def forward(**given: Any) -> Any:
         arguments = {name: given[name] for name in taken}
         returned = function(*arguments.values()) if brief.by_position else function(**arguments)
-        return tuple(given[name] for name in buffers) or returned
+        return tuple(given[name] for name in buffers) or in_order(returned, brief.results)
 
     backward = None
     if callable(gradient):

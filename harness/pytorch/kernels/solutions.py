@@ -4,7 +4,7 @@ import functools
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from types import ModuleType, SimpleNamespace
@@ -45,18 +45,6 @@ class _Build:
 class _Solution:
     spec: _Build
     sources: list[_File]
-
-
-def in_order(function: Callable[..., Any], outputs: Sequence[str]) -> Callable[..., Any]:
-    """The same function, but results that it returns by name come in the definition's order."""
-
-    @functools.wraps(function, updated=())
-    def ordered(*arguments: Any) -> Any:
-        returned = function(*arguments)
-        is_named = isinstance(returned, Mapping) and returned.keys() >= set(outputs)
-        return tuple(returned[name] for name in outputs) if is_named else returned
-
-    return ordered
 
 
 def imported(path: Path, brief: Brief, folder: Path) -> Any:

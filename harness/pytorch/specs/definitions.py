@@ -16,16 +16,17 @@ from msgspec import Meta
 
 from ...model.errors import UsageError
 from ...model.spec_files import model_name
-from ..calls import Call, Program, Sizes, Tensors, axis_name, result_name
+from ..calls import Call, Program, Sizes, Tensors, axis_name
 from ..cases.fitting import LONG
 from ..json_files import parsed, record, text_of
-from ..kernels.solutions import ENTRY, in_order
+from ..kernels.plugins import in_order
+from ..kernels.solutions import ENTRY
 from ..learning.guard import TooLargeError, guarded, place_of
 from ..memory import Copies, free_bytes, is_out_of_memory, within_free_memory
 from ..reference import Reference
 from . import workloads
 from .axes import Axes
-from .functions import _placing, _within
+from .functions import placing_for, within
 from .inputs import Inputs
 from .spec import Spec, brief_of
 from .workloads import Workload
@@ -74,8 +75,7 @@ def read(path: Path, skip_example: bool, files: Sequence[Path]) -> Spec:
         draw=maker.draw if maker.own else partial(_large_constants, examples[0], constant),
         notes=list(workloads.notes(listed)),
     )  # fmt: skip
-    results = [result_name(at) for at in range(len(axes.outputs))]
-    brief = replace(brief_of(reference), function=ENTRY, by_position=True, results=results)
+    brief = replace(brief_of(reference), function=ENTRY, by_position=True, results=[*axes.outputs])
     return Spec(reference, brief, prefers_gpu=True)
 
 
@@ -105,7 +105,7 @@ def _functions(definition: _Definition, path: Path) -> tuple[Program, Callable[.
     source, file = definition.reference, f"{path.name}, reference"
     members: dict[str, Any] = {"__name__": "_definition"}
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)
-    placing, own = _placing(path), definition.custom_inputs_entrypoint
+    placing, own = placing_for(path), definition.custom_inputs_entrypoint
     try:
         with placing():
             exec(compile(source, file, "exec", dont_inherit=True), members)
@@ -118,8 +118,9 @@ def _functions(definition: _Definition, path: Path) -> tuple[Program, Callable[.
         inspect.signature(members[ENTRY]).bind(*definition.inputs)
     except TypeError as error:
         raise UsageError(f"inputs: they do not fit the reference's {ENTRY}: {error}") from None
-    run = in_order(members[ENTRY], list(definition.outputs))
-    return _within(placing, lambda call: call.applied(run)), members[own] if own else None
+    run, outputs = members[ENTRY], list(definition.outputs)
+    program = within(placing, lambda call: in_order(call.applied(run), outputs))
+    return program, members[own] if own else None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def read(path: Path, skip_example: bool) -> list[Spec]:
     """Raises UsageError for an unusable file, and MemoryError for too large an example."""
     before, folder = set(sys.modules), str(path.parent)
     sparing = Sparing() if skip_example else None
-    placing = _placing(path)
+    placing = placing_for(path)
     sys.path.insert(0, folder)
     try:
         torch.manual_seed(0)
@@ -60,17 +60,17 @@ def read(path: Path, skip_example: bool) -> list[Spec]:
             f"NAME{EXAMPLES_SUFFIX}, and no Model beside get_inputs."
         )
     return [
-        each.changed(file=str(path), program=_within(placing, each.reference.program))
+        each.changed(file=str(path), program=within(placing, each.reference.program))
         for each in found
     ]
 
 
-def _placing(path: Path) -> Callable[[], AbstractContextManager[Any]]:
+def placing_for(path: Path) -> Callable[[], AbstractContextManager[Any]]:
     """A file that asks for a GPU runs on the CPU where there is none."""
     return OnCpu if b"cuda" in path.read_bytes() and not torch.cuda.is_available() else nullcontext
 
 
-def _within(context: Callable[[], AbstractContextManager[Any]], program: Program) -> Program:
+def within(context: Callable[[], AbstractContextManager[Any]], program: Program) -> Program:
     def wrapped(call: Call) -> Any:
         with context():
             return program(call)
