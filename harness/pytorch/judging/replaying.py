@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 
@@ -50,7 +51,9 @@ def replayed(
     kernel: Candidate
     with contextlib.ExitStack() as stack:
         if here:
-            kernel = loading.loaded(source, spec.brief, None)
+            kernel = loading.loaded(
+                source, spec.brief, None, stack.enter_context(TemporaryDirectory())
+            )
         else:
             kernel = elsewhere = worker.Elsewhere(source, spec.brief, choices.timeout, None)
             stack.callback(elsewhere.close)

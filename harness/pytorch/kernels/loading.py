@@ -20,9 +20,7 @@ class UndefinedError(UsageError):
     """The plug-in loads, but has nothing for this reference."""
 
 
-def loaded(
-    source: Source, brief: plugins.Brief, device: str | None, scratch: str | None = None
-) -> Here:
+def loaded(source: Source, brief: plugins.Brief, device: str | None, scratch: str) -> Here:
     """Raises UsageError if it cannot be used. A solution's sources go into the folder `scratch`."""
     if device and torch.device(device).index is not None:
         torch.accelerator.set_device_index(device)
@@ -41,7 +39,7 @@ def loaded(
         raise UsageError(f"Cannot load {source.argument}: {error}") from None
 
 
-def _imported(source: Source, brief: plugins.Brief, scratch: str | None) -> Any:
+def _imported(source: Source, brief: plugins.Brief, scratch: str) -> Any:
     if source.native:
         raise UsageError(
             f"{source.argument} is a native library, which needs a declared operator. To judge it "

@@ -117,10 +117,19 @@ class Elsewhere:
     claims: Claims
 
     def __init__(self, source: Source, brief: Brief, timeout: float, device: str | None) -> None:
-        self.load, self.timeout = (source, brief, device, os.getcwd(), dict(os.environ)), timeout
+        # A worker is killed, and so cannot remove what it wrote.
+        self._scratch, self.timeout = (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True),
+            timeout,
+        )
+        self.load = source, brief, device, self._scratch.name, os.getcwd(), dict(os.environ)
         self._connection: Connection | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._start()
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
 
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
@@ -148,6 +157,7 @@ class Elsewhere:
     def close(self) -> None:
         self.stop()
         self._log.close()
+        self._scratch.cleanup()
 
     def abandon(self) -> None:
         """End the call under way. It is safe in a signal handler."""
@@ -264,10 +274,10 @@ def _work(channel: int, log: int) -> None:
 
 def _answered(kernel: Here | None, message: Any) -> tuple[Here, object]:
     if kernel is None:
-        source, brief, device, folder, environment = message
+        source, brief, device, scratch, folder, environment = message
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(environment)
-        kernel = loading.loaded(source, brief, device)
+        kernel = loading.loaded(source, brief, device, scratch)
         return kernel, kernel.claims
     return kernel, kernel.call(message) if isinstance(message, Order) else kernel.conformed(message)
