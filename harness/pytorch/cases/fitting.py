@@ -18,13 +18,21 @@ ORDINARY = Cost(elements=1 << 18, work=1 << 21, steps=1500)
 LONG = Cost(elements=1 << 21, work=1 << 24, steps=6000)
 # An accelerator takes this many times the elements and the work in the same time.
 _ACCELERATED = 16
+# Constant axes can make even a small call cost more than those. A case may then cost this many
+# times that call, which takes one dimension past 128.
+_TIMES_SMALLEST = Cost(elements=8, work=40, steps=4)
 _LONG_AXIS = 1000
 _ATTEMPTS = 24
 
 
 def cost_of(signature: Signature, most: Cost) -> Cost:
     times = _ACCELERATED if signature.example.device.type != "cpu" else 1
-    return replace(most, elements=most.elements * times, work=most.work * times)
+    elements, work, steps = most.elements * times, most.work, most.steps
+    if signature.reference.fixed and (seen := signature.seen):
+        elements = max(elements, _TIMES_SMALLEST.elements * seen.elements)
+        work = max(work, _TIMES_SMALLEST.work * seen.work)
+        steps = max(steps, _TIMES_SMALLEST.steps * seen.steps)
+    return replace(most, elements=elements, work=work * times, steps=steps)
 
 
 @dataclass
