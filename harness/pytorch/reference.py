@@ -17,7 +17,8 @@ class Reference:
     are among the scalars; with True, those that are large are meta tensors. A spec that knows its
     axes says which sizes are `fixed`, which are `equal`, which calls it `admits`, and its `aliases`
     for them. It may `draw` some tensors itself, from a seed, for given sizes. A plug-in need not
-    take a parameter that the reference has `defaults` for.
+    take a parameter that the reference has `defaults` for. `synthetic` examples hold values that
+    no user gave, so VALUES applies to them, and only the first is varied.
     """
 
     name: str
@@ -32,4 +33,5 @@ class Reference:
     aliases: Mapping[str, str] = field(default_factory=dict)
     draw: Callable[[Sizes, int], Tensors] | None = None
     notes: Sequence[str] = ()
+    synthetic: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)

@@ -46,6 +46,8 @@ def judge_example(examiner: Examiner, tally: Tally) -> None:
 
 def _given(examiner: Examiner) -> tuple[Draft, Call]:
     example = examiner.example
+    if examiner.study.reference.synthetic:
+        example = example.with_tensors(examiner.candidate.conformed(example.tensors))
     return Draft(scenario="example", example=examiner.at, sizes=example.sizes, asked=True), example
 
 
@@ -66,6 +68,8 @@ def _stand_in(examiner: Examiner) -> tuple[Draft, Call]:
 def _evaluated(examiner: Examiner, call: Call) -> Oracle:
     study, key = examiner.study, (examiner.at, examiner.dtype, call.wrt, tuple(call.cotangents))
     with threads.using(examiner.knowledge.threads):
+        if examiner.candidate.claims.conformed:  # The call may be this candidate's alone.
+            return study.evaluated(call)
         oracle = study.oracle(key, lambda: study.evaluated(call))
     assert oracle
     return oracle

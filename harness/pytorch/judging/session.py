@@ -85,6 +85,7 @@ class Session:
         try:
             with threads.using(1):
                 examiners = list(self._examples())
+                examiners = examiners[:1] if self.study.reference.synthetic else examiners
                 planned = [(each, self._planner(each)) for each in examiners]
                 self._asked_shapes(planned)
                 self._deadline = time.monotonic() + (self.choices.seconds or math.inf)

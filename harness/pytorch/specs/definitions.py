@@ -73,6 +73,7 @@ def read(path: Path, skip_example: bool, files: Sequence[Path]) -> Spec:
         admits=axes.admits,
         aliases={axis: own[0] for axis, own in axes.places.items() if not axis.isdecimal()},
         draw=maker.draw if maker.own else partial(_large_constants, examples[0], constant),
+        synthetic=True,
         notes=list(workloads.notes(listed)),
     )  # fmt: skip
     brief = replace(brief_of(reference), function=ENTRY, by_position=True, results=[*axes.outputs])

@@ -1,6 +1,7 @@
 """A reference as it is read from a file, with what a plug-in's process must know of it."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -50,8 +51,19 @@ def on_device(reference: Reference, device: str | None) -> Reference:
             f"PyTorch cannot use the device {device!r}: {cause}. Name one that it has, such as cpu."
         ) from error
 
+    # A definition's examples share their memory, and so must their copies.
+    tensors = [x for each in reference.examples for x in each.tensors.values()]
+    shared = [x for x in tensors if reference.synthetic and x.is_contiguous()]
+    longest = {(x.data_ptr(), x.dtype): x for x in sorted(shared, key=torch.numel)}
+    copy_of = cache(lambda start: longest[start].flatten().to(target))
+
+    def copied(x: torch.Tensor) -> torch.Tensor:
+        if not (reference.synthetic and x.is_contiguous()):
+            return x.detach().to(target)
+        return copy_of((x.data_ptr(), x.dtype))[: x.numel()].view(x.shape)
+
     def moved(call: Call) -> Call:
-        own = {k: x.detach().to(target) for k, x in call.tensors.items() if not x.is_meta}
+        own = {k: copied(x) for k, x in call.tensors.items() if not x.is_meta}
         return replace(call.with_tensors(own), home=target)
 
     is_there = all(each.device == target for each in reference.examples)
