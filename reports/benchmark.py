@@ -5,7 +5,7 @@ import json
 import math
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,7 @@ FORMAT = 1
 # Ends the name of a second copy of the first implementation, which allocates every result afresh.
 WITHOUT_REUSE = " without reuse"
 
+Result = Literal["right", "core", "convention", "robust", "unchecked", "not_run"]
 MARKS = {"core": "WRONG", "convention": "differs", "robust": "not robust", "unchecked": "unchecked"}
 
 
@@ -32,7 +33,7 @@ class Measurement:
     """
 
     impl: str
-    result: Literal["right", "core", "convention", "robust", "unchecked", "not_run"]
+    result: Result
     seconds: float | None = None
     spread: float | None = None
     samples: int = 0
@@ -65,7 +66,10 @@ class TimedRow:
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """benchmark.json. `bandwidth` has bytes a second by device, for reading and for copying."""
+    """benchmark.json. `bandwidth` has bytes a second by device, for reading and for copying.
+
+    With a `baseline`, every `speedup` is over that implementation, and a wrong result has no time.
+    """
 
     format: int = FORMAT
     started: str
@@ -76,6 +80,8 @@ class Benchmark:
     bandwidth: dict[str, dict[str, float]]
     implementations: list[Implementation]
     rows: list[TimedRow]
+    baseline: str = ""
+    notes: list[str] = field(default_factory=list)
 
 
 def duration(seconds: float) -> str:
@@ -85,7 +91,7 @@ def duration(seconds: float) -> str:
 
 def cell(measurement: Measurement | None) -> str:
     if measurement is None or measurement.seconds is None:
-        return "not run" if measurement else "-"
+        return MARKS.get(measurement.result, "not run") if measurement else "-"
     mark = MARKS.get(measurement.result)
     return f"{duration(measurement.seconds)} ±{measurement.spread:.0%}" + (
         f" {mark}" if mark else ""
@@ -93,15 +99,35 @@ def cell(measurement: Measurement | None) -> str:
 
 
 def grid(benchmark: Benchmark, direction: str) -> tuple[list[str], list[list[str]]]:
-    """A table's headings and rows. The last two columns are the first implementation's."""
+    """A table's headings and rows. With no baseline, the last two columns are the first rival's."""
     names = [each.name for each in benchmark.implementations]
-    rows = []
-    for row in (row for row in benchmark.rows if row.direction == direction):
+    chosen, rows = [row for row in benchmark.rows if row.direction == direction], []
+    if benchmark.baseline:
+        rows = [[row.label, *(_with_speedup(row.of(name)) for name in names)] for row in chosen]
+        return [direction, *map(text.name, names)], rows
+    for row in chosen:
         own = row.of(names[0])
         speedup = f"{own.speedup:.2f}×" if own and own.speedup else "-"
         share = f"{own.bandwidth_share:.0%}" if own and own.bandwidth_share else "-"
         rows.append([row.label, *(cell(row.of(name)) for name in names), speedup, share])
     return [direction, *map(text.name, names), "speed-up", "of bandwidth"], rows
+
+
+def _with_speedup(own: Measurement | None) -> str:
+    return cell(own) + (f" {own.speedup:.2f}×" if own and own.speedup else "")
+
+
+def _against_baseline(benchmark: Benchmark) -> Iterator[str]:
+    """Only an implementation that is right on every row has a mean."""
+    for name in (x.name for x in benchmark.implementations if x.name != benchmark.baseline):
+        ratios = [own.speedup for row in benchmark.rows if (own := row.of(name)) and own.speedup]
+        rows = text.count(len(benchmark.rows), "row")
+        yield f"{text.name(name)}: " + (
+            f"{statistics.geometric_mean(ratios):.2f}× the {benchmark.baseline} "
+            f"(geometric mean of {rows}; lowest {min(ratios):.2f}×)."
+            if len(ratios) == len(benchmark.rows)
+            else f"no speed-up, since only {len(ratios)} of {rows} could be compared."
+        )
 
 
 def summary(benchmark: Benchmark) -> Iterator[str]:
@@ -115,6 +141,9 @@ def summary(benchmark: Benchmark) -> Iterator[str]:
     for each in benchmark.implementations:
         if each.simulated:
             yield f"{text.name(each.name)} ran in a simulator: its times say nothing of a device."
+    if benchmark.baseline:
+        yield from _against_baseline(benchmark)
+        return
     names = [each.name for each in benchmark.implementations]
     copies = [name for name in names if name.removesuffix(WITHOUT_REUSE) == names[0]]
     for first, direction in itertools.product(copies, ("forward", "backward")):
@@ -136,6 +165,7 @@ def notes(benchmark: Benchmark) -> Iterator[str]:
     for (impl, result), reasons in sorted(found.items()):
         mark = f"{MARKS[result]} means it breaks" if result in MARKS else "not run means"
         yield f"{text.name(impl)}: {mark} {'; '.join(reasons)}."
+    yield from map(text.line, benchmark.notes)
 
 
 def to_markdown(benchmark: Benchmark) -> str:

@@ -19,7 +19,7 @@ HARNESS_ORDER = [
     "model", "worker", "generate", "checks", "triage", "pytorch", "run", "bench", "testing", "cli",
 ]  # fmt: skip
 PYTORCH_ORDER = [
-    "threads", "calls", "choices", "saved", "memory", "running", "reference",
+    "threads", "json_files", "calls", "choices", "saved", "memory", "running", "reference",
     "oracle", "learning", "modules", "cases", "kernels", "specs", "judging",
 ]  # fmt: skip
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...reference.definition import Definition
-from ...reports.benchmark import Measurement, TimedRow
+from ...reports.benchmark import Measurement, Result, TimedRow
 from ...spec.clauses import LEVELS
 from ...spec.workloads import Workload
 from ..checks import results
@@ -204,15 +204,19 @@ def _measurements(
         worst = min(failed, key=lambda clause: LEVELS.index(clause.level), default=None)
         check = check_of(request.role)
         checked = any(v.share is not None and v.claim.check == check for v in verdicts)
-        low, median, high = statistics.quantiles(rival.samples * 2, n=4, method="inclusive")
-        found.append(
-            Measurement(
-                impl=name,
-                seconds=median,
-                spread=(high - low) / median,
-                samples=len(rival.samples),
-                result=worst.level if worst else "right" if checked else "unchecked",
-                note=f"{problem.op.name}.{worst.name}" if worst else "",
-            )
-        )
+        result: Result = worst.level if worst else "right" if checked else "unchecked"
+        note = f"{problem.op.name}.{worst.name}" if worst else ""
+        found.append(measurement(name, rival.samples, result, note))
     return found
+
+
+def measurement(impl: str, samples: Sequence[float], result: Result, note: str = "") -> Measurement:
+    low, median, high = statistics.quantiles([*samples] * 2, n=4, method="inclusive")
+    return Measurement(
+        impl=impl,
+        seconds=median,
+        spread=(high - low) / median,
+        samples=len(samples),
+        result=result,
+        note=note,
+    )

@@ -16,7 +16,7 @@ def bench(
         list[str] | None,
         typer.Argument(
             metavar="[IMPL]...",
-            help="The first is compared with the rest.",
+            help="The first is compared with the rest, or each with a PyTorch reference.",
             show_default="cpu and each installed peer",
         ),
     ] = None,
@@ -30,6 +30,7 @@ def bench(
         typer.Option(metavar="TEXT", help="Only rows with this variant, such as p=2.5 or plain."),
     ] = None,
     spec: console.Specs = None,
+    workloads: console.Workloads = None,
     threads: Annotated[
         int | None, typer.Option(metavar="N", help="Threads for each.", show_default="one a core")
     ] = None,
@@ -51,18 +52,33 @@ def bench(
     from ..model.machine import default_jobs
     from ..run import api, output
 
-    options = api.options(op or (), dtype or (), specs=spec or (), timeout=timeout, device=device)
+    options = api.options(
+        op or (), dtype or (), specs=spec or (), timeout=timeout, device=device,
+        workloads=workloads or (),
+    )  # fmt: skip
     sizes = api.chosen_names("size", size or (), SIZES)
     if threads is not None and not 1 <= threads <= default_jobs():
         raise UsageError(f"--threads is {threads}. Give from 1 to {default_jobs()}.")
-    peers = [name for name in _PEERS if not sources.BUILT_IN[name].obstacle]
-    resolved = sources.resolve_all(implementations or ["cpu", *peers])
-    if without_reuse:
-        resolved.insert(1, table.without_reuse(resolved[0]))
+    if options.references and (sizes or variant or without_reuse):
+        raise UsageError(
+            "A PyTorch reference is timed on its examples, so leave out --size, --variant and "
+            "--without-reuse."
+        )
     output.prepare(out)
     threads = threads or default_jobs()
     with console.progress() as progress:
-        timed = table.run(resolved, options, sizes, variant or (), threads, progress)
+        if options.references:
+            sources.require_torch()
+            from ..bench import references
+
+            errand = api.errand(options)
+            timed = references.run(implementations or (), options, errand, threads, progress)
+        else:
+            peers = [name for name in _PEERS if not sources.BUILT_IN[name].obstacle]
+            resolved = sources.resolve_all(implementations or ["cpu", *peers])
+            if without_reuse:
+                resolved.insert(1, table.without_reuse(resolved[0]))
+            timed = table.run(resolved, options, sizes, variant or (), threads, progress)
     for direction in ("forward", "backward"):
         headings, rows = benchmark.grid(timed, direction)
         if rows:

@@ -33,7 +33,7 @@ def judge_example(examiner: Examiner, tally: Tally) -> None:
         if is_large and needed > free_bytes(example.device):
             raise MemoryError
         with within_free_memory() if is_large else nullcontext():
-            draft, call = _stand_in(examiner) if examiner.choices.skip_example else _given(examiner)
+            draft, call = _stand_in(examiner) if examiner.choices.skip_example else given(examiner)
             wrt, attached = _forward(examiner, tally, draft, call)
             if wrt and attached:
                 _backward(examiner, tally, replace(draft, wrt=wrt), call, attached)
@@ -44,7 +44,7 @@ def judge_example(examiner: Examiner, tally: Tally) -> None:
         raise Stop from None
 
 
-def _given(examiner: Examiner) -> tuple[Draft, Call]:
+def given(examiner: Examiner) -> tuple[Draft, Call]:
     example = examiner.example
     if examiner.study.reference.synthetic:
         example = example.with_tensors(examiner.candidate.conformed(example.tensors))
@@ -65,7 +65,7 @@ def _stand_in(examiner: Examiner) -> tuple[Draft, Call]:
     return draft, replace(oracle.call, wrt=examiner.example.wrt)
 
 
-def _evaluated(examiner: Examiner, call: Call) -> Oracle:
+def evaluated(examiner: Examiner, call: Call) -> Oracle:
     study, key = examiner.study, (examiner.at, examiner.dtype, call.wrt, tuple(call.cotangents))
     with threads.using(examiner.knowledge.threads):
         if examiner.candidate.claims.conformed:  # The call may be this candidate's alone.
@@ -79,7 +79,7 @@ def _forward(
     examiner: Examiner, tally: Tally, draft: Draft, call: Call
 ) -> tuple[Names, dict[str, torch.Tensor]]:
     """Gives the inputs that are owed a gradient, and one to send into each attached result."""
-    study, claims, oracle = examiner.study, examiner.candidate.claims, _evaluated(examiner, call)
+    study, claims, oracle = examiner.study, examiner.candidate.claims, evaluated(examiner, call)
     results = oracle.native.values()
     if not any(map(torch.numel, results)):
         study.refuse("it must return a tensor that has elements, or write to an argument.")
@@ -133,7 +133,7 @@ def _backward(
     examiner: Examiner, tally: Tally, draft: Draft, call: Call, sent: dict[str, torch.Tensor]
 ) -> None:
     try:
-        oracle = _evaluated(examiner, replace(call, wrt=draft.wrt, cotangents=sent))
+        oracle = evaluated(examiner, replace(call, wrt=draft.wrt, cotangents=sent))
     except BackwardError as error:
         if is_out_of_memory(error):
             raise

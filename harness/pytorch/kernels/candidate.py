@@ -29,6 +29,7 @@ from ..running import BackwardError, Ran, run
 from . import autotuning
 from .claims import Claims
 from .origins import Origins, noting_launches
+from .timing import timed
 
 # What a call may take for each element, beyond its time-out.
 SECONDS_PER_ELEMENT = 2e-7
@@ -65,6 +66,7 @@ class Order:
     """`blanks` are poisoned buffers for results. `configuration` and `repeated` are as in a draft.
 
     With `tunes`, autotuners choose as they would. With `traced`, the origin of results is noted.
+    A `timed` call is made many times over.
     """
 
     call: Call
@@ -73,6 +75,7 @@ class Order:
     repeated: bool = False
     tunes: bool = False
     traced: bool = False
+    timed: bool = False
     repetition: Repetition | None = None
 
 
@@ -83,6 +86,7 @@ class Outcome:
     `changed` has the new values of the tensors that it wrote, and `overrun` those that it wrote
     around. `aliased` pairs a result with an input that shares its memory. `overwrote` names an
     earlier result that this call changed. `idle` are Triton kernels that have not yet launched.
+    A timed call has `samples` of its seconds.
     """
 
     ran: Ran | None = None
@@ -99,6 +103,7 @@ class Outcome:
     idle: tuple[str, ...] = ()
     takes_weights: bool = True
     seconds: float = 0.0
+    samples: tuple[float, ...] = ()
 
 
 class Candidate(Protocol):
@@ -157,8 +162,8 @@ class Here:
             seconds=time.perf_counter() - started,
         )
 
-    def _run(self, call: Call) -> Ran:
-        ran = run(self.program, call)
+    def _run(self, call: Call, program: Program | None = None) -> Ran:
+        ran = run(program or self.program, call)
         if call.device.type != "cpu":
             torch.accelerator.synchronize(call.device)
         return ran
@@ -178,8 +183,9 @@ class Here:
             earlier = {k: (x, x.clone()) for k, x in first if not _sharing(x, copies.tensors)}
             copies.refill()
         origins = Origins(copies.tensors.values()) if order.traced else None
+        samples: list[float] = []
         with origins or ExitStack():
-            ran = self._run(call)
+            ran = self._run(call, timed(self.program, samples) if order.timed else None)
         if origins:
             origins.check(ran.results.values(), are_results=True)
             origins.check(copies.tensors.values())
@@ -197,6 +203,7 @@ class Here:
             aliased=tuple(aliased),
             overwrote=next((name for name, pair in earlier.items() if not identical(*pair)), ""),
             only_pytorch=origins is not None and not origins.is_foreign,
+            samples=tuple(samples),
         )
 
     def _repeated(self, order: Order) -> Outcome:

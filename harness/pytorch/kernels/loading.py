@@ -14,6 +14,7 @@ from ...worker import plugin
 from .. import saved
 from . import plugins, solutions
 from .candidate import Here
+from .claims import Claims
 
 
 class UndefinedError(UsageError):
@@ -24,6 +25,8 @@ def loaded(source: Source, brief: plugins.Brief, device: str | None, scratch: st
     """Raises UsageError if it cannot be used. A solution's sources go into the folder `scratch`."""
     if device and torch.device(device).index is not None:
         torch.accelerator.set_device_index(device)
+    if brief.reference:
+        return Here(brief.reference(), Claims())
     try:
         module = _imported(source, brief, scratch)
     except UsageError:

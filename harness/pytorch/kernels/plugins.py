@@ -46,6 +46,7 @@ class Brief:
     dtype: torch.dtype = torch.float32
     precision: frozenset[str] = frozenset()
     constants: Mapping[str, Any] | None = None
+    reference: Callable[[], Program] | None = None  # It loads in the plug-in's place, to be timed.
 
 
 def candidate(module: Any, brief: Brief) -> Here:

@@ -37,7 +37,7 @@ from ...model.sources import Source
 from ...worker import compilers
 from ..calls import Tensors
 from ..memory import raw
-from . import loading
+from . import loading, timing
 from .candidate import COMPILING_TIMEOUTS, SECONDS_PER_ELEMENT, Here, Order, Outcome
 from .claims import Claims
 from .plugins import Brief
@@ -191,7 +191,8 @@ class Elsewhere:
         if self._connection is None:
             self._start()
         elements = order.call.elements * (order.repetition.times if order.repetition else 1)
-        outcome: Outcome = self._ask(order, self.timeout + SECONDS_PER_ELEMENT * elements)
+        seconds = self.timeout + SECONDS_PER_ELEMENT * elements
+        outcome: Outcome = self._ask(order, seconds * (timing.TIMEOUTS if order.timed else 1))
         if outcome.trouble == "device_fault" or outcome.overrun:
             self.stop()
         return (

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...model.errors import UsageError
+from ..calls import Program
 from . import definitions, functions
 from .spec import Spec
 
@@ -15,3 +16,8 @@ def read(path: Path, skip_example: bool = False, workloads: Sequence[Path] = ())
     if workloads:
         raise UsageError(f"--workloads needs a definition as --spec, and {path} is none.")
     return functions.read(path, skip_example)
+
+
+def program_of(path: Path, name: str) -> Program:
+    """One reference of a file, for a worker, which is sent its calls."""
+    return {x.reference.name: x.reference.program for x in read(path, skip_example=True)}[name]
