@@ -15,7 +15,7 @@ from ..calls import Call, Program
 _SAMPLE_SECONDS = 0.01
 # A slow kernel gets fewer samples, so that all of them take about this many seconds.
 _MOST_SECONDS, _MOST_SAMPLES, _LEAST_SAMPLES = 2.0, 9, 2
-# A timed call may take this many time-outs: for the call before it, two to warm up, and its samples.
+# A timed call may take this many time-outs: the call before it, two to warm up, and samples.
 TIMEOUTS = 3 + _LEAST_SAMPLES
 
 
