@@ -2,7 +2,8 @@
 
     python scripts/definitions.py FOLDER... [--cases 3] [--most-elements 2e7]
 
-The folders hold definitions of FlashInfer-Bench or SOL-ExecBench. No workload is read.
+The folders hold definitions of FlashInfer-Bench or SOL-ExecBench. No workload is read, and it
+runs on the CPU.
 """
 
 import argparse
@@ -11,15 +12,24 @@ import math
 import tempfile
 import time
 from collections import Counter
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from opconform.harness.model import spec_files
 from opconform.harness.model.errors import UsageError
-from opconform.harness.run import api, references
+from opconform.harness.model.sources import Source
+from opconform.harness.pytorch.choices import Choices
+from opconform.harness.pytorch.judging.report import Report
+from opconform.harness.pytorch.judging.session import sessions
+from opconform.harness.pytorch.judging.study import Study
+from opconform.harness.pytorch.kernels.worker import Elsewhere
+from opconform.harness.pytorch.specs import reading
+from opconform.harness.pytorch.specs.spec import Spec
 from opconform.reports import json_line
+from opconform.reports.results import Results
 
+CHOICES = Choices(fail_fast=True)
 OFF = """
 import torch as _torch
 _right = run
@@ -37,22 +47,29 @@ def constant_elements(definition: dict[str, Any]) -> int:
     return sum(math.prod(sizes.get(axis) or int(axis) for axis in shape) for shape in shapes)
 
 
-def outcome(judge: references.Judge, path: Path, source: str, folder: Path) -> tuple[str, str]:
-    """The right kernel is judged first, and the wrong one on the same cases."""
-    lines = []
-    for name, text in (("right", source), ("off", source + OFF)):
-        (file := folder / f"{name}.py").write_text(text)
-        try:
-            results = judge.judged(*references.entries([path], [str(file)]))
-        except UsageError as error:
-            return "random" if "draws random numbers" in str(error) else "refused", str(error)
-        lines.append((json.loads(json_line.render(results)), results))
-    (right, results), (off, _) = lines
+def judged(study: Study, spec: Spec, file: Path) -> Results:
+    """As `opconform run` does, but without shrinking a failure, which changes no verdict."""
+    source = Source(file.stem, str(file))
+    with closing(Elsewhere(source, spec.brief, CHOICES.timeout, None)) as kernel:
+        found = sessions(study, kernel, CHOICES, isolated=True, shrinks=False)
+    return Report(source, CHOICES).results(found)
+
+
+def outcome(path: Path, source: str, folder: Path) -> tuple[str, str]:
+    (folder / "right.py").write_text(source)
+    (folder / "off.py").write_text(source + OFF)
+    try:
+        (spec,) = reading.read(path)
+        study = Study(spec.reference, "varied", remembers=True)
+        results = [judged(study, spec, folder / name) for name in ("right.py", "off.py")]
+    except UsageError as error:
+        return "random" if "draws random numbers" in str(error) else "refused", str(error)
+    right, off = (json.loads(json_line.render(each)) for each in results)
     if right["verdict"] != "pass":
         return "false alarm" if right["findings"] else "not judged", json.dumps(right)
     if not any(each["clause"].endswith(".value") for each in off["findings"]):
         return "false pass", json.dumps(off)
-    (coverage,) = results.coverage
+    (coverage,) = results[0].coverage
     return "good", f"{sum(coverage.scenarios.values())} cases, sizes {coverage.sizes}"
 
 
@@ -63,8 +80,7 @@ def main() -> None:
     parser.add_argument("--most-elements", type=float, default=2e7, help="in constant tensors")
     given = parser.parse_args()
     files = [x for each in given.paths for x in sorted(each.rglob("*.json")) or [each]]
-    errand = replace(api.errand(api.options(effort="quick", fail_fast=True)), remembers=True)
-    judge, counts = references.Judge(errand), Counter[str]()
+    counts = Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
         for path in filter(spec_files.problem_names, files):
             started, definition = time.monotonic(), json.loads(path.read_bytes())
@@ -72,11 +88,10 @@ def main() -> None:
                 verdict, detail = "too large", f"{elements:.2g} elements"
             else:
                 source = f"{definition['reference']}\nMAX_CASES = {given.cases}\n"
-                verdict, detail = outcome(judge, path, source, Path(folder))
+                verdict, detail = outcome(path, source, Path(folder))
             counts[verdict] += 1
             seconds = time.monotonic() - started
             print(f"{verdict:12}{seconds:5.1f} s  {definition['name']}: {detail}", flush=True)
-    judge.close()
     print(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
 
 
