@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 def replay(
     failure: Annotated[Path, typer.Argument(metavar="FAILURE", help="A file in failures/.")],
-    implementation: Annotated[
-        str | None, typer.Argument(metavar="[IMPL]", show_default="the recorded one")
+    implementations: Annotated[
+        list[str] | None, typer.Argument(metavar="[IMPL]", show_default="the recorded one")
     ] = None,
     spec: console.Specs = None,
     timeout: console.Timeout = 30.0,
@@ -27,11 +27,29 @@ def replay(
     """Run a stored failure again. Exits 1 if it remains, and 0 if it is gone."""
     from ...reports import storage
 
+    implementation = implementations[0] if implementations else None
+    if implementation and _is_failure(Path(implementation)):
+        raise UsageError(
+            f"replay takes one failure, and {implementation} is a second. Run it once for each."
+        )
+    if implementations and len(implementations) > 1:
+        raise UsageError(f"replay takes one plug-in, and {implementations[1]} is a second.")
     try:
         stored = storage.load_failure(failure)
     except storage.FormatError as error:
         raise UsageError(str(error)) from error
     judge_again(stored, failure, implementation, spec, timeout, device)
+
+
+def _is_failure(path: Path) -> bool:
+    """The suffix does not tell, since a plug-in may be a JSON file too."""
+    from ...reports import storage
+
+    try:
+        storage.load_failure(path)
+    except storage.FormatError:
+        return False
+    return True
 
 
 def judge_again(
@@ -103,10 +121,15 @@ def _with_pytorch(
     here: bool,
 ) -> None:
     from ..model import sources
+    from ..triage.replay import relocated
 
     sources.require_torch()
     from ..pytorch.judging.replaying import replayed
 
+    for role in stored.extra.keys() & {"kernel", "reference"}:
+        file, *names = json.loads(str(stored.extra[role]))
+        moved = json.dumps([relocated(file, stored, failure), *names])
+        stored = replace(stored, extra={**stored.extra, role: moved})
     if implementation or specs:
         source = sources.resolve(implementation or recorded)
     else:  # assert_conforms found it.

@@ -14,7 +14,7 @@ from opconform.reports.verdict import findings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES = [(load_results, path) for path in sorted(FIXTURES.glob("format-*/results.json"))]
-FILES += [(load_failure, path) for path in sorted(FIXTURES.glob("format-*/failures/*.json"))]
+FILES += [(load_failure, path) for path in sorted(FIXTURES.glob("format-*/**/failures/*.json"))]
 
 
 def holds(read, stored):
