@@ -27,11 +27,29 @@ class Courier:
         return report
 
 
+class _Retirement:
+    """After a device fault, ends this pytest-xdist worker, so that another takes its place."""
+
+    is_due = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        assertion = sys.modules.get(f"{__package__}.assertion")
+        if assertion and assertion.LOST_DEVICES:
+            self.is_due = report.opconform_retires = True
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logfinish(self) -> None:
+        if self.is_due:
+            os._exit(1)
+
+
 class _Gatherer:
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}
         self.line = ""
         self.uncollected = False
+        self.retiring: set[str] = set()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.uncollected |= getattr(report, "opconform_uncollected", False)
@@ -39,6 +57,13 @@ class _Gatherer:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if part := getattr(report, "opconform_results", None):
             self.parts[report.nodeid] = part
+        if getattr(report, "opconform_retires", False):
+            self.retiring.add(report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
+        if crashitem in self.retiring:
+            report.longrepr = "opconform replaced this test's worker, since its device had faulted."
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if self.parts or self.uncollected:
@@ -70,13 +95,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def pytest_runtest_logfinish() -> None:
-    """After a device fault, end this pytest-xdist worker, so that another takes its place."""
-    assertion = sys.modules.get(f"{__package__}.assertion")
-    if assertion and assertion.LOST_DEVICES and "PYTEST_XDIST_WORKER" in os.environ:
-        os._exit(1)
-
-
 def pytest_configure(config: pytest.Config) -> None:
-    if not hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Retirement())
+    else:
         config.pluginmanager.register(_Gatherer(), _GATHERER)

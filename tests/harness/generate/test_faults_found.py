@@ -121,7 +121,7 @@ def test_cases_that_a_wasteful_formula_cannot_afford_are_counted_and_the_rest_ju
     assert max(map(max, judged)) > 1000
 
 
-def test_a_traced_reference_gets_cases_that_cross_tiles(shell):
+def test_a_pytorch_reference_gets_cases_that_cross_tiles(shell):
     pytest.importorskip("torch")
     shell.write("spec.py", """
         import torch
@@ -132,11 +132,10 @@ def test_a_traced_reference_gets_cases_that_cross_tiles(shell):
         """)  # fmt: skip
     shell.write("kernel.py", """
         import torch
-        layer_grad = None
         def layer(x, weight):
             whole = 64 if min(*x.shape, len(weight)) > 64 else None
             return torch.tanh(x[:, :whole] @ weight[:, :whole].T)
         """)  # fmt: skip
-    done = shell.quick("kernel.py", "--spec", "spec.py", "--check", "values", "--jobs", 1)
+    done = shell.quick("kernel.py", "--spec", "spec.py", "--fail-fast", "--budget", 1e6)
     assert done.returncode == 1, done.stdout + done.stderr
-    assert all(min(shapes(each)["x"]) > 64 for each in shell.failures("core").values())
+    assert min(shapes(shell.failures("core")["layer.value"])["x"]) > 64

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from opconform.harness.testing import assertion
+pytest.importorskip("torch")
 
 PROBLEM = """
 import torch
@@ -25,11 +25,15 @@ def script(monkeypatch):
     return lambda name: importlib.import_module(f"scripts.{name}")
 
 
-@pytest.mark.parametrize(("kind", "word"), [("self", "PASS"), ("off", "FAIL")])
-def test_a_problem_passes_against_itself_and_fails_when_off(script, shell, kind, word):
-    kernelbench, problem = script("kernelbench"), shell.write("problem.py", PROBLEM)
-    plugin = shell.write(f"{kind}/mine.py", PROBLEM + kernelbench.CANDIDATES[kind])
-    assert kernelbench.outcome(problem, plugin, assertion._SHARED, None)[0] == word
+def test_a_problem_passes_against_itself_and_fails_when_off(script, shell):
+    problem = shell.write("problem.py", PROBLEM)
+    judged = script("kernelbench").judged([problem], ["self", "off"], shell.folder / "scratch")
+    assert {kind: verdict.word for _, kind, verdict in judged} == {"self": "pass", "off": "fail"}
+
+
+def test_a_tiled_kernel_with_a_dropped_tail_fails_against_its_pytorch_reference(script):
+    failure = script("tiled_kernels.judging").failure
+    assert failure("rms_norm/dropped-row-tail", "rms_norm", "quick", 0).startswith("rms_norm.")
 
 
 def test_a_usual_check_sees_a_dropped_tail_only_at_ragged_sizes(script):
