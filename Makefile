@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PYTEST_ARGS ?= --numprocesses auto --maxprocesses 8 --dist worksteal
 PACKAGES = spec reference impls reports harness
 
 .PHONY: run test lint

@@ -6,6 +6,7 @@ import sys
 import textwrap
 import warnings
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import hypothesis
@@ -14,9 +15,37 @@ import pytest
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
 
+# Files that cannot even be imported without an extra, or whose helpers cannot.
+NEEDS = {
+    "impls/cuda/simulated/test_model_operators.py": ["torch"],
+    "impls/cuda/test_plans.py": ["torch", "numba_cuda"],
+    "impls/cuda/test_ptx.py": ["numba_cuda"],
+    "reference/ops/test_against_pytorch.py": ["torch"],
+}
+collect_ignore_glob = [file for file, modules in NEEDS.items() if not all(map(find_spec, modules))]
+
+PASSED = "opconform/passed"
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail any test that is skipped.")
+    parser.addoption(
+        "--not-passed",
+        action="store_true",
+        help="Leave out the tests that the last run passed, as after installing an extra.",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("not_passed"):
+        passed = set(config.cache.get(PASSED, []))
+        config.hook.pytest_deselected(items=[each for each in items if each.nodeid in passed])
+        items[:] = [each for each in items if each.nodeid not in passed]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if hasattr(config, "cache") and not config.getoption("not_passed"):
+        config.cache.set(PASSED, [each.nodeid for each in terminalreporter.stats.get("passed", [])])
 
 
 def _refuse_skip(config, report):
