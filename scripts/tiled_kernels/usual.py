@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import torch
 
 from opconform.harness.model.case import cast
+from opconform.impls.selftest import build
 
 from . import references
-from .plugins import build
 
 Tensor = Any
 Arguments = Mapping[str, Any]
@@ -87,7 +87,7 @@ def _trials(op: str, dtype: str, ragged: bool, uniform: bool = False) -> list[Tr
 def _results(name: str, op: str, trial: Trial) -> list[Tensor]:
     """The kernel's output, and its gradients if it has them and the trial asks."""
     plugin, arguments = build(name), trial.arguments
-    if plugin.ARRAYS == "torch":
+    if getattr(plugin, "ARRAYS", "numpy") == "torch":
         return _by_autograd(getattr(plugin, op), arguments, trial.out_grad)
 
     def array(value: Any) -> Any:
