@@ -58,7 +58,11 @@ def call(failure: Failure) -> str:
             arguments.append(f"{shown}={text.name(str(case.attributes[known]))}")
         elif known == "wrt" and case.wrt is not None:
             arguments.append(f"{shown}={text.shape(case.wrt)}")
-        elif known in given or known in (*failure.outputs, "equal", "wrt"):
+        elif (
+            known in given
+            or known in (*failure.outputs, "equal", "wrt")
+            or f"{known}_0" in (*given, *case.attributes)
+        ):
             arguments.append(shown)
     written = text.line(f"{text.name(function.name)}({', '.join(arguments)})", 500)
     return f"the framework's gradient of {written}" if function.autograd else written
@@ -233,7 +237,7 @@ def _difference(failure: Failure, brief: bool) -> list[Fact]:
             ("got", text.plain(got, 600, 3)),
         ]
     element = mismatch.worst
-    expected, got = pair(element, failure.dtype)
+    expected, got = pair(element, mismatch.dtype or failure.dtype)
     wrong = extent(mismatch) if math.prod(mismatch.shape) > 1 else ""
     found = [
         ("expected", f"{place(mismatch, element)} = {expected}"),

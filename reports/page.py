@@ -221,7 +221,7 @@ def _result_grids(mismatch: Mismatch, dtype: str) -> tuple[_Grid, _Grid] | None:
         return None
     expected, got = [], []
     for element in elements:
-        wanted, found = diagnostic.pair(element, dtype)
+        wanted, found = diagnostic.pair(element, mismatch.dtype or dtype)
         is_judged = element.wrong or float(element.bound) != math.inf
         expected.append((wanted, "wanted" * element.wrong) if is_judged else ("any", "unjudged"))
         got.append((found, "wrong" * element.wrong if is_judged else "unjudged"))
@@ -236,7 +236,7 @@ def _wrong_elements(mismatch: Mismatch, dtype: str) -> Iterator[Sequence[str]]:
         is_distance = bool(diagnostic.error(element))
         yield (
             diagnostic.place(mismatch, element),
-            *diagnostic.pair(element, dtype),
+            *diagnostic.pair(element, mismatch.dtype or dtype),
             *(text.amount(size) if is_distance else "–" for size in sizes),
         )
 

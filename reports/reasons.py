@@ -12,8 +12,9 @@ from msgspec import Meta
 
 Sizes = Mapping[str, int]
 Relation = Literal[
-    "at_most", "over", "exactly", "multiple", "no_multiple", "power_of_two", "equal", "different"
-]
+    "at_most", "over", "exactly", "one_of", "multiple", "no_multiple", "power_of_two", "equal",
+    "different",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,14 @@ class SizeRule:
     """A statement about one named dimension, such as `SizeRule("N", "at_most", 8192)`.
 
     "equal" and "different" compare it with the dimension `other`. "power_of_two" takes no operand,
-    and the other relations take `size`.
+    "one_of" takes `sizes` in rising order, and the other relations take `size`.
     """
 
     dimension: str
     relation: Relation
     size: Annotated[int, Meta(ge=0)] = 0
     other: str = ""
+    sizes: tuple[int, ...] = ()
 
     def holds(self, sizes: Sizes) -> bool:
         """Whether these sizes meet the rule. They do if they lack a dimension that it names."""
@@ -39,6 +41,8 @@ class SizeRule:
                 return (own <= operand) == (self.relation == "at_most")
             case "multiple" | "no_multiple":
                 return (own % operand == 0) == (self.relation == "multiple")
+            case "one_of":
+                return own in self.sizes
             case "power_of_two":
                 return own.bit_count() == 1
         return (own == operand) != (self.relation == "different")
@@ -107,6 +111,9 @@ class Reason(StrEnum):
     ONLY_EXAMPLE_SIZES = auto()
     FIXED_DIMENSIONS = auto()  # names
     FIXED_WEIGHTS = auto()
+    ONLY_EXAMPLE = auto()
+    SCRATCH = auto()  # names
+    WORKSPACE = auto()  # names
     NOT_IMPLEMENTED = auto()  # count; detail: the error, if any
     NOT_PAST_INT32 = auto()  # because, if known
     NO_MEMORY_FOR_ORACLE = auto()  # count: the cases, or 0 for the example

@@ -151,7 +151,7 @@ class Mismatch:
 
     `elements` has them all, in C order, if there are at most 64; otherwise some wrong ones.
     `grid` counts wrong elements in at most 32 by 64 equal bins, with the last axis across and all
-    the others, flattened, down.
+    the others, flattened, down. `dtype` is the result's, if that may not be the failure's.
     """
 
     output: str
@@ -163,6 +163,7 @@ class Mismatch:
     grid: Annotated[
         list[Annotated[list[Count], Meta(max_length=GRID_COLUMNS)]], Meta(max_length=GRID_ROWS)
     ]
+    dtype: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,6 +187,7 @@ class Accuracy:
     grid: Annotated[
         list[Annotated[list[Number], Meta(max_length=GRID_COLUMNS)]], Meta(max_length=GRID_ROWS)
     ]
+    dtype: str | None = None
 
 
 Symptom = Literal[

@@ -307,7 +307,7 @@ class Standing:
         failed = [level for level in LEVELS if self.levels[level].among(FAILING)]
         passed = [level for level in LEVELS if self.levels[level].status == "pass"]
         known = [level for level in LEVELS if self.levels[level].status == "known"]
-        unjudged = [level for level in LEVELS if not self.levels[level].among(JUDGED)]
+        unjudged = [level for level in LEVELS if self.levels[level].status in UNJUDGED]
         parts = {
             "fails": failed,
             "passes" if self.complete and not self.missing else "has so far passed": passed,

@@ -28,6 +28,9 @@ _GAPS = {
     Reason.ONLY_EXAMPLE_SIZES: "judged only at the examples' sizes",
     Reason.FIXED_DIMENSIONS: "{names} could not be varied",
     Reason.FIXED_WEIGHTS: "the module's weights were not varied",
+    Reason.ONLY_EXAMPLE: "judged only on the example, since the reference took no other call",
+    Reason.SCRATCH: "the reference uses {names} as scratch space, which was not compared",
+    Reason.WORKSPACE: "no size exceeded the example's, since {names} may be a workspace",
     Reason.NOT_IMPLEMENTED: "refused {calls} with NotImplementedError[ ({detail})]",
     Reason.NOT_PAST_INT32: "not run past 2^31 elements[: {because}]",
     Reason.NO_MEMORY_FOR_ORACLE: "for lack of memory, compared only with the reference's own "
@@ -95,6 +98,7 @@ _RELATIONS = {
     "at_most": "at most {size:,}",
     "over": "over {size:,}",
     "exactly": "{size:,}",
+    "one_of": "{sizes}",
     "multiple": "a multiple of {size:,}",
     "no_multiple": "no multiple of {size:,}",
     "power_of_two": "a power of two",
@@ -215,7 +219,9 @@ def rules(rules: Sequence[SizeRule]) -> str:
     phrases = []
     for name, own in _by_dimension(rules):
         said = [
-            _RELATIONS[rule.relation].format(size=rule.size, other=dimension(rule.other))
+            _RELATIONS[rule.relation].format(
+                size=rule.size, other=dimension(rule.other), sizes=" or ".join(map(str, rule.sizes))
+            )
             for rule in own
         ]
         if [rule.relation for rule in own] == ["over", "no_multiple"] and own[0].size == own[

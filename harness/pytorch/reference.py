@@ -1,9 +1,12 @@
 """What every form of spec comes to: a function of calls, and examples of them."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .calls import Call, Program, Scalar, Sizes, Tensors
@@ -33,3 +36,15 @@ class Reference:
     draw: Callable[[Sizes, int], Tensors] | None = None
     notes: Sequence[str] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def eager(self) -> Program:
+        """The program with torch.compile turned off, which would hide its steps."""
+        return partial(_eagerly, self.program)
+
+
+def _eagerly(program: Program, call: Call) -> Any:
+    if "torch._dynamo" not in sys.modules:  # Nothing is compiled, and importing it takes seconds.
+        return program(call)
+    with torch.compiler.set_stance("force_eager"):
+        return program(call)

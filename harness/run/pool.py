@@ -14,7 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from multiprocessing.connection import Connection
 from typing import Any, Protocol, TypeVar
 
@@ -129,14 +129,22 @@ class Pool:
                 process.kill()
                 process.wait()
 
-    def run(self, jobs: Iterable[Job], receive: Callable[[Any], None]) -> None:
-        """Each job is taken from `jobs` only once a process is free for it."""
-        waiting, busy = iter(jobs), set[Connection]()
+    def run(
+        self,
+        jobs: Iterable[Job],
+        receive: Callable[[Any], None],
+        instead: Callable[[Job, str], Job | None] = lambda *_: None,
+    ) -> None:
+        """Each job is taken from `jobs` only once a process is free for it.
+
+        If a process dies, a new one takes the job that `instead` makes of its job and the message.
+        """
+        waiting, busy = iter(jobs), dict[Connection, Job]()
         with self._deferring_interrupts():
             idle = list(self._processes)
             while True:
                 for job in islice(waiting, 0 if self.interrupted else len(idle)):
-                    busy.add(connection := idle.pop())
+                    busy[connection := idle.pop()] = job
                     connection.send(job)
                 if not busy or time.monotonic() > self._deadline:
                     return
@@ -144,18 +152,27 @@ class Pool:
                     kind, payload = self._receive(connection)
                     if kind == "item":
                         receive(payload)
-                    elif kind == "error" and not self.interrupted:
-                        raise payload
-                    else:
-                        busy.remove(connection)
+                    elif kind == "done" or self.interrupted:
+                        del busy[connection]
                         idle.append(connection)
+                    elif kind == "died" and (other := instead(busy.pop(connection), str(payload))):
+                        waiting = chain([other], waiting)
+                        idle.append(self._replaced(connection))
+                    else:
+                        raise payload
+
+    def _replaced(self, dead: Connection) -> Connection:
+        del self._processes[dead]
+        dead.close()
+        self.grow(len(self._processes) + 1)
+        return list(self._processes)[-1]
 
     def _receive(self, connection: Connection) -> tuple[str, Any]:
         try:
             message: tuple[str, Any] = connection.recv()
         except (EOFError, OSError, pickle.UnpicklingError):
             status = self._processes[connection].wait()
-            return "error", UsageError(
+            return "died", UsageError(
                 f"A judging process ended with status {status}. If memory ran out, use --jobs 1."
             )
         return message

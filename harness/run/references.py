@@ -123,6 +123,13 @@ class Judge:
             self._service.close()
 
 
+def _unjudged(job: tuple[int, Entry], message: str) -> tuple[int, Entry] | None:
+    """A problem that ends its judge, as by exhausting memory, does not stop the others."""
+    at, entry = job
+    gap = Gap(Reason.PROBLEM_NOT_LOADED, detail=message)
+    return (at, replace(entry, gap=gap)) if entry.place and not entry.gap else None
+
+
 def run(
     found: Sequence[Entry],
     judge: Judge,
@@ -143,7 +150,7 @@ def run(
     shared = Counter(entry.specs for entry in found).most_common(1)[0][1] > 1
     judge = replace(judge, errand=replace(judge.errand, remembers=shared))
     with Pool(judge, min(jobs or machine.default_jobs(), len(found))) as pool:
-        pool.run(enumerate(found), received)
+        pool.run(enumerate(found), received, _unjudged)
     if not parts:
         raise KeyboardInterrupt
     return merged([parts[at] for at in sorted(parts)], not pool.interrupted)

@@ -12,6 +12,9 @@ from ...reports.reasons import SizeRule, Sizes
 # The answer for some sizes. None if there is no such valid call, or no time is left.
 Question = Callable[[Sizes], bool | None]
 
+# The widths, as of a head, that kernels are commonly built for.
+_WIDTHS = (16, 32, 64, 80, 96, 128, 192, 256)
+
 
 def remembering(question: Question, known: Sequence[tuple[Sizes, bool]]) -> Question:
     """The same question, asked at most once for any sizes."""
@@ -39,9 +42,9 @@ def primes(number: int) -> list[int]:
 def find_limit(raised: Sizes, returned: Sequence[Sizes], raises: Question) -> SizeRule | None:
     """A rule that every call in `returned` meets and `raised` breaks, if further calls bear it out.
 
-    It is "at_most", "multiple", "power_of_two" or "equal". `returned` has the example first, if
-    there is one. `raises` must make the same call as `raised` in all but its sizes. If that call
-    breaks two rules, one is found: ask again about a call that meets it and still raises.
+    It is "at_most", "multiple", "power_of_two", "one_of" or "equal". `returned` has the example
+    first, if there is one. `raises` must make the same call as `raised` in all but its sizes. If
+    that breaks two rules, one is found: ask again about a call that meets it and still raises.
     """
     returned = [each for each in returned if each.keys() >= raised.keys() and all(each.values())]
     if not returned or not all(raised.values()):
@@ -115,6 +118,10 @@ def _rules(
                 step //= prime
         if step > 1 and at(3 * step) is False and at(3 * step + 1) and at(4 * step - 1):
             yield SizeRule(name, "multiple", step)
+    beside = [at(size) for size in (good - 1, good + 1, good + 2, 3 * good + 1) if size not in seen]
+    if good > 2 and False not in beside and beside.count(True) > 1:
+        sizes = seen | {size for size in _WIDTHS if at(size) is False}
+        yield SizeRule(name, "one_of", sizes=tuple(sorted(sizes)))
 
 
 def _edge(good: int, bad: int, raises: Callable[[int], bool | None]) -> int | None:

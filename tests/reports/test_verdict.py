@@ -100,7 +100,7 @@ def test_a_pass_at_core_names_what_fails_beyond_it(make):
     results = make.results([make.row(clause="l1_norm.nan")], [make.failure(level="robust")])
     overview = Overview.of(results)
     assert overview.word == "PASS"
-    assert overview.headline == "mine passes core; fails robust; was not judged at convention."
+    assert overview.headline == "mine passes core; fails robust."
 
 
 def test_failures_with_one_cause_are_one_finding_and_core_comes_first(make):

@@ -1,5 +1,6 @@
 """From a draft to a call that the reference accepts, and that keeps the example's relations."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from random import Random
@@ -41,6 +42,10 @@ class Builder:
 
     def built(self, draft: Draft) -> Call | None:
         """None if the draft gives no valid call."""
+        most = _LEEWAY * cost_of(self.signature, LONG).elements
+        shapes = (self.signature.shape(k, draft.sizes) for k in self.signature.example.tensors)
+        if not draft.asked and any(math.prod(each) > most for each in shapes):
+            return None
         for arrangement in dict.fromkeys((draft.integers, "random", "even")):
             try:
                 if call := self._attempt(draft, arrangement):
@@ -73,7 +78,7 @@ class Builder:
             return None
         if draft.poisoned:
             names = set(signature.reals) - {*signature.written, *signature.unread, *example.paths}
-            call = poisoned(signature.reference.program, call, sorted(names))
+            call = poisoned(signature.reference.eager, call, sorted(names))
         sent = {
             name: results[name] for name in self.differentiable if draft.wrt and name in results
         }
@@ -87,7 +92,7 @@ class Builder:
         limits = (_LEEWAY * each for each in astuple(cost_of(signature, LONG)))
         most = Cost(*(torch.inf if is_asked else each for each in limits))
         copies = Copies({name: call.tensors[name] for name in signature.written}).tensors
-        seen = guarded(signature.reference.program, call.with_tensors(copies), most)
+        seen = guarded(signature.reference.eager, call.with_tensors(copies), most)
         if not signature.is_like_example(seen.results | copies):
             return None
         results = {name: x.new_empty(()).expand(x.shape) for name, x in seen.results.items()}

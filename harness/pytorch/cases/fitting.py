@@ -48,13 +48,16 @@ class Fitter:
                 rule = SizeRule(axis_name(name, tensor.ndim - 1), "multiple", unit)
                 self.rules += [rule] if rule.holds(example.sizes) else []
         # A workspace that the reference ignores may be just large enough for the example.
-        unread = (
-            axis_name(k, at) for k in self.signature.unread for at in range(example.tensors[k].ndim)
-        )
-        if any(self.space.given[k] > 1 and not self._follows_others(k) for k in unread):
+        self.has_workspace = any(map(self._is_workspace, self.signature.unread))
+        if self.has_workspace:
             self.rules += [
                 SizeRule(k, "at_most", n) for k, n in self.space.named(example.sizes).items()
             ]
+
+    def _is_workspace(self, name: str) -> bool:
+        tensor = self.signature.example.tensors[name]
+        axes = [axis_name(name, at) for at, size in enumerate(tensor.shape) if size > 1]
+        return bool(axes) and not any(map(self._follows_others, axes))
 
     def _follows_others(self, name: str) -> bool:
         dimension = self.space.dimension_of(name)
@@ -182,4 +185,6 @@ def _nearest(rule: SizeRule, size: int, most: float) -> int:
     if rule.relation == "power_of_two":
         above = 1 << (size - 1).bit_length()
         return above if above <= most else above // 2
+    if rule.relation == "one_of":
+        return next((each for each in rule.sizes if each >= size), rule.sizes[-1])
     return min(size, rule.size) if rule.relation == "at_most" else size

@@ -86,7 +86,8 @@ def laid_out(values: Tensor, layout: str, order: Sequence[int], alignment: int =
         if layout and not depth and values.ndim > 1:
             span = math.ceil((span + _GAP * (layout in ("padded", "packed"))) / unit) * unit
     offset = unit * (layout == "shifted")
-    buffer = values.new_full(((span + offset) * values.itemsize,), POISON, dtype=torch.uint8)
+    length = span + offset + span * (layout == "shifted")  # It is a slice of a longer tensor.
+    buffer = values.new_full((length * values.itemsize,), POISON, dtype=torch.uint8)
     placed = buffer.view(values.dtype).as_strided(values.shape, strides, offset)
     bits(placed).copy_(bits(values))
     return placed

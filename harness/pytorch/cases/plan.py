@@ -41,6 +41,7 @@ SENTENCES = {name: each[2] for name, each in values.SCENARIOS.items()} | {
     "structure": "Segments are empty, single or whole, and indices are at their limits.",
     "unread_memory": "Memory that the reference never reads holds NaN.",
     "mask": "A long run of hidden keys fills whole tiles.",
+    values.INFINITIES: "Infinities like the example's meet, or fill other places.",
     "layout": "Strides or an offset are ignored.",
     "upstream": "The gradient that is sent back has strides of its own, or none.",
     "gradient_subset": "Only some inputs require a gradient.",
@@ -173,6 +174,9 @@ class Planner:
             for kind in islice(values.MASKS, 4)
             for name in self.masks[:2]
         ]
+        if infinite := [name for name in self.inputs if self.signature.reals[name].infinities]:
+            kinds = dict.fromkeys(infinite, values.INFINITIES)
+            masked.insert(0, draft(values.INFINITIES, values=kinds, wrt=(), **where))
         arranged = [
             draft("layout", kinds, layouts=own, upstream=layout, **where)
             for layout, kinds in zip(allowed, cycle(("", "huge_values", "", "far_negative")))

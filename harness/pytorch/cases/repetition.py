@@ -73,9 +73,7 @@ def independence(signature: Signature, dimension: Dimension, call: Call) -> Inde
     found = Independence(dimension, inputs, {})
     try:
         whole, *halves = (
-            run(
-                signature.reference.program, each.with_tensors(Copies(each.tensors).tensors)
-            ).results
+            run(signature.reference.eager, each.with_tensors(Copies(each.tensors).tensors)).results
             for each in (call, found.part(call, 0, 2), found.part(call, 1, 2))
         )
     except Exception:

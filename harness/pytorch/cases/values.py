@@ -72,6 +72,8 @@ KINDS: dict[str, Kind] = {
     "row_scales": lambda normal, uniform: normal * _GROWTH ** (2 * _by_row(uniform) - 1.5),
 }
 MASKS = {f"masked_{place}{how}": at for how in ("", "_finite") for at, place in enumerate(_PLACES)}
+# The example's own infinities, in many places, so that those of two tensors meet.
+INFINITIES = "own_infinities"
 NOT_FINITE = {"nan": math.nan, "infinity": math.inf}
 
 # For each scenario: the kind of the first input and of the others, and the fault that it exposes.
@@ -117,6 +119,8 @@ def drawn(
         low = torch.finfo(dtype).min if kind.endswith("finite") else -math.inf
         usual = values.masked_fill(values < low / 2, 0.0) if known.fixed else values
         return usual.masked_fill(hidden_run(shape, MASKS[kind]), low)
+    for each in known.infinities if kind == INFINITIES else ():
+        values = values.masked_fill(torch.rand(values.shape, generator=generator) < 1 / 3, each)
     if kind in NOT_FINITE:
         values.view(-1)[values.numel() // 2] = NOT_FINITE[kind]
     return values

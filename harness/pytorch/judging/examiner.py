@@ -69,10 +69,10 @@ class Knowledge:
 class Examiner:
     """For the cases that come from one example. `watching` wraps each call of the kernel.
 
-    The example shows the rest: the tensors that the reference has `written`; those in `wrt`, which
-    are owed a gradient through the `differentiable` results; and those that must be `kept` as they
-    are or stay `zeroed`. `timings` has the kernel's least seconds by sizes, and `returned`
-    the sizes at which it did.
+    The example shows the rest: the tensors that the reference has `written`, some only as
+    `scratch`; those in `wrt`, which are owed a gradient through the `differentiable` results; and
+    those that must be `kept` as they are or stay `zeroed`. `timings` has the kernel's least seconds
+    by sizes, and `returned` the sizes at which it did.
     """
 
     study: Study
@@ -83,6 +83,7 @@ class Examiner:
     knowledge: Knowledge
     watching: Callable[[Draft, Order], Outcome]
     written: tuple[str, ...] = ()
+    scratch: tuple[str, ...] = ()
     wrt: tuple[str, ...] = ()
     differentiable: tuple[str, ...] = ()
     kept: frozenset[str] = frozenset()
@@ -127,7 +128,7 @@ class Examiner:
 
     def oracle_for(self, call: Call, as_given: bool) -> Oracle | None:
         try:
-            return Oracle(self.study.reference.program, call, as_given)
+            return Oracle(self.study.reference.eager, call, as_given)
         except Exception:  # The reference refuses it, as `view` does some layouts.
             return None
 
@@ -169,7 +170,11 @@ class Examiner:
         """
         if (oracle := oracle or self.oracle(draft)) is None:
             return None
-        outcome = self.called(draft, oracle, **how)
+        return self.assessed(draft, oracle, self.called(draft, oracle, **how), insists)
+
+    def assessed(
+        self, draft: Draft, oracle: Oracle, outcome: Outcome, insists: bool = False
+    ) -> Judged:
         if outcome.trouble:
             is_excused = outcome.trouble in (
                 "unusable",
@@ -199,6 +204,7 @@ class Examiner:
         else:
             checks = self.choices.checks
             got = {k: x for k, x in got.items() if ("gradients" if k[1] else "values") in checks}
+            got = self._without_scratch(got)
 
             def wrong(precision: frozenset[str]) -> Flaw | None:
                 return self._wrong(oracle, got, replace(standard, precision=precision))
@@ -207,6 +213,9 @@ class Examiner:
             if flaw and not (self._is_own(oracle, got) or self._is_imprecise(judged, flaw, wrong)):
                 yield flaw
         yield from flaws.side_effects(oracle, judged.outcome, standard)
+
+    def _without_scratch(self, got: dict[Key, torch.Tensor]) -> dict[Key, torch.Tensor]:
+        return {key: each for key, each in got.items() if key[1] or key[0] not in self.scratch}
 
     def _is_own(self, oracle: Oracle, got: dict[Key, torch.Tensor]) -> bool:
         """Whether the reference gives just this when it has as many threads as the kernel had."""
@@ -277,7 +286,10 @@ class Examiner:
             return False
         draft, base_sizes = judged.draft, self.signature.space.named(self.signature.space.base)
         is_example = draft.scenario == "example"
-        if not is_example or (least - base) & {"float16", "bfloat16"}:
+        is_coarse = bool((least - base) & {"float16", "bfloat16"})
+        if is_coarse and not (is_example or self.choices.skip_example):
+            return False  # That would have shown on the example.
+        if is_coarse or not is_example:
             wanted = base_sizes, dict.fromkeys(base_sizes, _ALIGNED)
             others = (
                 self.fitter.fitted(replace(draft, sizes={}, wanted=x, focus=())) for x in wanted
@@ -295,9 +307,10 @@ class Examiner:
         if oracle is None or not (outcome := self.called(plain, oracle)).ran:
             return False
         got, standard = flaws.results_of(oracle, outcome), self._standard(plain, oracle)
-        if flaws.malformed(oracle, outcome, got) or not self._wrong(oracle, got, standard):
+        if flaws.malformed(oracle, outcome, got):
             return False
-        return not self._wrong(oracle, got, replace(standard, precision=precision))
+        got, coarser = self._without_scratch(got), replace(standard, precision=precision)
+        return bool(self._wrong(oracle, got, standard)) and not self._wrong(oracle, got, coarser)
 
     def named(self, draft: Draft) -> dict[str, int]:
         """The sizes that a rule may speak of: dimensions, and integer scalars that vary."""

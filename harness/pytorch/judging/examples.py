@@ -11,7 +11,14 @@ from ..calls import Call, is_continuous
 from ..cases.building import AS_GIVEN, cotangents
 from ..cases.draft import Draft
 from ..kernels.candidate import Outcome
-from ..memory import MAY_EXHAUST_MEMORY, free_bytes, is_out_of_memory, within_free_memory
+from ..memory import (
+    MAY_EXHAUST_MEMORY,
+    Copies,
+    free_bytes,
+    identical,
+    is_out_of_memory,
+    within_free_memory,
+)
 from ..modules import STATISTICS
 from ..oracle.oracle import Oracle
 from ..running import BackwardError
@@ -85,8 +92,12 @@ def _forward(
     # A buffer of zeros may have to be one, if the kernel adds to what the reference overwrites.
     buffers = (name for name in oracle.written if name not in call.paths)
     examiner.zeroed = frozenset(name for name in buffers if not call.tensors[name].bool().any())
-    judged = examiner.judged(draft, oracle, tunes=True)
-    assert judged
+    outcome = examiner.called(draft, oracle, tunes=True)
+    untouched = [k for k in oracle.written if k not in (*outcome.changed, *call.paths)]
+    examiner.scratch = tuple(k for k in untouched if outcome.ran and _is_scratch(oracle, k))
+    if examiner.scratch:
+        tally.gaps.append(Gap(Reason.SCRATCH, examiner.scratch))
+    judged = examiner.assessed(draft, oracle, outcome)
     if not judged.outcome.takes_weights:
         examiner.kept |= set(call.paths)
     tally.enter(examiner, judged)
@@ -97,6 +108,23 @@ def _forward(
     wrt, attached = _owed(examiner, tally, draft, oracle, judged.outcome)
     like = {name: oracle.native[name, False] for name in attached if wrt}
     return wrt, cotangents(like, "", torch.Generator().manual_seed(0), claims.domain)
+
+
+def _is_scratch(oracle: Oracle, name: str) -> bool:
+    """Whether the reference only prepares an argument in place, as `query *= scale` does.
+
+    Its new values then depend on no other argument, while what the reference returns does.
+    """
+    call = oracle.call
+    others = Copies({k: x for k, x in call.tensors.items() if k != name})
+    others.scramble()
+    try:
+        again = Oracle(oracle.program, call.with_tensors(others.tensors), as_given=True)
+    except Exception:
+        return False
+    same = {k for (k, _), x in again.native.items() if identical(x, oracle.native.get((k, _), x))}
+    returned = {k for k, _ in oracle.native} - {*oracle.written, *oracle.views}
+    return is_continuous(call.tensors[name]) and name in same and bool(returned - same)
 
 
 def _owed(

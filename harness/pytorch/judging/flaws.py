@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ....reports.results import Symptom
 from ....spec.clauses import Check
-from ..calls import dtype_name
+from ..calls import dtype_name, is_real
 from ..cases.repetition import Independence
 from ..kernels.candidate import Outcome
 from ..oracle.comparison import Comparison, is_close
@@ -124,9 +124,12 @@ def wrong_values(
     doubtful = [key for key in got if oracle.forced or not is_close(got[key], oracle.native[key])]
     if not doubtful:
         return None
+    has_indices = not by_itself and not all(is_real(got[key]) for key in doubtful)
+    if has_indices and (other := oracle.following(got, standard.precision)):
+        return wrong_values(other, got, standard)
     worst: dict[Key, Comparison] = {}
     for estimates in [oracle.own_result()] if by_itself else oracle.estimates(standard.precision):
-        if not oracle.as_given and not oracle.is_differentiable:
+        if not (oracle.as_given or by_itself or oracle.is_differentiable):
             doubtful = [key for key in doubtful if not key[1]]
         compared = (
             (
@@ -146,10 +149,8 @@ def wrong_values(
         doubtful = list(worst)
         if not doubtful or by_itself:
             break
-        if worst[doubtful[0]].is_clear(oracle.decides) and not oracle.shows_ranking:
+        if worst[doubtful[0]].is_clear(oracle.decides):
             break
-    if doubtful and not by_itself and (other := oracle.following(got, standard.precision)):
-        return wrong_values(other, got, standard)
     if not doubtful:
         return None
     # Wrong indices explain the wrong values beside them, and wrong values a wrong gradient.

@@ -161,7 +161,7 @@ class Report:
                 yield Row(
                     impl=self.source.name, op=op, clause=clause, check=check, dtype=dtype,
                     level=level_of(clause.rpartition(".")[2]), status=status,
-                    cases=max(cases, bool(failure)), failed=int(bool(failure)),
+                    cases=cases or int(bool(failure)), failed=int(bool(failure)),
                     failure=failure.id if failure else None,
                 )  # fmt: skip
 

@@ -126,6 +126,8 @@ class Session:
             self.tally.gaps.append(Gap(Reason.ONLY_EXAMPLE_SIZES))
         elif held := [k for k in signature.space.held if k not in self.study.reference.fixed]:
             self.tally.gaps.append(Gap(Reason.FIXED_DIMENSIONS, tuple(held)))
+        if examiner.fitter.has_workspace:
+            self.tally.gaps.append(Gap(Reason.WORKSPACE, tuple(signature.unread)))
         settings = {k: x for k, x in signature.settings.items() if takes is None or k in takes}
         most = cost_of(signature, LONG)
         cheap = not choices.skip_example and bool(signature.affords(signature.space.given, most))
@@ -232,6 +234,8 @@ class Session:
         is_news = all(each.flaw.symptom != "raised" for each in tally.witnesses)
         if is_news and len(tally.refusals) < _MOST_UNEXPLAINED and (rule := examiner.limit(draft)):
             if rule not in limits:
+                if rule.relation == "one_of":  # It says all that the others did.
+                    limits[:] = [each for each in limits if each.dimension != rule.dimension]
                 limits.append(rule)
                 self._judge(examiner, wanted)
             return

@@ -77,7 +77,7 @@ class Study:
     def evaluated(self, call: Call) -> Oracle:
         """The oracle for an example. Raises UsageError if the reference does, unless for memory."""
         try:
-            return Oracle(self.reference.program, call, as_given=True)
+            return Oracle(self.reference.eager, call, as_given=True)
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error) or call.cotangents:
                 raise
@@ -93,7 +93,7 @@ class Study:
         if not oracle.differs_from(self.evaluated(call)):
             return
         call = call.with_tensors(Copies(call.tensors).tensors)
-        place = guarded(self.reference.program, call, Cost(*[math.inf] * 4)).random_at
+        place = guarded(self.reference.eager, call, Cost(*[math.inf] * 4)).random_at
         self.refuse(
             (f"{place} draws random numbers" if place else "two runs of it give different results")
             + ", so no result is the right one. Pass random numbers in as an argument, and turn "

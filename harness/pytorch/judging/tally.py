@@ -126,6 +126,8 @@ class Tally:
             self.gaps.append(Gap(Reason.NEVER_LAUNCHED, self._idle))
         if self.witnesses or any(each.rules_out_a_pass for each in self.gaps):
             return
+        if self.dropped and all(each.draft.asked for each in self.cases):
+            self.gaps.append(Gap(Reason.ONLY_EXAMPLE))
         causes = (Reason.OUTSIDE_AUTOGRAD, Reason.NO_AUTOGRAD, Reason.SOME_REFUSED)
         because = next((each for each in self.gaps if each.reason in causes), Gap(Reason.UNREACHED))
         for check in ["values", "gradients"] if owes_gradients else ["values"]:

@@ -38,7 +38,8 @@ def configured(choice: int | None, tunes: bool) -> Iterator[Tuning]:
         tuning.count = max(tuning.count, len(usable))
         if tunes:
             return original(self, *args, **kwargs)
-        chosen = best if choice is None and best in usable else usable[(choice or 0) % len(usable)]
+        is_kept = choice is None and any(each is best for each in usable)
+        chosen = best if is_kept else usable[(choice or 0) % len(usable)]
         tuning.used.append(f"{self.base_fn.__name__}({_described(chosen)})")
         self.configs = [chosen]
         try:

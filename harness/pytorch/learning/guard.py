@@ -91,6 +91,8 @@ class Guard(aten.Mode):
             if step.name in _CHECKED or step.name.startswith(_CHECKED_FAMILIES):
                 self.checks_values = True
                 _check_values(step, args)
+        elif step.name == "convolution" and args[6] and args[0].shape[1] != len(args[1]):
+            raise ValueError("the channels do not fit")  # The meta kernel lets this through.
         returned = func(*args, **kwargs)
         self._note(step, args, operands, [each for each in tensors_in(returned) if is_dense(each)])
         return returned
@@ -136,7 +138,7 @@ class Guard(aten.Mode):
                 self.compared[name].add(-1 if is_sign_test else args[-1])
 
 
-def place_of(frames: traceback.StackSummary) -> str:
+def place_of(frames: traceback.StackSummary, otherwise: str = "PyTorch's own code") -> str:
     """The innermost line of the user's own code."""
     own = [
         each
@@ -144,7 +146,7 @@ def place_of(frames: traceback.StackSummary) -> str:
         if not each.filename.startswith(_LIBRARIES)
         and str(Path(each.filename).parent) != sysconfig.get_path("stdlib")
     ]
-    return f"{own[-1].filename}, line {own[-1].lineno}" if own else "PyTorch's own code"
+    return f"{own[-1].filename}, line {own[-1].lineno}" if own else otherwise
 
 
 def guarded(program: Program, call: Call, most: Cost, counts_hidden: bool = False) -> Guard:
@@ -164,7 +166,10 @@ def _foreseen(func: Any, step: Step, args: Any, operands: Sequence[Tensor]) -> t
         return max(result, *sizes), result * a.shape[-1] * _PRODUCT_SHARE
     if step.name == "convolution":
         products = sizes[0] // max(operands[0].shape[1], 1) * sizes[1]
-        return max(*sizes, products * _PRODUCT_SHARE), products * _PRODUCT_SHARE
+        # A transposed one spreads each position over a stride in every axis.
+        spread = math.prod(args[3]) ** (len(args[0].shape[2:]) // len(args[3])) if args[6] else 0
+        result = sizes[0] // max(args[0].shape[1], 1) * args[1].shape[1] * args[8] * spread
+        return max(*sizes, result, products * _PRODUCT_SHARE), products * _PRODUCT_SHARE
     if "attention" in step.name:  # Its scores are stored when it is run in float64.
         scores = math.prod(operands[0].shape[:-1]) * operands[1].shape[-2]
         return max(scores, *sizes), scores * (4 + 2 * operands[0].shape[-1] * _PRODUCT_SHARE)

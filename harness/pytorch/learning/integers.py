@@ -196,8 +196,12 @@ def with_limit(
     sizes: Sizes,
     given: Sizes,
     probe: Callable[[int], Guard | None],
+    writes: bool,
 ) -> Integers:
-    """An index or a length, if the reference shows a limit. `probe` fills it with one value."""
+    """An index or a length, if the reference shows a limit. `probe` fills it with one value.
+
+    If the reference `writes` to an argument, any index may say where.
+    """
     if known.role != "data" or known.pool.dtype not in _POSITIONS or not (seen := probe(1)):
         return known
     compared = seen.compared[name]
@@ -221,7 +225,9 @@ def with_limit(
         is_named = compared >= set(range(bound))  # It is compared with each expert's number.
         if not known.cumulative and (valid < own).all() and (is_named or is_edge(bound - 1)):
             markers = tuple(n for n in sorted(compared) if not 0 <= n < bound and probe(n))
-            return _as_index(replace(found, markers=markers), example, name in seen.scattering)
+            # A loop in Python reads an index as a number, and assigns to that place.
+            is_written = writes or name in seen.scattering or {"copy", "select"} <= seen.operators
+            return _as_index(replace(found, markers=markers), example, is_written)
         if is_edge(bound) and example.numel() == max(example.shape, default=1):
             return replace(found, role="length")
     return known

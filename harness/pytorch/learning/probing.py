@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import astuple, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from .sparing import MOST_ALLOCATED, Sparing
 # A probe may always cost this much, or this many times what the example at half a size does.
 _PROBE = Cost(elements=1 << 24, work=1 << 28, steps=1 << 15, seconds=20.0)
 _TIMES_EXAMPLE = 5
+_ROOMY = Cost(elements=1 << 18, work=1 << 22, steps=1 << 12)
 _UNLIMITED = Cost(math.inf, math.inf, math.inf, math.inf)
 # A larger tensor of a probe is constant, since drawing it would take longer than the reference.
 MOST_DRAWN = 1 << 18
@@ -86,7 +88,7 @@ class Prober:
         tensors |= self.reference.draw(sizes, 0) if self.reference.draw and not is_meta else {}
         for name in (name for name in self.example.tensors if name not in tensors):
             shape = self.shape(name, sizes)
-            if is_meta and name in self.reals:
+            if is_meta and (name in self.reals or math.prod(shape) > MOST_ALLOCATED):
                 values = torch.empty(shape, device="meta")
             elif name in self.integers and self._is_neutral:
                 values = self.integers[name].neutral(shape, sizes)
@@ -113,6 +115,16 @@ class Prober:
                 small = {k: x for k, x in seen.results.items() if x.numel() <= MOST_DRAWN}
                 seen.results = {k: small.get(k, x.to("meta")) for k, x in seen.results.items()}
         return self._probes[key]
+
+    @cached_property
+    def roomy(self) -> Sizes:
+        """Small sizes, but with enough experts for a top 8, and steps for a recurrence to grow."""
+        space, sizes = self.space, self.space.base
+        for dimension in space.dimensions:
+            larger = space.resized(sizes, dimension, min(space.given[dimension.name], SMALL))
+            grows = larger[dimension.name] > sizes[dimension.name]
+            sizes = larger if grows and self.affords(larger, _ROOMY) else sizes
+        return sizes
 
     def _probed(self, sizes: Sizes) -> Guard | bool | None:
         inputs = (name for name in self.example.tensors if name not in self.built)
@@ -142,7 +154,7 @@ class Prober:
         if not (is_meta or self.reference.admits(call)):
             return None
         seen = guarded(
-            self.reference.program, call, most, call.elements <= MOST_DRAWN and not is_meta
+            self.reference.eager, call, most, call.elements <= MOST_DRAWN and not is_meta
         )
         seen.results |= {name: call.tensors[name] for name in self.written}
         return seen if self.is_like_example(seen.results) else None
@@ -199,3 +211,10 @@ def same(a: object, b: object) -> bool:
 def not_finite(seen: Guard) -> bool:
     reals = (x for x in seen.results.values() if is_real(x) and not x.is_meta)
     return any(not x.to(torch.complex128).isfinite().all() for x in reals)
+
+
+def largest(seen: Guard) -> float:
+    """The greatest magnitude in any result, and at least 1. A NaN counts as infinite."""
+    reals = (x for x in seen.results.values() if is_real(x) and x.numel() and not x.is_meta)
+    sizes = (x.to(torch.complex128).abs().nan_to_num(math.inf, math.inf).max() for x in reals)
+    return max([1.0, *map(float, sizes)])

@@ -20,7 +20,8 @@ _CLOSE = 0.02
 # So few elements may have a property by chance.
 _CHANCE = 8
 # The ranges that are tried in turn, for a tensor on which the reference is not always finite.
-DOMAINS = ((-math.inf, math.inf), (0.0, math.inf), (-1.0, 1.0), (1.0, math.inf), (0.0, 1.0))
+POSITIVE, NEGATIVE, FRACTION = (0.0, math.inf), (-math.inf, 0.0), (0.0, 1.0)
+DOMAINS = ((-math.inf, math.inf), POSITIVE, (-1.0, 1.0), (1.0, math.inf), FRACTION)
 
 
 def _halves(x: Tensor) -> Tensor:
@@ -62,6 +63,7 @@ class Reals:
 
     A tensor that is `fixed` takes only those values. Others stay within `domain`, and keep the
     example's `properties`. In one that is `maskable`, -inf hides an element from a softmax.
+    `infinities` are those that the example holds among its other values.
     """
 
     pool: Tensor
@@ -70,6 +72,7 @@ class Reals:
     properties: tuple[str, ...]
     domain: tuple[float, float] = DOMAINS[0]
     maskable: bool = False
+    infinities: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, example: Tensor) -> "Reals":
@@ -94,9 +97,9 @@ class Reals:
             for name, (rank, impose) in PROPERTIES.items()
             if is_telling and corner.ndim >= rank and _keeps(corner, impose, name, scale)
         ]
-        return cls(
-            pool if is_mask or not len(ordinary) else ordinary, scale, is_mask, (*properties,)
-        )
+        kept = pool if is_mask or not len(ordinary) else ordinary
+        infinities = tuple(pool[pool.isinf()].unique().tolist())
+        return cls(kept, scale, is_mask, tuple(properties), infinities=infinities)
 
     @property
     def span(self) -> tuple[float, float]:
@@ -114,7 +117,9 @@ class Reals:
     def conformed(self, values: Tensor) -> Tensor:
         """Values folded into the domain, with the example's properties."""
         low, high = self.domain
-        if high < math.inf:
+        if high == 0:
+            values = -values.abs()
+        elif high < math.inf:
             inside = (values.abs() if low == 0 else values) / (1 + values.abs())
             values = torch.where((values > low) & (values < high), values, inside.clamp(max=0.99))
         elif low > -math.inf:

@@ -11,22 +11,19 @@ from .sizes import SMALL
 _AXIS_NAMES = ("dim", "axis", "dim0", "dim1", "axis0", "axis1")
 # Counts that kernels specialise on, such as the k of a top-k.
 _USUAL_COUNTS = (8, 1, 2)
-# A real scalar below this is an epsilon, which only shows when it is as large as the second.
+# Within one tile, and across several.
+_WINDOWS = (8, 40)
+# A real scalar below this is 0 or an epsilon, which only shows when it is as large as the second.
 _EPSILON, _LARGE_EPSILON = 1e-3, 0.125
 
 
 def settings(prober: Prober, names: Sequence[str]) -> dict[str, list[Scalar]]:
     """For each of these scalars, other values that change the result and keep it repeatable."""
-    example, space = prober.example, prober.space
-    roomy = space.base
-    for dimension in space.dimensions:  # So that there are enough experts for a top 8.
-        larger = space.resized(roomy, dimension, min(space.given[dimension.name], SMALL))
-        grows = larger[dimension.name] > roomy[dimension.name]
-        roomy = larger if names and grows and isinstance(prober.probe(larger), Guard) else roomy
+    example = prober.example
     rank, found = max(each.ndim for each in example.tensors.values()), {}
     for name in names:
         others = dict.fromkeys(_alternatives(name, example.scalars[name], rank))
-        if own := [each for each in others if _matters(prober, roomy, {name: each})]:
+        if own := [each for each in others if _matters(prober, prober.roomy, {name: each})]:
             found[name] = own
     return found
 
@@ -42,7 +39,9 @@ def _matters(prober: Prober, sizes: Sizes, scalars: Mapping[str, Scalar]) -> boo
 def _alternatives(name: str, value: Scalar, rank: int) -> Iterator[Scalar]:
     if isinstance(value, bool):
         yield not value
-    elif isinstance(value, float) and value and math.isfinite(value):
+    elif isinstance(value, int) and value <= 0 and "wind" in name:  # It is turned off.
+        yield from _WINDOWS
+    elif isinstance(value, float) and math.isfinite(value):
         yield from [_LARGE_EPSILON] if abs(value) < _EPSILON else (value * 0.625, value * 1.75)
     elif isinstance(value, int) and name in _AXIS_NAMES:
         yield from range(rank)

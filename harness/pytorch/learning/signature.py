@@ -15,9 +15,12 @@ from ..oracle import aten
 from ..reference import Reference
 from . import integers, scalars
 from .guard import Guard
-from .probing import MOST_DRAWN, Prober, not_finite, same
-from .reals import DOMAINS
+from .probing import MOST_DRAWN, Prober, largest, not_finite, same
+from .reals import DOMAINS, FRACTION, NEGATIVE, POSITIVE
 from .sizes import SMALL, Group, Search, Space
+
+# An input of this size that makes a result this many times larger is no term or factor of it.
+_LARGE_INPUT, _EXPLOSION = 32.0, 2.0**24
 
 
 class Signature(Prober):
@@ -43,6 +46,7 @@ class Signature(Prober):
         self.seen = seen if isinstance(seen, Guard) else None
         if self.seen:
             self._learn_limits()
+            self._learn_gates(self.seen)
             self._learn_domains(self.seen)
 
     def _learn_sizes(self, mode: SizeMode, frozen: frozenset[str]) -> None:
@@ -103,12 +107,37 @@ class Signature(Prober):
             probe = cache(partial(self._filled, sizes, name))
             example = self.example_values(name).cpu()
             self.integers[name] = integers.with_limit(
-                name, known, example, sizes, space.given, probe
+                name, known, example, sizes, space.given, probe, bool(self.written)
             )
 
     def _filled(self, sizes: Sizes, name: str, value: int) -> Guard | None:
         filled = self.integers[name].neutral(self.shape(name, sizes), sizes, value)
         return self.varied(sizes, {name: filled})
+
+    def _learn_gates(self, seen: Guard) -> None:
+        """A decay, or its logarithm, keeps its range. Outside it, a recurrence grows endlessly."""
+        usual = largest(seen)
+        is_recurrent = bool(seen.operators & {"cumprod", "select", "unbind"})
+
+        def explodes(name: str, sign: int) -> bool:
+            sizes = self.roomy if is_recurrent else self.space.base
+            filled = torch.full(self.shape(name, sizes), sign * _LARGE_INPUT)
+            now = self.varied(sizes, {name: filled})
+            return now is not None and largest(now) > _EXPLOSION * usual
+
+        for name, known in self.reals.items() if usual < math.inf else ():
+            low, high = known.span
+            if known.fixed or known.is_constant or low < 0 < high or name in self.built:
+                continue
+            if high <= 0:
+                domain = NEGATIVE if explodes(name, 1) else known.domain
+            elif is_recurrent and high <= 1 and explodes(name, 1):
+                domain = FRACTION
+            else:
+                domain = (
+                    POSITIVE if "exp" in seen.operators and explodes(name, -1) else known.domain
+                )
+            self.reals[name] = replace(known, domain=domain)
 
     def _learn_domains(self, seen: Guard) -> None:
         base, generator = self.space.base, torch.Generator().manual_seed(0)
@@ -124,7 +153,9 @@ class Signature(Prober):
             now = self.varied(base, changes)
             return now is not None and not_finite(now) <= not_finite(seen)
 
-        for name in free if not stays_finite(drawn) else ():
+        drawn = {name: self.reals[name].conformed(each) for name, each in drawn.items()}
+        unbounded = [name for name in free if self.reals[name].domain == DOMAINS[0]]
+        for name in unbounded if not stays_finite(drawn) else ():
             narrowed = (replace(self.reals[name], domain=domain) for domain in DOMAINS)
             fitting = (
                 each for each in narrowed if stays_finite({name: each.conformed(drawn[name])})

@@ -14,7 +14,7 @@ from torch import Tensor
 from ....reports.results import Accuracy, Element, Mismatch
 from ...checks.accuracy import Errors, Excess, grid_of
 from ...model.records import number
-from ..calls import is_continuous, is_real
+from ..calls import dtype_name, is_continuous, is_real
 from ..memory import identical
 from .noise import unit
 from .oracle import TIE_GAIN, Estimate, distance
@@ -73,7 +73,7 @@ class Comparison:
     """`got` has the estimate's shape and dtype.
 
     With `non_finite`, the reference's NaNs and infinities must be matched. Otherwise they are not
-    judged, apart from infinities if those are `meant`.
+    judged, apart from infinities if those are `meant`, and an infinity of the other sign.
     """
 
     name: str
@@ -104,7 +104,8 @@ class Comparison:
             judged &= each.variance.isfinite() | ~each.value.isfinite()
         if self.non_finite:
             return judged & ((distance(self.got, each.native) > 0) | each.native.isfinite())
-        is_meant = each.native.isinf() & (each.native == each.value) & self.infinities_meant
+        is_meant = each.native.isinf() & (each.native == each.value)
+        is_meant &= (self.got == -each.native) | self.infinities_meant
         return judged & ((each.native.isfinite() & each.value.isfinite()) | is_meant)
 
     def _where_judged(self, x: Tensor) -> Tensor:
@@ -247,6 +248,7 @@ class Comparison:
             worst=self._element(int(shares.argmax()), True),
             elements=[self._element(at, bool(wrong[at])) for at in listed.flatten().tolist()],
             grid=grid_of(wrong.view(self.got.shape)).astype(int).tolist(),
+            dtype=dtype_name(self.got.dtype),
         )
 
     def _element(self, at: int, wrong: bool) -> Element:

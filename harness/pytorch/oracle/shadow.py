@@ -93,7 +93,7 @@ class Shadow(aten.Mode):
         if step.in_place and step.kind is not Kind.OPAQUE and all(map(torch.numel, targets)):
             return self._in_place(func, step, args, kwargs, operands, targets)
         returned = func(*args, **kwargs)
-        for target in targets:
+        for target in filter(torch.numel, targets):  # Writing to an empty slice changes nothing.
             self._shadows.pop(target.untyped_storage(), None)
         results = list(tensors_in(returned))
         if step.kind is Kind.UNINITIALISED:
@@ -101,7 +101,9 @@ class Shadow(aten.Mode):
         if step.name == "_to_copy" and self._is_fake_quantisation(operands[0], returned):
             self.decisions.made(step.name, [returned])
             return returned
-        if not all(map(is_dense, results)) or self._is_exact(step, operands, results):
+        if not all(map(is_dense, results)):
+            return returned
+        if self._is_exact(step, operands, results) and not _rounds_threshold(args, results):
             return returned
         try:
             if step.kind is Kind.OPAQUE or targets:
@@ -198,7 +200,8 @@ class Shadow(aten.Mode):
             self.decisions.made(step.name, [args[at]])
         answer = func(*args, **kwargs)
         wides = [self.wide(each) for each in results] if step.in_place else [*tensors_in(answer)]
-        if step.name in aten.RANKINGS and wides and not is_real(wides[-1]):
+        has_indices = len(wides) > 1 or step.name.startswith("arg")
+        if step.name in aten.RANKINGS and has_indices:
             self.decisions.ranked(func, step.name, args, kwargs, wides)
         elif reals:
             is_staircase = step.name in aten.STAIRCASES or kwargs.get("rounding_mode")
@@ -206,3 +209,11 @@ class Shadow(aten.Mode):
             outcome = [wide for real, wide in pairs if is_staircase or not is_continuous(real)]
             self.decisions.made(step.name, outcome)
         return answer, wides
+
+
+def _rounds_threshold(args: Any, results: Sequence[Tensor]) -> bool:
+    """Whether this compares with a number, such as 0.1, that only PyTorch need round."""
+    if len(args) != 2 or type(args[1]) is not float or any(map(is_real, results)):
+        return False
+    is_float = isinstance(args[0], Tensor) and args[0].is_floating_point()
+    return is_float and float(torch.tensor(args[1], dtype=args[0].dtype)) != args[1]

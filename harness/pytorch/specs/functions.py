@@ -43,7 +43,7 @@ def read(path: Path, skip_example: bool) -> list[Spec]:
     except (Exception, SystemExit) as error:
         if is_out_of_memory(error):
             raise MemoryError from None
-        place = place_of(traceback.extract_tb(error.__traceback__))
+        place = place_of(traceback.extract_tb(error.__traceback__), str(path))
         place = f"{path}, line {error.lineno}" if isinstance(error, SyntaxError) else place
         raise UsageError(
             f"Cannot load the spec in {place}: {type(error).__name__}: {error}"
