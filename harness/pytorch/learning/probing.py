@@ -23,8 +23,9 @@ _PROBE = Cost(elements=1 << 24, work=1 << 28, steps=1 << 15, seconds=20.0)
 _TIMES_EXAMPLE = 5
 _ROOMY = Cost(elements=1 << 18, work=1 << 22, steps=1 << 12)
 _UNLIMITED = Cost(math.inf, math.inf, math.inf, math.inf)
-# A larger tensor of a probe is constant, since drawing it would take longer than the reference.
-MOST_DRAWN = 1 << 18
+# A larger tensor of a probe repeats a run of values, since drawing it would take longer than the
+# reference. The run's length is a prime, so that neighbouring rows differ.
+MOST_DRAWN, _PERIOD = 1 << 18, 4099
 
 
 class Prober:
@@ -101,7 +102,8 @@ class Prober:
                 own = self.example_values(name).flatten().cpu()
                 values = own[torch.arange(math.prod(shape)) % len(own)].view(shape)
             elif math.prod(shape) > MOST_DRAWN:
-                values = self.placed(name, self.reals[name].pool[:1]).expand(shape).contiguous()
+                count, run = math.prod(shape), self.reals[name].resampled([_PERIOD], generator)
+                values = self.placed(name, run).repeat(count // _PERIOD + 1)[:count].view(shape)
             else:
                 values = self.reals[name].resampled(shape, generator)
                 if self.reals[name].is_constant and not self.reals[name].span[0]:

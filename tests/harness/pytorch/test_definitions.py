@@ -8,6 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from opconform.harness.model.errors import UsageError  # noqa: E402
+from opconform.harness.pytorch.learning.signature import Signature  # noqa: E402
 from opconform.harness.pytorch.specs import reading  # noqa: E402
 from opconform.harness.pytorch.specs.spec import on_device  # noqa: E402
 from opconform.harness.run import api, references  # noqa: E402
@@ -144,6 +145,12 @@ def run(cache, indptr, indices, last):
 """
     assert verdict(POOL, POOL["reference"] + checking)["verdict"] == "pass"
     assert verdict(POOL, POOL["reference"].replace(":last]", ":]"))["verdict"] == "fail"
+
+
+def test_indices_into_large_pages_are_known_for_indices(read):
+    found = read(POOL | {"axes": POOL["axes"] | {"page_size": const(1 << 17)}})
+    indices = Signature(found, found.examples[0]).integers["indices"]
+    assert (indices.role, indices.limit) == ("index", ("cache_0",))
 
 
 def test_expressions_and_constraints_hold(read):
