@@ -62,6 +62,7 @@ class Builder:
         signature, example = self.signature, self.signature.example
         generator = torch.Generator().manual_seed(draft.seed)
         tensors = self._tensors(draft, arrangement, generator)
+        tensors |= self._lengthened(tensors, draft, arrangement)
         lengths = {name: each.lengths(tensors[name]) for name, each in signature.integers.items()}
         if any((lengths[a] > lengths[b]).any() for a, b in signature.shorter):
             return None
@@ -83,6 +84,24 @@ class Builder:
             name: results[name] for name in self.differentiable if draft.wrt and name in results
         }
         return replace(call, cotangents=cotangents(sent, draft.upstream, generator, self.domain))
+
+    def _lengthened(self, tensors: Tensors, draft: Draft, arrangement: Arrangement) -> Tensors:
+        """Segments of keys that are each as long as their queries, with the rest shared out."""
+        found = {}
+        for shorter, longer in self.signature.shorter:
+            a, b = self.signature.integers[shorter], self.signature.integers[longer]
+            rest = b.bound(draft.sizes) - a.bound(draft.sizes)
+            is_alike = a.role == b.role == "segments" and a.cumulative == b.cumulative
+            is_alike &= tensors[shorter].shape == tensors[longer].shape
+            if (
+                is_alike
+                and rest >= 0
+                and (a.lengths(tensors[shorter]) > b.lengths(tensors[longer])).any()
+            ):
+                sizes, random = {b.limit[0]: rest}, Random(draft.seed + 1)
+                more = b.draw(tensors[longer].shape, sizes, arrangement, random)
+                found[longer] = tensors[shorter].cpu() + more
+        return found
 
     def _results(self, call: Call, is_asked: bool) -> Tensors | None:
         """Tensors like the reference's results, if it takes the call at a fair cost."""

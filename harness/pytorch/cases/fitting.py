@@ -174,7 +174,11 @@ class Fitter:
         yield self.space.given[dimension.name]
 
     def _with_room(self, sizes: Sizes) -> Sizes:
-        """Enough places for indices that must be distinct."""
+        """Enough keys for the queries, and enough places for indices that must be distinct."""
+        for pair in self.signature.shorter:
+            a, b = (self.signature.integers[name] for name in pair)
+            if a.role == b.role == "segments" and a.bound(sizes) > b.bound(sizes):
+                sizes = self.exactly(sizes, {a.limit[0]: b.bound(sizes)}) or sizes
         for name, known in self.signature.integers.items():
             growing = [each for k in known.limit if (each := self.space.dimension_of(k))]
             if known.role == "index" and growing:

@@ -7,7 +7,11 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from opconform.harness.model.domain import Domain  # noqa: E402
 from opconform.harness.model.errors import UsageError  # noqa: E402
+from opconform.harness.pytorch.cases.building import Builder  # noqa: E402
+from opconform.harness.pytorch.cases.draft import Draft  # noqa: E402
+from opconform.harness.pytorch.cases.fitting import Fitter  # noqa: E402
 from opconform.harness.pytorch.learning.signature import Signature  # noqa: E402
 from opconform.harness.pytorch.specs import reading  # noqa: E402
 from opconform.harness.pytorch.specs.spec import on_device  # noqa: E402
@@ -145,6 +149,29 @@ def run(cache, indptr, indices, last):
 """
     assert verdict(POOL, POOL["reference"] + checking)["verdict"] == "pass"
     assert verdict(POOL, POOL["reference"].replace(":last]", ":]"))["verdict"] == "fail"
+
+
+def test_sequences_of_queries_are_uneven_and_never_outnumber_their_keys(read):
+    ragged = {
+        "name": "ragged",
+        "axes": {"edges": VAR, "queries": VAR, "keys": VAR},
+        "inputs": {
+            "q": tensor("queries"),
+            "k": tensor("keys"),
+            "q_indptr": tensor("edges", dtype="int32"),
+            "k_indptr": tensor("edges", dtype="int32"),
+        },
+        "outputs": {"y": tensor("queries")},
+        "reference": "def run(q, k, a, b): return q * k.sum() + (a * b).sum()",
+    }
+    found = read(ragged)
+    signature = Signature(found, found.examples[0])
+    wanted = Draft("", wanted={"q_0": 300, "k_0": 200, "q_indptr_0": 9})
+    draft = Fitter(signature, Domain(), None, []).fitted(wanted)
+    tensors = Builder(signature, Domain(), lambda _: {}).built(draft).tensors
+    queries, keys = tensors["q_indptr"].diff(), tensors["k_indptr"].diff()
+    assert (queries.sum(), keys.sum()) == (len(tensors["q"]), len(tensors["k"]))
+    assert (queries <= keys).all() and len(queries.unique()) > 2
 
 
 def test_indices_into_large_pages_are_known_for_indices(read):
