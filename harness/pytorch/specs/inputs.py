@@ -18,6 +18,7 @@ from torch import Tensor
 
 from ...model.errors import UsageError
 from ..calls import Scalar, Sizes
+from ..cases.fitting import LONG
 from .axes import Axes
 
 # Sizes for the example: for counts such as a batch, and for lengths. The first pair is ragged and
@@ -72,6 +73,8 @@ class Inputs:
         ruled = [axis for axis in axes.variable if any(axis in rule.names for rule in rules)]
         for counts, lengths in _LADDERS:
             usual = self._usual(counts, lengths)
+            if counts == _LADDERS[0][0] and not self.totals and self._is_bulky(usual):
+                usual = self._usual(counts, counts)
             own = [axis for axis in ruled if axis in usual]
             choices = islice(product(*([usual[k], *_FURTHER] for k in own)), _MOST_TRIED)
             changes = sorted(
@@ -82,6 +85,12 @@ class Inputs:
                 rule = next(axes.broken(axes.completed(usual)))
                 raise UsageError(f"{rule} holds at none of the sizes that were tried")
             yield found
+
+    def _is_bulky(self, sizes: Sizes) -> bool:
+        """Whether a variable axis makes an input large, as a batch of recurrent states is."""
+        known, variable = self.axes.completed(sizes), set(self.axes.variable)
+        shapes = (own for own in self.data if variable & set(own))
+        return any(math.prod(known.get(k, 1) for k in own) > LONG.elements for own in shapes)
 
     def _usual(self, counts: Sequence[int], lengths: Sequence[int]) -> dict[str, int]:
         axes, found = self.axes, dict[str, int]()
