@@ -93,6 +93,7 @@ class Builder:
             rest = b.bound(draft.sizes) - a.bound(draft.sizes)
             is_alike = a.role == b.role == "segments" and a.cumulative == b.cumulative
             is_alike &= tensors[shorter].shape == tensors[longer].shape
+            is_alike &= longer not in self.signature.drawn
             if (
                 is_alike
                 and rest >= 0

@@ -40,11 +40,10 @@ class Prober:
         self.built = {k for k in example.tensors if k in example.paths and reference.weights}
         values = {name: self.example_values(name) for name in example.tensors}
         self.reals = {name: Reals.of(x) for name, x in values.items() if is_real(x)}
-        with suppress(ValueError):  # There is nothing to learn of those that the spec draws.
-            for name in self.reals.keys() & (
-                reference.draw(example.sizes, 0) if reference.draw else ()
-            ):
-                self.reals[name] = replace(self.reals[name], fixed=True)
+        self.drawn: set[str] = set()  # The spec draws these itself, so their values are not ours.
+        with suppress(ValueError):
+            self.drawn.update(reference.draw(example.sizes, 0) if reference.draw else ())
+        self.reals |= {k: replace(x, fixed=True) for k, x in self.reals.items() if k in self.drawn}
         self.integers = {
             name: integers.from_example(name, x.cpu(), example.tensors)
             for name, x in values.items()

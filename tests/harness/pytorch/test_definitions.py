@@ -166,7 +166,7 @@ def test_sequences_of_queries_are_uneven_and_never_outnumber_their_keys(read):
     }
     found = read(ragged)
     signature = Signature(found, found.examples[0])
-    wanted = Draft("", wanted={"q_0": 300, "k_0": 200, "q_indptr_0": 9})
+    wanted = Draft(scenario="", wanted={"q_0": 300, "k_0": 200, "q_indptr_0": 9})
     draft = Fitter(signature, Domain(), None, []).fitted(wanted)
     tensors = Builder(signature, Domain(), lambda _: {}).built(draft).tensors
     queries, keys = tensors["q_indptr"].diff(), tensors["k_indptr"].diff()
