@@ -128,6 +128,8 @@ class Inputs:
             rows = max(min((axes[axis] for axis in self.tables), default=_MOST_ROWS), 1)
             values = random.sample(range(rows), min(count, rows))
             values += random.choices(range(rows), k=count - len(values))
+        elif "prob" in name and shape and operand.kind.is_floating_point:
+            return self._random(name, shape).float().softmax(-1).to(operand.kind)
         else:
             return self._random(name, shape)
         return torch.tensor(values[:count], dtype=operand.kind).view(shape).clone()

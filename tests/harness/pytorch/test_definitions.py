@@ -192,6 +192,13 @@ def test_expressions_and_constraints_hold(read):
     assert not found.admits(example.with_tensors(odd))
 
 
+def test_probabilities_add_up_to_one(read):
+    inputs = {"probs": tensor("rows", "width")}
+    found = read(SCALE | {"inputs": inputs, "reference": "def run(probs): return probs.log()"})
+    probs = found.examples[0].tensors["probs"]
+    assert probs.min() > 0 and (probs.sum(-1) - 1).abs().max() < 1e-6
+
+
 def test_a_reference_that_needs_whole_tiles_gets_them(read):
     found = read(SCALE | {"reference": "def run(x, gain, shift): return x.view(-1, 64, 8)"})
     assert len(found.examples[0].tensors["x"]) % 64 == 0
