@@ -259,13 +259,17 @@ def test_the_bound_covers_operands_that_are_off_by_their_own(name, inputs, signs
         operands = [r.promote(each, "float64") for each in operands]
         return function(*operands, *[scale] * (name == "attribute"))
 
+    # Values under 3 that are rounded to bfloat16 can swap places only if they are this close.
+    is_near_a_tie = np.diff(np.sort(np.append(inputs["x"], inputs["y"]))).min() < 0.04
+    may_jump = name in ("argsort", "tied") and is_near_a_tie
     with mpmath.workprec(200):
         true = truth(
             **{k: each(mpmath.mpf)(v * (1 + signs[k] * 2.0**-8)) for k, v in inputs.items()}
         )
         (out,) = scalar(call_of(rounded, "float64", true.shape).outputs, inputs, "float64")
         for (value, error), each_true in zip(out.data, true.flat, strict=True):
-            assert error == math.inf or abs(value - each_true) <= error * (1 + 1e-9)
+            if not (may_jump and error == math.inf):
+                assert abs(value - each_true) <= error * (1 + 1e-9) < math.inf
 
 
 def both_evaluations(nodes, inputs, dtype):
@@ -289,6 +293,7 @@ def test_the_dense_evaluator_equals_the_scalar_one(name, inputs, dtype):
         plain, both_evaluations(nodes, inputs, dtype), strict=True
     ):
         known = error < math.inf
+        assert known.all() or dtype in ("float16", "bfloat16")
         np.testing.assert_allclose(dense[0][known], value[known], 1e-9, 1e-12)
         np.testing.assert_allclose(values.ravel()[known], value[known], 1e-9, 1e-12)
         # In float64 the dense evaluator also owns up to NumPy's rounding.
