@@ -54,15 +54,12 @@ def call(failure: Failure) -> str:
     arguments = []
     for parameter, known in function.parameters.items():
         shown = text.name(parameter)
+        is_list = f"{known}_0" in (*given, *case.attributes)
         if known in case.attributes:
             arguments.append(f"{shown}={text.name(str(case.attributes[known]))}")
         elif known == "wrt" and case.wrt is not None:
             arguments.append(f"{shown}={text.shape(case.wrt)}")
-        elif (
-            known in given
-            or known in (*failure.outputs, "equal", "wrt")
-            or f"{known}_0" in (*given, *case.attributes)
-        ):
+        elif is_list or known in given or known in (*failure.outputs, "equal", "wrt"):
             arguments.append(shown)
     written = text.line(f"{text.name(function.name)}({', '.join(arguments)})", 500)
     return f"the framework's gradient of {written}" if function.autograd else written
