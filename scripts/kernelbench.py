@@ -1,29 +1,28 @@
 """Judge KernelBench's problems against candidates that are made from them.
 
-    python scripts/kernelbench.py self,off PROBLEM.py ...
+    python scripts/kernelbench.py self,off PROBLEM.py ... [--skip-example] [--budget 2]
 
-Each line gives a candidate's outcome and what all the processes took. The problems share one tracer
-and one worker, so the CPU seconds leave out starting those.
+All go through one `opconform run`, which gets any further flags. Each line gives a candidate's
+verdict and what all the processes took. The first includes starting them, and a problem's first
+candidate pays for learning the problem.
 """
 
 import argparse
+import contextlib
+import json
 import re
+import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
-from collections import Counter, defaultdict
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import psutil
-
-from opconform.harness import UsageError
-from opconform.harness.checks.trial import examine
-from opconform.harness.model import sources
-from opconform.harness.run import api, output, runner
-from opconform.harness.run.in_process import SharedWorker, judged_whole
-from opconform.harness.run.suite import Suite
-from opconform.harness.worker.client import Worker
-from opconform.reports.verdict import Overview
 
 # What each candidate adds to its problem's own text.
 CANDIDATES = {
@@ -45,81 +44,86 @@ class ModelNew(Model):
 }
 
 
-def processes() -> list[psutil.Process]:
-    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+@dataclass(frozen=True)
+class Verdict:
+    """`word` is pass, fail or not_judged. `seconds` are of CPU, since the verdict before."""
+
+    word: str
+    why: str
+    seconds: float
+    gigabytes: float
 
 
-def cpu_seconds() -> float:
-    return float(sum(sum(each.cpu_times()[:4]) for each in processes()))
+def usage() -> tuple[float, float]:
+    """Our descendants' CPU seconds, and the sum of the living ones' peaks since the last call."""
+    seconds, kilobytes = sum(psutil.Process().cpu_times()[2:4]), 0
+    for each in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error, OSError):  # It has just ended.
+            seconds += sum(each.cpu_times()[:4])
+            status = Path(f"/proc/{each.pid}/status").read_text()
+            kilobytes += sum(map(int, re.findall(r"VmHWM:\s*(\d+)", status)))
+            Path(f"/proc/{each.pid}/clear_refs").write_text("5")
+    return seconds, kilobytes * 1024 / 1e9
 
 
-def peak_gigabytes() -> float:
-    """The sum of each process's own peak since this was last asked, as Linux counts it."""
-    kilobytes = 0
-    for folder in (Path(f"/proc/{each.pid}") for each in processes()):
-        kilobytes += sum(map(int, re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text())))
-        (folder / "clear_refs").write_text("5")
-    return kilobytes * 1024 / 1e9
+def verdicts(folder: Path, spec: str, flags: Sequence[str] = ()) -> Iterator[Verdict]:
+    """Those of the files under `folder/candidates`, in the order of their paths."""
+    command = [str(Path(sys.executable).with_name("opconform")), "run", "candidates"]
+    command += ["--spec", spec, "--effort", "quick", "--fail-fast", "--json", "--jobs", "1"]
+    before = usage()[0]
+    with subprocess.Popen([*command, *flags], cwd=folder, stdout=subprocess.PIPE) as run:
+        for line in map(json.loads, run.stdout or ()):
+            reasons = [f"{each['clause']}: {each['problem']}" for each in line["findings"]]
+            reasons = line["gaps"] if line["verdict"] == "not_judged" else reasons
+            seconds, gigabytes = usage()
+            yield Verdict(line["verdict"], "".join(reasons[:1]), seconds - before, gigabytes)
+            before = seconds
 
 
-def first_core_failure(worker: Worker, options: runner.Options) -> str | None:
-    """The clause that a run would first find broken. Stopping there saves shrinking the case."""
-    (op,) = worker.description.functions
-    subject = runner.Judge(options, worker).subject(worker.load.source, op)
-    (dtype,) = worker.description.dtypes_of(op)
-    for trial in Suite(subject.definition, subject.scope, dtype, options.plan.effort).trials():
-        for each in examine(subject, trial):
-            if each.failed and subject.op.all_clauses[each.claim.clause].level == "core":
-                return each.claim.clause
-    return None
-
-
-def outcome(problem: Path, plugin: Path, shared: SharedWorker, out: Path | None) -> tuple[str, str]:
-    """PASS, FAIL or NOT JUDGED, and why."""
-    kind = plugin.parent.name
-    try:
-        worker = shared.ready(timeout=300.0)
-        options = api.options(specs=[problem], effort="quick")
-        worker.switch(options.load(replace(sources.resolve(str(plugin)), name=kind)))
-        if kind == "off" and (clause := first_core_failure(worker, options)):
-            return "FAIL", clause
-        results = judged_whole(worker, options)
-    except UsageError as error:
-        return "NOT JUDGED", str(error)
-    if out:
-        output.publish(results, out / f"{kind}-{plugin.stem}")
-    (standing,) = Overview.of(results).standings
-    failed = {each.clause.partition(".")[2] for each in results.failures if each.level == "core"}
-    word = {"pass": "PASS", "fail": "FAIL", "open": "NOT JUDGED"}[standing.outcome]
-    return word, " ".join(sorted(failed) or standing.missing)
+def judged(
+    problems: Sequence[Path], kinds: Sequence[str], folder: Path, flags: Sequence[str] = ()
+) -> Iterator[tuple[str, str, Verdict]]:
+    """Each problem's name, a kind of candidate, and its verdict. `folder` must be empty."""
+    (folder / "problems").mkdir(parents=True)
+    plugins = []
+    for problem in problems:
+        name = f"{problem.resolve().parent.name}_{problem.stem}"
+        shutil.copy(problem, folder / "problems" / f"{name}.py")
+        (folder / "candidates" / name).mkdir(parents=True)
+        for kind in kinds:
+            plugin = folder / "candidates" / name / f"{kind}.py"
+            plugin.write_text(f"{problem.read_text()}\n{CANDIDATES[kind]}\n")
+            plugins.append((f"{name}.py", kind))
+    found = verdicts(folder, "problems", flags)
+    for (file, kind), verdict in zip_longest(sorted(plugins), found):
+        yield Path(file).stem, kind, verdict or Verdict("not_judged", "the run ended early", 0, 0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("candidates", help=f"some of {','.join(CANDIDATES)}")
     parser.add_argument("problems", nargs="+", type=Path)
-    parser.add_argument("--out", type=Path, help="a folder for the candidates and their reports")
-    arguments = parser.parse_args()
-    outcomes: dict[str, Counter[str]] = defaultdict(Counter)
-    seconds, peaks, shared = defaultdict(list), [], SharedWorker()
+    parser.add_argument("--out", type=Path, help="a new folder for the candidates and the report")
+    arguments, flags = parser.parse_known_args()
+    kinds = arguments.candidates.split(",")
+    if unknown := set(kinds) - CANDIDATES.keys():
+        parser.error(f"{min(unknown)!r} is none of {','.join(CANDIDATES)}")
+    found: dict[str, dict[str, Verdict]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for problem in arguments.problems:
-            name = f"{problem.parent.name}_{problem.name}"
-            for kind in arguments.candidates.split(","):
-                plugin = (arguments.out or Path(scratch)) / kind / name
-                plugin.parent.mkdir(parents=True, exist_ok=True)
-                plugin.write_text(f"{problem.read_text()}\n{CANDIDATES[kind]}\n")
-                before = cpu_seconds()
-                word, why = outcome(problem, plugin, shared, arguments.out)
-                outcomes[kind][word] += 1
-                seconds[kind].append(cpu_seconds() - before)
-                peaks.append(peak_gigabytes())
-                cost = f"{seconds[kind][-1]:5.1f} s {peaks[-1]:4.1f} GB"
-                print(f"{name:40.40} {kind:9} {cost}  {word} {why}", flush=True)
-    for kind, counts in outcomes.items():
-        median, most = statistics.median(seconds[kind]), max(seconds[kind])
-        print(f"{kind}: {dict(counts)}; median {median:.1f} s, longest {most:.1f} s")
-    print(f"peak memory: {max(peaks):.1f} GB")
+        folder = arguments.out or Path(scratch)
+        for name, kind, verdict in judged(arguments.problems, kinds, folder, flags):
+            found.setdefault(name, {})[kind] = verdict
+            cost = f"{verdict.seconds:5.1f} s {verdict.gigabytes:4.1f} GB"
+            print(f"{name:40.40} {kind:9} {cost}  {verdict.word} {verdict.why}", flush=True)
+    for kind in kinds:
+        print(f"{kind}: {dict(Counter(own[kind].word for own in found.values()))}")
+    meant = {kind: "fail" if kind == "off" else "pass" for kind in kinds}
+    missed = [name for name, own in found.items() if {k: x.word for k, x in own.items()} != meant]
+    print(f"right on {len(found) - len(missed)} of {len(found)}", *missed, sep="\n  missed: ")
+    seconds = [sum(each.seconds for each in own.values()) for own in found.values()]
+    print(f"a problem: median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s")
+    peak = max(each.gigabytes for own in found.values() for each in own.values())
+    print(f"in all: {usage()[0]:.0f} s; peak memory: {peak:.1f} GB")
 
 
 if __name__ == "__main__":
