@@ -33,7 +33,9 @@ for command in (
     bench.bench,
     selftest.selftest,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    # A shell's `failures/*.json` gives replay more arguments, which it refuses in its own words.
+    settings = {"allow_extra_args": command is replay.replay}
+    app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
 
 
 def _show_version(wanted: bool) -> None:

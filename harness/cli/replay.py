@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 def replay(
+    context: typer.Context,
     failure: Annotated[Path, typer.Argument(metavar="FAILURE", help="A file in failures/.")],
-    implementations: Annotated[
-        list[str] | None, typer.Argument(metavar="[IMPL]", show_default="the recorded one")
+    implementation: Annotated[
+        str | None, typer.Argument(metavar="[IMPL]", show_default="the recorded one")
     ] = None,
     spec: console.Specs = None,
     timeout: console.Timeout = 30.0,
@@ -27,13 +28,12 @@ def replay(
     """Run a stored failure again. Exits 1 if it remains, and 0 if it is gone."""
     from ...reports import storage
 
-    implementation = implementations[0] if implementations else None
     if implementation and _is_failure(Path(implementation)):
         raise UsageError(
             f"replay takes one failure, and {implementation} is a second. Run it once for each."
         )
-    if implementations and len(implementations) > 1:
-        raise UsageError(f"replay takes one plug-in, and {implementations[1]} is a second.")
+    if context.args:
+        raise UsageError(f"replay takes one plug-in, and {context.args[0]} is a second.")
     try:
         stored = storage.load_failure(failure)
     except storage.FormatError as error:
