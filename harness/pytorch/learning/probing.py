@@ -90,7 +90,8 @@ class Prober:
     def _plain_call(self, sizes: Sizes, is_meta: bool) -> Call:
         generator = torch.Generator().manual_seed(0)
         tensors = {k: self.placed(k, x) for k, x in self.weights(sizes, is_meta).items()}
-        tensors |= self.reference.draw(sizes, 0) if self.reference.draw and not is_meta else {}
+        if self.reference.draw and not is_meta:
+            tensors |= {k: self.placed(k, x) for k, x in self.reference.draw(sizes, 0).items()}
         for name in (name for name in self.example.tensors if name not in tensors):
             shape = self.shape(name, sizes)
             if is_meta and (name in self.reals or math.prod(shape) > MOST_ALLOCATED):

@@ -72,7 +72,7 @@ def notes(found: Sequence[Workload]) -> Iterator[str]:
 
 
 def _workload(line: _Line, path: Path, axes: Axes) -> Workload:
-    own: dict[str, int] = records(line.axes, Size, "axes")  # type: ignore[arg-type]
+    own: dict[str, int] = records(line.axes, Size, "axes")
     for name, size in own.items():
         if name not in (*axes.variable, *axes.derived) and axes.constant.get(name) != size:
             raise UsageError(f"axes.{name} is no variable axis. {nearest(name, axes.variable)}")

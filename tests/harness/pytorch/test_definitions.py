@@ -12,6 +12,7 @@ from opconform.harness.model.errors import UsageError  # noqa: E402
 from opconform.harness.pytorch.cases.building import Builder  # noqa: E402
 from opconform.harness.pytorch.cases.draft import Draft  # noqa: E402
 from opconform.harness.pytorch.cases.fitting import Fitter  # noqa: E402
+from opconform.harness.pytorch.judging.study import Study  # noqa: E402
 from opconform.harness.pytorch.learning.signature import Signature  # noqa: E402
 from opconform.harness.pytorch.specs import reading  # noqa: E402
 from opconform.harness.pytorch.specs.spec import on_device  # noqa: E402
@@ -213,6 +214,16 @@ def make(axes, device):
     own = SCALE | {"reference": making + SCALE["reference"], "custom_inputs_entrypoint": "make"}
     assert verdict(own, "def run(a, b, c): return a.abs() * b + c")["verdict"] == "pass"
     assert verdict(own, "def run(a, b, c): return a * b + c * (len(a) < 64)")["verdict"] == "fail"
+
+
+def test_the_input_functions_tensors_take_the_dtype_that_is_judged(read):
+    making = """import torch
+def make(axes, device): return {"x": torch.rand(axes["rows"], 8)}
+def run(x, gain, shift): return x @ gain
+"""
+    found = read(SCALE | {"reference": making, "custom_inputs_entrypoint": "make"})
+    signature = Study(found, "varied").signature(0, torch.float64, ())
+    assert [each.name for each in signature.space.dimensions] == ["x_0"]
 
 
 def test_values_apply_to_a_definitions_examples_for_that_candidate(verdict):
