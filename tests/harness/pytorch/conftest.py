@@ -1,6 +1,9 @@
 import warnings
+from importlib.util import find_spec
 
 import pytest
+
+collect_ignore_glob = [] if find_spec("torch") else ["test_*.py"]
 
 
 @pytest.fixture(autouse=True)
