@@ -62,7 +62,7 @@ class Service:
                 if entry.alone or (is_reference and not entry.place):
                     raise
                 reason = Reason.PROBLEM_NOT_LOADED if is_reference else Reason.NOT_LOADED
-                unjudged.append((name, Gap(reason, detail=str(error))))
+                unjudged.append((name, Gap(reason, detail=_briefly(error, entry))))
         # A plug-in need not define every reference of a file, unless it was asked for by name.
         for name, lack in undefined.items():
             if found and not self.errand.ops:
@@ -70,7 +70,7 @@ class Service:
             elif entry.alone and not found:
                 raise lack
             else:
-                unjudged.append((name, Gap(Reason.NOT_LOADED, detail=str(lack))))
+                unjudged.append((name, Gap(Reason.NOT_LOADED, detail=_briefly(lack, entry))))
         results = report.results(found, unjudged, not (interruption and interruption()))
         if self.errand.files:
             report.write_files(self.errand.files)
@@ -144,3 +144,9 @@ class Service:
                 study, kernel, choices, isolated=True, is_known=is_known,
                 interrupted=interruption or (lambda: False),
             )  # fmt: skip
+
+
+def _briefly(error: Exception, entry: Entry) -> str:
+    """Without the candidate's long path, which would crowd the cause out of a verdict's line."""
+    file = entry.source.argument
+    return str(error).replace(file, Path(file).name).removeprefix("Cannot load ")

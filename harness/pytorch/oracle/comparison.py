@@ -37,8 +37,9 @@ _MISSED_TIES = 0.02
 # A failure this many times over its limit, in so many rows more than ties can explain, is clear.
 # A small result needs this many noisy runs for that.
 _CLEAR_SHARE, _CLEAR_ROWS, _CLEAR_SAMPLES = 30.0, 16, 3
-# No precision explains errors of this share of the values.
-_GROSS = 0.3
+# No precision explains errors of this share of the values. Nor does it a factor on all of them that
+# is this far from 1, and leaves only this share of the error.
+_GROSS, _FACTOR, _BESIDES_FACTOR = 0.3, 2.0**-6, 0.1
 # Against the reference's own result alone, a kernel may be off by this many roundings.
 _OWN_RESULT_ROUNDINGS = 4
 _LISTED = 64
@@ -230,7 +231,10 @@ class Comparison:
 
     @property
     def is_gross(self) -> bool:
-        return bool(self._error.sum() > _GROSS * self._size.sum())
+        error, size = self._error.flatten(), self._where_judged(self._size.clone()).flatten()
+        factor = error.dot(size) / size.dot(size)
+        is_scaled = (error - factor * size).norm() < _BESIDES_FACTOR * error.norm()
+        return bool(error.sum() > _GROSS * size.sum() or (is_scaled and factor > _FACTOR))
 
     def accuracy(self, position: int) -> Accuracy | None:
         return self.excess and self._errors.record(self.excess, position)

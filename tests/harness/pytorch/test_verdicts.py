@@ -173,3 +173,11 @@ def test_an_ignored_argument_caps_the_sizes_only_if_it_may_be_a_workspace(passes
         (coverage,) = passes(reference, reference, randn(8, 16), other, **SOME).coverage
         assert any("workspace" in gap for gap in coverage.gaps) == is_capped
         assert (coverage.sizes["x_1"][1] == 16) == is_capped
+
+
+def test_a_wrong_factor_is_no_loss_of_precision_even_where_much_cancels(fails):
+    def reference(x):
+        return (x + 64) - 64
+
+    (failure,) = fails(lambda x: reference(x) * 1.05, reference, randn(8, 64), **SOME)
+    assert failure.clause == "reference.value"
