@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?= --numprocesses auto --maxprocesses 8 --dist worksteal
+QUICK_TESTS = tests/test_layout.py tests/spec tests/reports
 PACKAGES = spec reference impls reports harness
 
-.PHONY: run test lint
+.PHONY: run test test-quick lint
 
 run: $(VENV)/.installed
-	$(VENV)/bin/opconform run cpu
+	$(VENV)/bin/opconform run cpu --op softmax,rms_norm --dtype float32 --effort quick
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/pytest $(PYTEST_ARGS)
+
+test-quick: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest $(PYTEST_ARGS) $(QUICK_TESTS)
 
 # mypy must see the folders under their installed name, so it reads them through a link.
 lint: $(VENV)/.installed-dev
