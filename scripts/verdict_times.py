@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import psutil
@@ -160,8 +161,9 @@ def candidates() -> Iterator[Row]:
     agreed = sum(text.endswith("right") == (each.word == "pass") for text, each in pairs)
     said = f"{agreed} as they should be, after {wall:.0f} s"
     yield f"{len(texts)} candidates: CPU s each", cpu / len(texts), 1, said
-    first, last = (max(each.gigabytes for each in part) for part in (found[:40], found[-40:]))
-    yield "peak memory of the last 40 over the first 40", last / first, 1.05, f"{last:.2f} GB"
+    # The next candidate's worker is sometimes counted too, so the greatest would be noise.
+    first, last = (median(each.gigabytes for each in part) for part in (found[:40], found[-40:]))
+    yield "median memory of the last 40 over the first 40", last / first, 1.05, f"{last:.2f} GB"
 
 
 def main() -> None:
@@ -171,11 +173,11 @@ def main() -> None:
     names = parser.parse_args().names
     if unknown := set(names) - every.keys():
         parser.error(f"{min(unknown)!r} is none of {' '.join(every)}")
-    print(f"{'':46}{'figure':>7}{'target':>7}{'load':>13}  verdict")
+    print(f"{'':48}{'figure':>7}{'target':>7}{'load':>13}  verdict")
     for name in names:
         for what, figure, most, said in every[name]():
             word, load = "met" if figure <= most else "MISSED", os.getloadavg()[0]
-            print(f"{what:46}{figure:7.2f}{most:7.2f} {word:6}{load:6.1f}  {said}", flush=True)
+            print(f"{what:48}{figure:7.2f}{most:7.2f} {word:6}{load:6.1f}  {said}", flush=True)
 
 
 if __name__ == "__main__":
