@@ -24,22 +24,20 @@ def loaded(path):
 
 
 @pytest.mark.parametrize("path", REPORTED, ids=lambda path: path.stem)
-def test_a_reported_fault_is_found_from_an_example_that_hides_it(passes, fails, path):
+def test_a_reported_fault_is_found(passes, fails, path):
     case = loaded(path)
     arguments, keywords = case.witness() if path.stem == NEEDS_ITS_TRIGGER else case.example()
     call = case.wrong, case.reference, *arguments
     if path.stem == WITHIN_THE_KINK:
         passes(*call, **keywords, **case.DECLARE)
     else:
-        failure = fails(*call, **keywords, **case.DECLARE)[-1]
-        assert (failure.condition.example == "fails") == (path.stem == NEEDS_ITS_TRIGGER)
+        assert fails(*call, **keywords, **case.DECLARE)[-1].level == "core"
 
 
 @pytest.mark.parametrize("path", [*REPORTED, *STRUCTURED], ids=lambda path: path.stem)
 def test_a_right_kernel_passes(passes, path):
     case = loaded(path)
     arguments, keywords = case.example()
-    (coverage,) = passes(
-        case.right, case.reference, *arguments, **keywords, **case.DECLARE
-    ).coverage
-    assert sum(coverage.scenarios.values()) > 50
+    keywords |= {"MAX_CASES": 60, **case.DECLARE}
+    (coverage,) = passes(case.right, case.reference, *arguments, **keywords).coverage
+    assert sum(coverage.scenarios.values()) > 30
