@@ -44,6 +44,10 @@ class Call:
         validation.check_dtypes(op, {name: a.dtype.name for name, a in self._arrays.items()})
         if "out_grad" in arrays and arrays["out_grad"] is None:
             raise op.refusals["missing_input"](op=f"{op.name}_grad", name="out_grad")
+        for output, wanted in zip(op.outputs, self.outputs, strict=True):
+            if (shape := shapes.get(output.name, wanted)) != wanted:  # One given to a gradient.
+                pattern = ", ".join(map(str, wanted or ()))
+                raise op.refusals["rank"](name=output.name, pattern=pattern, shape=shape)
         self.dtype: DType = next(iter(self._arrays.values())).dtype.newbyteorder("=")
 
     @property

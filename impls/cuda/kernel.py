@@ -4,16 +4,18 @@ A kernel's parameters are a NamedTuple whose fields have the types below, or `in
 host fills it with tensors of up to three axes, and the kernel receives each as a `View`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
-from .tensor import FLOAT32, FLOAT64, INT64, DType
+from .tensor import FLOAT32, FLOAT64, INT32, INT64, DType
 
-MAX_THREADS = 256
+MAX_THREADS = 256  # In a block of a streaming kernel.
+MAX_CLUSTER = 8  # Blocks in a cluster: the most that every GPU with clusters allows.
 COPY_RANK = 6
 PACKET_BYTES = 16  # The widest load or store of one thread.
 
@@ -22,9 +24,11 @@ Weight = Annotated[Any, "weight"]  # The same, but it may be float32 beside 16-b
 Single = Annotated[Any, "single"]  # A float32 tensor, or None.
 Scratch = Annotated[Any, "scratch"]  # A float64 tensor, or None.
 Index = Annotated[Any, "index"]  # An int64 tensor, or None.
+Words = Annotated[Any, "words"]  # An int32 tensor.
 Dims = Annotated[Any, "dims"]  # COPY_RANK integers.
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
+NARROW_FLOATS = ("float32", "float16", "bfloat16")
 
 # Among the fields that a kernel reads, this name gives each element's place in its row.
 PLACE = "place"
@@ -60,45 +64,67 @@ class Geometry(NamedTuple):
     fan: int = 16
 
 
+class Grid(NamedTuple):
+    """The blocks of one launch, the threads of each, and how many blocks make a cluster."""
+
+    blocks: int
+    threads: int
+    cluster: int = 1
+
+
+class Reach(StrEnum):
+    """The classes of width of a held kernel: what takes in the whole of a row."""
+
+    WARP = "warp"  # Or a part of one, so a block has many rows.
+    BLOCK = "block"
+    CLUSTER = "cluster"
+    # A longer row is cut into pieces. One launch folds them, and another sweeps them.
+    FOLD = "fold"
+    SWEEP = "sweep"
+
+    @property
+    def is_split(self) -> bool:
+        """Whether a row may lie in several blocks."""
+        return self not in (Reach.WARP, Reach.BLOCK)
+
+
 class Variant(NamedTuple):
     """One compiled form of a kernel. A `packed` one loads and stores 128 bits at a time."""
 
     dtype: DType
     weight: DType
     packed: bool = False
+    reach: Reach | None = None
 
     @property
     def width(self) -> int:
         """How many neighbouring elements make a packet, which one thread takes together."""
         return PACKET_BYTES // self.dtype.itemsize if self.packed else 1
 
-    @property
-    def launch_bounds(self) -> tuple[int, int]:
-        """A block's threads, and how many blocks must fit on a multiprocessor at once.
-
-        Three blocks allow a thread 80 registers. float64 would spill there, and gets 128.
-        """
-        return MAX_THREADS, 2 if self.dtype == FLOAT64 else 3
-
     def element_type(self, kind: str) -> DType:
         """What a tensor field of some kind points to."""
         fixed: dict[str, DType] = {"single": FLOAT32, "scratch": FLOAT64, "index": INT64}
-        return {"data": self.dtype, "weight": self.weight, **fixed}[kind]
+        return {"data": self.dtype, "weight": self.weight, "words": INT32, **fixed}[kind]
 
     def __str__(self) -> str:
         weight = f"+{self.weight}" if self.weight != self.dtype else ""
-        return f"{self.dtype}{weight}-{'packed' if self.packed else 'strided'}"
+        return f"{self.dtype}{weight}-{self.reach or ('packed' if self.packed else 'strided')}"
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """`build(variant)` gives the Python function, which takes one value of each of `parameters`."""
+    """`build(variant)` gives the Python function, which takes one value of each of `parameters`.
+
+    It has a packed variant for each dtype that it `packs`. A held kernel has only packed ones, for
+    each of its `reaches`, which gives the most threads in a block.
+    """
 
     name: str
     parameters: tuple[type, ...]
     build: Callable[[Variant], Function]
     dtypes: tuple[str, ...] = FLOATS
-    packs: bool = False
+    packs: tuple[str, ...] = ()
+    reaches: Mapping[Reach, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         KERNELS[self.name] = self
@@ -120,8 +146,19 @@ class Kernel:
         pairs = [(dtype, dtype) for dtype in map(np.dtype, self.dtypes)]
         if "weight" in self.kinds[-1]:
             pairs += [(dtype, FLOAT32) for dtype, _ in pairs if dtype.itemsize == 2]
-        packings = (False, True) if self.packs else (False,)
-        return tuple(Variant(*pair, packed) for pair in pairs for packed in packings)
+        if self.reaches:
+            return tuple(Variant(*pair, True, reach) for pair in pairs for reach in self.reaches)
+        every = (Variant(*pair, packed) for pair in pairs for packed in (False, True))
+        return tuple(each for each in every if not each.packed or each.dtype.name in self.packs)
+
+    def launch_bounds(self, variant: Variant) -> tuple[int, int]:
+        """A block's most threads, and how many such blocks must fit on a multiprocessor at once.
+
+        Three streaming blocks allow a thread 80 registers. float64 would spill there, and gets 128.
+        """
+        if variant.reach:
+            return self.reaches[variant.reach], 1
+        return MAX_THREADS, 2 if variant.dtype == FLOAT64 else 3
 
 
 KERNELS: dict[str, Kernel] = {}

@@ -5,9 +5,11 @@ import math
 from typing import Any, NamedTuple
 
 from .backends import backend, device, read, write
-from .kernel import COPY_RANK, FLOATS, PACKET_BYTES, PLACE, Data, Dims, Kernel, Single, Variant
+from .held.launching import run_held
+from .kernel import COPY_RANK, FLOATS, Data, Dims, Grid, Kernel, Single, Variant
+from .packing import held_variant, streaming_variant
 from .queue import Queue
-from .skeletons import Count, Partials, RowKernel, over_items, state_size
+from .skeletons import Count, Partials, RowKernel, over_items
 from .tensor import FLOAT32, FLOAT64, DType, Ints, Tensor
 from .tiling import BATCH, Frame, arrange, collapse, schedule, tile
 
@@ -53,7 +55,7 @@ def run_items(queue: Queue, kernel: Kernel, dtype: DType, count: int, args: Any)
         variant = Variant(dtype, dtype)
         geometry = queue.geometry(kernel, variant)
         blocks = min(-(-count // geometry.threads), geometry.blocks)
-        queue.launch(kernel, variant, blocks, Count(count), args)
+        queue.launch(kernel, variant, Grid(blocks, geometry.threads), Count(count), args)
 
 
 def copy(queue: Queue, source: Tensor, target: Tensor) -> Tensor:
@@ -110,39 +112,40 @@ def run_frame(
     """
     if not frame.outer * frame.inner:
         return None
-    variant, steps = _variant(queue, kernel, dtype, frame, args), kernel.steps(dtype)
+    steps = kernel.steps(dtype)
+    goal = "keep" if keep else "map" if not steps.fold else "sweep" if steps.emit else "reduce"
+    if held := held_variant(queue, kernel, dtype, frame, args):
+        states = run_held(queue, kernel, held, frame, args, goal, state)
+    else:
+        states = _stream(queue, kernel, dtype, frame, args, goal, state)
+    width = kernel.state_size(dtype)
+    return states.view((width,), offset=states.size - width) if keep and states else None
+
+
+def _stream(
+    queue: Queue,
+    kernel: RowKernel,
+    dtype: DType,
+    frame: Frame,
+    args: Any,
+    goal: str,
+    state: Tensor | None,
+) -> Tensor | None:
+    """Launch the streaming kernel, and give the states that it stored."""
+    variant = streaming_variant(queue, kernel, dtype, frame, args)
     geometry, length = queue.geometry(kernel.kernel, variant), frame.length
-    width = state_size(steps.fold.identity) if steps.fold else 0
     if variant.packed:  # Threads then share out packets, and need fewer to be worth starting.
         frame = frame._replace(length=-(-length // variant.width))
         geometry = geometry._replace(share=min(geometry.share, 2 * BATCH))
     if state is None:
-        goal = "keep" if keep else "map" if not width else "sweep" if steps.emit else "reduce"
         stages, stored = schedule(frame, geometry, goal)
-        states = queue.empty((stored * width,), FLOAT64) if stored else None
+        states = queue.empty((stored * kernel.state_size(dtype),), FLOAT64) if stored else None
     else:
         stages, states = (tile(frame, geometry, geometry.resident)._replace(parts=1),), state
     for stage in stages:
-        blocks = min(stage.groups * stage.splits, geometry.blocks)
         sized = stage._replace(length=length)
-        queue.launch(kernel.kernel, variant, blocks, sized, Partials(states), args)
-    return states.view((width,), offset=states.size - width) if keep and states else None
-
-
-def _variant(queue: Queue, kernel: RowKernel, dtype: DType, frame: Frame, args: Any) -> Variant:
-    """The packed variant if every row of every tensor that it walks is contiguous and aligned."""
-    fields = zip(kernel.kernel.kinds[-1], args, strict=True)
-    weight = next((t.dtype for kind, t in fields if kind == "weight" and t is not None), dtype)
-    packed, steps = Variant(dtype, weight, packed=True), kernel.steps(dtype)
-    if not kernel.kernel.packs or frame.leading or frame.length < packed.width:
-        return Variant(dtype, weight)
-    for name in steps.reads + steps.writes:
-        if name != PLACE and (tensor := getattr(args, name.rstrip("?"))) is not None:
-            *across, step = tensor.three_strides
-            starts = [queue.address(tensor), *(n * tensor.dtype.itemsize for n in across)]
-            if step != 1 or any(start % PACKET_BYTES for start in starts):
-                return Variant(dtype, weight)
-    return packed
+        queue.launch(kernel.kernel, variant, stage.grid(geometry), sized, Partials(states), args)
+    return states
 
 
 def matrix(queue: Queue, tensor: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ kernels named, or of all. It fails at the first one that does not assemble.
 """
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -13,21 +15,32 @@ from cuda import core  # type: ignore[import-untyped, import-not-found, unused-i
 from numba import cuda
 
 from .backends import gpu
-from .kernel import KERNELS, Kernel, Variant
+from .kernel import KERNELS, Kernel, Reach, Variant
 
-OLDEST = (8, 0)
-ARCHITECTURES = ("sm_80", "sm_90")
+CAPABILITIES = {"sm_80": (8, 0), "sm_90": (9, 0)}
 
 
-def compile_ptx(kernel: Kernel, variant: Variant) -> str:
-    """The PTX for the oldest architecture, which the newer ones accept too."""
-    # Numba asks the current device for its capability when it compiles a device function.
-    device = SimpleNamespace(compute_capability=OLDEST)
+def architectures(variant: Variant) -> list[str]:
+    """Those on which a variant is launched, oldest first."""
+    least = gpu.CLUSTER_CAPABILITY if variant.reach is Reach.CLUSTER else ()
+    return [name for name, capability in CAPABILITIES.items() if capability >= least]
+
+
+@contextmanager
+def pretending(capability: tuple[int, int]) -> Iterator[None]:
+    """Numba asks the current device for its capability when it compiles a device function."""
+    device = SimpleNamespace(compute_capability=capability)
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
+        yield
+
+
+def compile_ptx(kernel: Kernel, variant: Variant, architecture: str | None = None) -> str:
+    """The PTX for an architecture, or else for the oldest, which the newer ones accept too."""
+    capability = CAPABILITIES[architecture or architectures(variant)[0]]
+    with pretending(capability):
         function, signature = kernel.build(variant), gpu.signature(kernel, variant)
-        return str(
-            cuda.compile_ptx(function, signature, cc=OLDEST, launch_bounds=variant.launch_bounds)[0]
-        )
+        bounds = kernel.launch_bounds(variant)
+        return str(cuda.compile_ptx(function, signature, cc=capability, launch_bounds=bounds)[0])
 
 
 def assemble(ptx: str, architecture: str) -> bytes:
@@ -47,8 +60,8 @@ def main() -> None:
     for name in options.kernels or KERNELS:
         for variant in KERNELS[name].variants:
             ptx = compile_ptx(KERNELS[name], variant)
-            files = {f"{arch}.cubin": assemble(ptx, arch) for arch in ARCHITECTURES}
-            print(name, variant, "assembles for", *ARCHITECTURES, flush=True)
+            files = {f"{arch}.cubin": assemble(ptx, arch) for arch in architectures(variant)}
+            print(name, variant, "assembles for", *architectures(variant), flush=True)
             if options.out:
                 options.out.mkdir(parents=True, exist_ok=True)
                 for suffix, content in (files | {"ptx": ptx.encode()}).items():

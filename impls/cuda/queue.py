@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .backends import Stream
-from .kernel import Geometry, Kernel, Variant
+from .kernel import Geometry, Grid, Kernel, Variant
 from .tensor import INT64, DType, Ints, Tensor, dense_strides
 
 # A step takes the stream and the address of each buffer. It returns True to abandon a replay.
@@ -68,8 +68,8 @@ class Queue:
     def geometry(self, kernel: Kernel, variant: Variant) -> Geometry:
         return self.stream.geometry(kernel, variant)
 
-    def launch(self, kernel: Kernel, variant: Variant, blocks: int, *parameters: Any) -> None:
-        self._do(self.stream.bind(kernel, variant, blocks, parameters))
+    def launch(self, kernel: Kernel, variant: Variant, grid: Grid, *parameters: Any) -> None:
+        self._do(self.stream.bind(kernel, variant, grid, parameters))
 
     def _do(self, step: Step) -> bool | None:
         self.steps.append(step)

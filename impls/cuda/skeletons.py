@@ -1,4 +1,4 @@
-"""The two kernel bodies. Every kernel is one of them around a few device functions.
+"""The bodies of the streaming kernels, which take rows of any layout and length from memory.
 
 No result depends on the order in which threads or blocks run: there are no atomics.
 """
@@ -6,17 +6,20 @@ No result depends on the order in which threads or blocks run: there are no atom
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numba import cuda
 
-from .backends import SIMULATED, WARP, device, leafwise, read, shuffle, write
+from .backends import WARP, barrier, device, leafwise, read, shared_array, shuffle, write
 from .kernel import FLOATS, MAX_THREADS, Function, Kernel, Scratch, Value, Variant
 from .precision import DOUBLE, SINGLE, Precision, wide
 from .steps import Fold, Steps, scanner, sweeper
 from .tensor import FLOAT64, DType
 from .tiling import Stage
+
+if TYPE_CHECKING:
+    from .held.skeleton import HeldKernel
 
 
 class Partials(NamedTuple):
@@ -29,13 +32,21 @@ class Count(NamedTuple):
 
 @dataclass(frozen=True)
 class RowKernel:
-    """A kernel over rows, with the steps that decide how it is launched."""
+    """A kernel over rows, with the steps that decide how it is launched.
+
+    `held` takes its place for contiguous, aligned rows of float32 or less.
+    """
 
     kernel: Kernel
     define: Callable[[Precision], Steps]
+    held: "HeldKernel | None" = None
 
     def steps(self, dtype: DType) -> Steps:
         return self.define(wide(dtype))
+
+    def state_size(self, dtype: DType) -> int:
+        fold = self.steps(dtype).fold
+        return state_size(fold.identity) if fold else 0
 
 
 def over_rows(
@@ -45,6 +56,7 @@ def over_rows(
     dtypes: tuple[str, ...] = FLOATS,
     *,
     only_wide: bool = False,
+    packs: tuple[str, ...] = FLOATS,
 ) -> RowKernel:
     """Declare a kernel by its steps in each precision. One that is `only_wide` is never packed."""
     steps = cache(define)
@@ -58,7 +70,7 @@ def over_rows(
         batch = (own.batch or precision.batch) * (2 if roomy else 1)
         return _row_kernel(own, single, variant.width, batch)
 
-    packs = not only_wide and steps(DOUBLE).fetch is None
+    packs = () if only_wide or steps(DOUBLE).fetch else packs
     return RowKernel(Kernel(name, (Stage, Partials, arguments), build, dtypes, packs), steps)
 
 
@@ -95,7 +107,7 @@ store_state = leafwise(_store_float)
 
 
 def _row_kernel(steps: Steps, single: Steps | None, width: int, batch: int) -> Function:
-    start, conclude = steps.start or _whole_row, steps.conclude or _no_conclusion
+    start, conclude = steps.start, steps.conclude
     sweep = sweeper(steps, single, width, batch) if steps.emit else _no_sweep
     if steps.fold is None:
 
@@ -113,11 +125,10 @@ def _row_kernel(steps: Steps, single: Steps | None, width: int, batch: int) -> F
     identity, merge = steps.fold.identity, steps.fold.merge
     floats, scan = state_size(identity), scanner(steps, single, width, batch)
     merge_lanes = _lane_merger(steps.fold)
-    # The simulator's threads race to allocate a static array, so it gets a dynamic one, of size 0.
-    size = 0 if SIMULATED else floats * MAX_THREADS
+    allocate = shared_array(floats * MAX_THREADS, FLOAT64)
 
     def fold_kernel(stage: Stage, partials: Partials, args: Value) -> None:
-        shared = cuda.shared.array(size, FLOAT64)
+        shared = allocate()
         thread, item = np.int64(cuda.threadIdx.x), np.int64(cuda.blockIdx.x)
         # Each barrier and shuffle depends on the stage and the block alone, so all reach it.
         while item < stage.groups * stage.splits:
@@ -161,13 +172,13 @@ def _lane_merger(fold: Fold) -> Function:
             apart <<= 1
         if apart < extent:
             _put((shared, thread), state)
-            cuda.syncthreads()
+            barrier()
             base, offset = thread & ~(extent - apart), apart
             state = _get((shared, base), state)
             while offset < extent:
                 state = merge(args, state, _get((shared, base + offset), state))
                 offset += apart
-            cuda.syncthreads()  # The next tile's stores must wait until all have read.
+            barrier()  # The next tile's stores must wait until all have read.
         return state
 
     return merge_lanes
@@ -192,16 +203,6 @@ def _locate(stage: Stage, item: int, thread: int) -> Value:
 
 
 @device
-def _whole_row(args: Value, at: Value, length: int) -> Value:
-    return np.int64(0), length
-
-
-@device
-def _no_conclusion(args: Value, row: Value, at: Value, state: Value) -> None:
-    pass
-
-
-@device
 def _no_sweep(
     stage: Stage, args: Value, row: Value, at: Value, k: int, length: int, state: Value
 ) -> None:
@@ -209,14 +210,13 @@ def _no_sweep(
 
 
 # In shared memory each member of a state has an array of its own, which avoids bank conflicts.
-# Unsigned indices spare Numba's test for negative ones.
 
 
 @device
 def _put_float(place: Value, i: int, x: Value) -> Value:
-    place[0][np.uint32(place[1] + i * MAX_THREADS)] = x
+    place[0][place[1] + i * MAX_THREADS] = x
     return x
 
 
 _put = leafwise(_put_float)
-_get = leafwise(device(lambda place, i, x: place[0][np.uint32(place[1] + i * MAX_THREADS)]))
+_get = leafwise(device(lambda place, i, x: place[0][place[1] + i * MAX_THREADS]))

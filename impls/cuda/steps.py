@@ -6,6 +6,7 @@ What is left goes in smaller batches, so no element is tested against the row's 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -29,6 +30,19 @@ class Fold:
     batched: bool = False
 
 
+@device
+def _whole_row(args: Value, at: Value, length: int) -> Value:
+    return np.int64(0), length
+
+
+@device
+def _no_conclusion(args: Value, row: Value, at: Value, state: Value) -> None:
+    pass
+
+
+_the_state = device(lambda args, at, state: state)
+
+
 @dataclass(frozen=True)
 class Steps:
     """Device functions, in the order of their calls. `at` is (outer, inner, place in the row).
@@ -46,10 +60,10 @@ class Steps:
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     fetch: Function | None = None
-    start: Function | None = None
+    start: Function = _whole_row
     fold: Fold | None = None
-    conclude: Function | None = None
-    summarise: Function | None = None
+    conclude: Function = _no_conclusion
+    summarise: Function = _the_state
     emit: Function | None = None
     batch: int | None = None
     in_range: bool = False
@@ -86,7 +100,7 @@ def scanner(wide: Steps, single: Steps | None, width: int, batch: int) -> Functi
 
 def sweeper(wide: Steps, single: Steps | None, width: int, batch: int) -> Function:
     """`sweep(stage, args, row, at, first, length, state)`: emit one thread's share of a row."""
-    summarise = wide.summarise or device(lambda args, at, state: state)
+    summarise = wide.summarise
     quick = _sweeper(single or wide, width, batch, checked=bool(single) and not wide.in_range)
     if single is None or wide.in_range:
         return device(
@@ -108,22 +122,42 @@ def sweeper(wide: Steps, single: Steps | None, width: int, batch: int) -> Functi
     return sweep
 
 
+def folder(steps: Steps, width: int, count: int) -> Function:
+    """`take(args, row, state, at, step)`: the state after `count` more packets."""
+    assert steps.fold is not None
+    merge, combine, load = steps.fold.merge, steps.fold.term, _loader(steps, width, count)
+    if not steps.fold.batched:
+        terms, tree = mapped(steps.fold.term), reduced(merge)
+        combine = device(lambda args, row, items: tree(args, terms(args, row, items)))
+    return device(
+        lambda args, row, state, at, step: merge(
+            args, state, combine(args, row, load(args, row, at, step))
+        )
+    )
+
+
+def emitter(steps: Steps, width: int, count: int, *, checked: bool = False) -> Function:
+    """`take(args, summary, flaw, at, step)`: store the results of `count` packets.
+
+    It gives NaN if it is `checked` and a result is not finite, and otherwise `flaw`.
+    """
+    assert steps.emit is not None
+    emit = mapped(steps.emit)
+    check = nan_unless_finite if checked else device(lambda context, results: np.float32(0))
+    load, store = _loader(steps, width, count), storer(steps.writes, width)
+
+    @device
+    def take(args: Value, summary: Value, flaw: Value, at: Value, step: int) -> Value:
+        results = emit(args, summary, load(args, summary, at, step))
+        store(args, at, step, results)
+        return flaw + check(0, results)
+
+    return take
+
+
 def _scanner(steps: Steps, width: int, batch: int, packet: int = 1) -> Function:
     assert steps.fold is not None
-    identity, merge = steps.fold.identity, steps.fold.merge
-    terms, tree = mapped(steps.fold.term), reduced(merge)
-    combine = steps.fold.term
-    if not steps.fold.batched:
-        combine = device(lambda args, row, items: tree(args, terms(args, row, items)))
-
-    def taker(width: int, count: int) -> Function:
-        load = _loader(steps, width, count)
-        return device(
-            lambda args, row, state, at, step: merge(
-                args, state, combine(args, row, load(args, row, at, step))
-            )
-        )
-
+    identity, merge, taker = steps.fold.identity, steps.fold.merge, partial(folder, steps)
     walk, reach = _walker(taker, width, batch, packet), max(width, packet)
     span = max(batch, reach)
 
@@ -145,21 +179,7 @@ def _sweeper(
     steps: Steps, width: int, batch: int, packet: int = 1, *, checked: bool = False
 ) -> Function:
     """The sweep gives NaN if it is `checked` and a result is not finite, and otherwise 0."""
-    assert steps.emit is not None
-    emit = mapped(steps.emit)
-    check = nan_unless_finite if checked else device(lambda context, results: np.float32(0))
-
-    def taker(width: int, count: int) -> Function:
-        load, store = _loader(steps, width, count), storer(steps.writes, width)
-
-        @device
-        def take(args: Value, summary: Value, flaw: Value, at: Value, step: int) -> Value:
-            results = emit(args, summary, load(args, summary, at, step))
-            store(args, at, step, results)
-            return flaw + check(0, results)
-
-        return take
-
+    taker = partial(emitter, steps, checked=checked)
     walk, reach = _walker(taker, width, batch, packet), max(width, packet)
 
     @device

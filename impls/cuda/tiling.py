@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from .kernel import Geometry
+from .kernel import Geometry, Grid
 from .tensor import Ints
 
 BATCH = 4  # A thread should have at least this many loads to issue together.
@@ -52,6 +52,9 @@ class Stage(NamedTuple):
     source: int = 0
     target: int = 0
     final: int = 1
+
+    def grid(self, geometry: Geometry) -> Grid:
+        return Grid(min(self.groups * self.splits, geometry.blocks), geometry.threads)
 
 
 def collapse(axes: Iterable[int], shape: Ints, strides: Sequence[Ints]) -> list[tuple[int, Ints]]:
@@ -100,30 +103,30 @@ def arrange(
     return frame, tuple(zip(outer[1], inner[1], last[1], strict=True))
 
 
-def _power_of_two(count: int) -> int:
+def power_of_two(count: int) -> int:
     """The least one that is at least `count`."""
     return 1 << max(count - 1, 0).bit_length()
 
 
-def _ceiling(count: int, each: int) -> int:
+def ceiling(count: int, each: int) -> int:
     return -(-count // each)
 
 
 def tile(frame: Frame, geometry: Geometry, blocks: int) -> Stage:
     """Coalesced loads first, and then enough tiles for `blocks` blocks, if there is the work."""
     rows, threads, warp = frame.outer * frame.inner, geometry.threads, geometry.warp
-    busy = _power_of_two(_ceiling(frame.length, BATCH))  # More lanes would have idle loads.
+    busy = power_of_two(ceiling(frame.length, BATCH))  # More lanes would have idle loads.
     if frame.leading:
-        side = min(warp, _power_of_two(frame.inner))
+        side = min(warp, power_of_two(frame.inner))
         lanes, most = min(warp // side, busy), min(threads // side, busy)
     else:
         # Eight lanes read whole sectors, so short rows need not pay for a deep tree.
         most = min(threads, busy)
-        lanes = min(most, max(warp // 4, _power_of_two(_ceiling(frame.length, geometry.share))))
-    while lanes < most and _ceiling(rows, threads // lanes) < blocks:
+        lanes = min(most, max(warp // 4, power_of_two(ceiling(frame.length, geometry.share))))
+    while lanes < most and ceiling(rows, threads // lanes) < blocks:
         lanes *= 2
     across = threads // lanes
-    groups = _ceiling(rows, across)
+    groups = ceiling(rows, across)
     splits = max(min(blocks // groups, frame.length // (lanes * geometry.share)), 1)
     shifts = (across.bit_length() - 1, 0) if frame.leading else (0, lanes.bit_length() - 1)
     return Stage(
@@ -144,19 +147,37 @@ def schedule(frame: Frame, geometry: Geometry, goal: str) -> tuple[tuple[Stage, 
         fine = geometry._replace(share=min(geometry.share, 4 * BATCH))
         return (tile(frame, fine, geometry.blocks),), 0
     data = tile(frame, geometry, geometry.resident)
-    rows, parts = (1, data.rows * data.splits) if frame.whole else (data.rows, data.splits)
+    parts = data.splits * (data.rows if frame.whole else 1)
     if parts == 1 and goal != "keep":
         return (data,), 0
-    stages, source, stored = [data._replace(final=0)], 0, rows * parts
     # A sweeping block merges its row's states itself, when that is one batch of loads.
-    few = data.lanes * BATCH if goal == "sweep" else 1
+    merging = merges(frame, geometry, parts, goal, data.lanes * BATCH if goal == "sweep" else 1)
+    stages = data._replace(final=0), *merging.stages
+    if goal == "sweep":
+        pitch = 0 if frame.whole else merging.parts
+        stages += (data._replace(parts=merging.parts, pitch=pitch, source=merging.source),)
+    return stages, merging.stored
+
+
+class Merging(NamedTuple):
+    """Launches that leave `parts` states of each row from `source` on, of `stored` in all."""
+
+    stages: tuple[Stage, ...]
+    parts: int
+    source: int
+    stored: int
+
+
+def merges(frame: Frame, geometry: Geometry, parts: int, goal: str, few: int = 1) -> Merging:
+    """Merge `parts` states of each result until `few` are left. To "reduce", also conclude."""
+    rows = 1 if frame.whole else frame.outer * frame.inner
+    stages: tuple[Stage, ...] = ()
+    source, stored = 0, rows * parts
     while parts > few:
         merge = tile(Frame(1, rows, parts), geometry, geometry.resident)._replace(inner=frame.inner)
         merge = merge._replace(parts=parts, pitch=parts, source=source, target=stored, final=0)
         if goal == "reduce" and merge.splits == 1:
-            return (*stages, merge._replace(final=1)), stored
-        stages.append(merge)
+            return Merging((*stages, merge._replace(final=1)), 0, stored, stored)
+        stages += (merge,)
         parts, source, stored = merge.splits, stored, stored + rows * merge.splits
-    if goal == "sweep":
-        stages.append(data._replace(parts=parts, pitch=0 if frame.whole else parts, source=source))
-    return tuple(stages), stored
+    return Merging(stages, parts, source, stored)

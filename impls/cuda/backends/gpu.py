@@ -12,12 +12,13 @@ from numba.cuda.cudadrv.driver import binding, driver
 from numba.cuda.np.numpy_support import from_dtype
 from numpy.typing import NDArray
 
-from ..kernel import COPY_RANK, MAX_THREADS, Geometry, Kernel, Variant, View
+from ..kernel import COPY_RANK, MAX_CLUSTER, MAX_THREADS, Geometry, Grid, Kernel, Variant, View
 from ..tensor import BFLOAT16, Description, DType, Ints, Tensor
 from .gpu_arrays import ArrayKind, kind_of
 from .gpu_memory import BFLOAT16_BITS
 
 THREADS = MAX_THREADS
+CLUSTER_CAPABILITY = (9, 0)  # The first with clusters.
 _WAVES = 16  # A grid is at most this many times what the device holds at once.
 _NO_TENSOR = (0, 0, 0, 0)
 _CONTEXTS: dict[int, tuple[Any, int]] = {}
@@ -96,16 +97,27 @@ class Stream:
     def geometry(self, kernel: Kernel, variant: Variant) -> Geometry:
         return _loaded(kernel, variant, self.device)[1]
 
+    def largest_cluster(self) -> int:
+        return MAX_CLUSTER if _has_clusters(self.device) else 1
+
+    def resident(self, kernel: Kernel, variant: Variant, threads: int, cluster: int) -> int:
+        """How many such clusters, which may be single blocks, the device holds at once."""
+        occupancy = _loaded(kernel, variant, self.device)[0].occupancy
+        if cluster > 1:
+            configuration = _configuration(Grid(cluster * cluster, threads, cluster))
+            return int(occupancy.max_active_clusters(configuration, stream=self.native))
+        blocks = occupancy.max_active_blocks_per_multiprocessor(threads, 0)
+        return int(blocks * self.context.device.MULTIPROCESSOR_COUNT)
+
     def bind(
-        self, kernel: Kernel, variant: Variant, blocks: int, parameters: Sequence[Any]
+        self, kernel: Kernel, variant: Variant, grid: Grid, parameters: Sequence[Any]
     ) -> Callable[["Stream", Sequence[int]], None]:
         """A launch that lacks only a stream and the address of each buffer."""
         # Numba's own launch types and wraps each of some 40 scalars in Python, which takes longer
         # than most of these kernels run. It ends in the same call of core.launch.
         function = _loaded(kernel, variant, self.device)[0]
-        configuration = core.LaunchConfig(grid=blocks, block=MAX_THREADS)
         scalars, pointers = flatten(kernel, parameters)
-        template: list[Any] = [None, configuration, function, *scalars]
+        template: list[Any] = [None, _configuration(grid), function, *scalars]
         first = len(template) - len(scalars)
         patches = [(first + place, buffer, int(scalars[place])) for place, buffer in pointers]
 
@@ -117,6 +129,13 @@ class Stream:
             core.launch(*arguments)
 
         return launch
+
+
+def _configuration(grid: Grid) -> Any:
+    if grid.cluster == 1:
+        return core.LaunchConfig(grid=grid.blocks, block=grid.threads)
+    clusters = grid.blocks // grid.cluster  # With a cluster, this is what its grid counts.
+    return core.LaunchConfig(grid=clusters, cluster=grid.cluster, block=grid.threads)
 
 
 def signature(kernel: Kernel, variant: Variant) -> tuple[Any, ...]:
@@ -168,9 +187,10 @@ def flatten(
 @cache
 def _loaded(kernel: Kernel, variant: Variant, device: int) -> tuple[Any, Geometry]:
     """Compile for the current device. Without LTO, the PTX that tests read is what gets linked."""
-    jit = cuda.jit(signature(kernel, variant), launch_bounds=variant.launch_bounds, lto=False)
+    bounds = kernel.launch_bounds(variant)
+    jit = cuda.jit(signature(kernel, variant), launch_bounds=bounds, lto=False)
     (compiled,) = jit(kernel.build(variant)).overloads.values()
-    resident = int(compiled.max_cooperative_grid_blocks(MAX_THREADS))
+    resident = int(compiled.max_cooperative_grid_blocks(bounds[0]))
     return compiled.library.get_cufunc().kernel, Geometry(resident, resident * _WAVES)
 
 
@@ -188,6 +208,11 @@ def _new_context() -> tuple[Any, int]:
         raise
     known = _CONTEXTS[int(context.handle)] = context, int(context.device.id)
     return known
+
+
+@cache
+def _has_clusters(device: int) -> bool:
+    return bool(cuda.gpus[device].compute_capability >= CLUSTER_CAPABILITY)
 
 
 @cache

@@ -28,9 +28,16 @@ _PACK = {
 Typed = tuple[Any, Callable[..., Any]]  # What an intrinsic gives: a signature, and its code.
 
 
-def _assembly(builder: Any, text: str, constraints: str, result: Any, *values: Any) -> Any:
+def assembly(
+    builder: Any, text: str, constraints: str, result: Any, *values: Any, volatile: bool = False
+) -> Any:
+    """Inline PTX. LLVM neither moves a `volatile` one nor merges it with its like."""
     kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(ir.InlineAsm(kind, text, constraints), values)
+    return builder.call(
+        ir.InlineAsm(kind, text, constraints, volatile),
+        values,
+        attrs=() if volatile else ("readnone", "nounwind"),
+    )
 
 
 def _loaded_type(view: Any) -> Any:
@@ -39,7 +46,7 @@ def _loaded_type(view: Any) -> Any:
 
 def _from_storage(builder: Any, element: Any, value: Any) -> Any:
     if element == types.float16:
-        return _assembly(builder, "cvt.f32.f16 $0, $1;", "=f,h", _FLOAT, value)
+        return assembly(builder, "cvt.f32.f16 $0, $1;", "=f,h", _FLOAT, value)
     if element == BFLOAT16_BITS:
         return builder.bitcast(builder.shl(builder.zext(value, _WORD), _WORD(16)), _FLOAT)
     return value
@@ -49,25 +56,25 @@ def _to_storage(context: Any, builder: Any, element: Any, value: Any, kind: Any)
     if element not in _NAMES:
         return context.cast(builder, value, kind, element)
     if (element, kind) == (types.float16, types.float64):
-        return _assembly(builder, "cvt.rn.f16.f64 $0, $1;", "=h,d", _HALF, value)
+        return assembly(builder, "cvt.rn.f16.f64 $0, $1;", "=h,d", _HALF, value)
     # Before sm_90, float64 reaches bfloat16 only by way of float32.
     value = context.cast(builder, value, kind, types.float32)
-    return _assembly(builder, f"cvt.rn.{_NAMES[element]}.f32 $0, $1;", "=h,f", _HALF, value)
+    return assembly(builder, f"cvt.rn.{_NAMES[element]}.f32 $0, $1;", "=h,f", _HALF, value)
 
 
-def _members(builder: Any, value: Any, count: int) -> list[Any]:
+def members_of(builder: Any, value: Any, count: int) -> list[Any]:
     return [builder.extract_value(value, i) for i in range(count)]
 
 
-def _indices(context: Any, builder: Any, kind: Any, at: Any) -> list[Any]:
+def indices_of(context: Any, builder: Any, kind: Any, at: Any) -> list[Any]:
     if not isinstance(kind, types.BaseTuple):
         return [context.cast(builder, at, kind, types.int64)]
-    pairs = zip(_members(builder, at, len(kind)), kind, strict=True)
+    pairs = zip(members_of(builder, at, len(kind)), kind, strict=True)
     return [context.cast(builder, index, own, types.int64) for index, own in pairs]
 
 
-def _address(builder: Any, view: Any, indices: Sequence[Any], contiguous: bool = False) -> Any:
-    data, *strides = _members(builder, view, 4)
+def address_of(builder: Any, view: Any, indices: Sequence[Any], contiguous: bool = False) -> Any:
+    data, *strides = members_of(builder, view, 4)
     if contiguous:
         strides[-1] = _LONG(1)
     offset = _LONG(0)
@@ -80,7 +87,7 @@ def _read(typing: Any, view: Any, at: Any) -> Typed:
     """The element of a View at an index or a tuple of them."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(builder, values[0], _indices(context, builder, at, values[1]))
+        address = address_of(builder, values[0], indices_of(context, builder, at, values[1]))
         return _from_storage(builder, view[0].dtype, builder.load(address))
 
     return _loaded_type(view)(view, at), generate
@@ -90,7 +97,7 @@ def _write(typing: Any, view: Any, at: Any, value: Any) -> Typed:
     """Store a value in a View, rounded to nearest."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(builder, values[0], _indices(context, builder, at, values[1]))
+        address = address_of(builder, values[0], indices_of(context, builder, at, values[1]))
         builder.store(_to_storage(context, builder, view[0].dtype, values[2], value), address)
         return context.get_dummy_value()
 
@@ -105,43 +112,55 @@ def _vectors(builder: Any, address: Any, element: Any, width: int) -> list[Any]:
     """Pointers to the 128-bit vectors of a packet. A float32 weight beside 16-bit data has two."""
     lane = _WORD if element in _NAMES else address.type.pointee
     vector = ir.VectorType(lane, PACKET_BYTES * 8 // max(element.bitwidth, 32))
-    first = builder.bitcast(address, vector.as_pointer())
+    first = builder.bitcast(address, vector.as_pointer(address.type.addrspace))
     count = width * element.bitwidth // (8 * PACKET_BYTES)
     return [builder.gep(first, [_LONG(i)]) for i in range(count)]
+
+
+def load_lanes(builder: Any, address: Any, element: Any, width: int) -> list[Any]:
+    """A packet as it lies in registers, with two 16-bit elements to a word."""
+    pointers = _vectors(builder, address, element, width)
+    vectors = [builder.load(pointer, align=PACKET_BYTES) for pointer in pointers]
+    return [builder.extract_element(v, _WORD(i)) for v in vectors for i in range(v.type.count)]
+
+
+def unpack(builder: Any, element: Any, lanes: list[Any]) -> list[Any]:
+    if element == BFLOAT16_BITS:
+        upper = _WORD(-1 << 16)
+        pairs = [(builder.shl(word, _WORD(16)), builder.and_(word, upper)) for word in lanes]
+        return [builder.bitcast(half, _FLOAT) for pair in pairs for half in pair]
+    if element in _NAMES:
+        halves = [builder.lshr(word, _WORD(shift)) for word in lanes for shift in (0, 16)]
+        return [_from_storage(builder, element, builder.trunc(half, _HALF)) for half in halves]
+    return lanes
 
 
 def _load_packet(builder: Any, address: Any, element: Any, width: int) -> list[Any]:
     if width == 1:
         return [_from_storage(builder, element, builder.load(address))]
-    values = []
-    for pointer in _vectors(builder, address, element, width):
-        vector = builder.load(pointer, align=PACKET_BYTES)
-        values += [builder.extract_element(vector, _WORD(i)) for i in range(vector.type.count)]
-    if element in _NAMES:
-        halves = [builder.lshr(word, _WORD(shift)) for word in values for shift in (0, 16)]
-        values = [builder.trunc(half, _HALF) for half in halves]
-    return [_from_storage(builder, element, value) for value in values]
+    return unpack(builder, element, load_lanes(builder, address, element, width))
 
 
-def _store_packet(
+def store_packet(
     context: Any, builder: Any, address: Any, element: Any, values: list[Any], kind: Any
 ) -> None:
     if len(values) == 1:
         builder.store(_to_storage(context, builder, element, values[0], kind), address)
         return
-    (pointer,) = _vectors(builder, address, element, len(values))
     wanted = types.float32 if element in _NAMES else element
     lanes = [context.cast(builder, value, kind, wanted) for value in values]
     if element in _NAMES:
         pairs = zip(lanes[::2], lanes[1::2], strict=True)
-        lanes = [_assembly(builder, _PACK[element], "=r,f,f", _WORD, *pair) for pair in pairs]
-    vector = ir.Constant(pointer.type.pointee, ir.Undefined)
-    for i, lane in enumerate(lanes):
-        vector = builder.insert_element(vector, lane, _WORD(i))
-    builder.store(vector, pointer, align=PACKET_BYTES)
+        lanes = [assembly(builder, _PACK[element], "=r,f,f", _WORD, *pair) for pair in pairs]
+    remaining = iter(lanes)
+    for pointer in _vectors(builder, address, element, len(values)):
+        vector = ir.Constant(pointer.type.pointee, ir.Undefined)
+        for i in range(vector.type.count):
+            vector = builder.insert_element(vector, next(remaining), _WORD(i))
+        builder.store(vector, pointer, align=PACKET_BYTES)
 
 
-def _if_present(builder: Any, field: str, view: Any, action: Callable[[], list[Any]]) -> list[Any]:
+def if_present(builder: Any, field: str, view: Any, action: Callable[[], list[Any]]) -> list[Any]:
     """Generate an action. If an optional field is absent, it is skipped and its values are 0."""
     if not field.endswith("?"):
         return action()
@@ -175,18 +194,17 @@ def loader(fields: tuple[str, ...], width: int, count: int) -> Function:
         batch = types.UniTuple(item, width * count)
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            starts = _starts(builder, _indices(context, builder, at, values[2]), values[3], count)
+            starts = _starts(builder, indices_of(context, builder, at, values[2]), values[3], count)
 
             def packets(view: Any, element: Any) -> list[Any]:
-                addresses = [_address(builder, view, start, width > 1) for start in starts]
+                addresses = [address_of(builder, view, start, width > 1) for start in starts]
                 return [v for a in addresses for v in _load_packet(builder, a, element, width)]
 
             def column(name: str) -> list[Any]:
                 if name == PLACE:
                     return [builder.add(s[2], _LONG(i)) for s in starts for i in range(width)]
-                view = builder.extract_value(values[0], numbers[name])
-                element = args[numbers[name]][0].dtype
-                return _if_present(builder, name, view, partial(packets, view, element))
+                view, element = field_of(builder, args, values[0], name)
+                return if_present(builder, name, view, partial(packets, view, element))
 
             columns = [column(name) for name in fields]
             items = columns[0]
@@ -206,9 +224,9 @@ def storer(fields: tuple[str, ...], width: int) -> Function:
 
     def store(typing: Any, args: Any, at: Any, step: Any, results: Any) -> Typed:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            first = _indices(context, builder, at, values[1])
+            first = indices_of(context, builder, at, values[1])
             starts = _starts(builder, first, values[2], len(results) // width)
-            items = _members(builder, values[3], len(results))
+            items = members_of(builder, values[3], len(results))
 
             def packets(position: int, view: Any, element: Any) -> list[Any]:
                 column, kind = items, results[0]
@@ -216,18 +234,23 @@ def storer(fields: tuple[str, ...], width: int) -> Function:
                     column = [builder.extract_value(item, position) for item in items]
                     kind = kind[position]
                 for i, start in enumerate(starts):
-                    address = _address(builder, view, start, width > 1)
+                    address = address_of(builder, view, start, width > 1)
                     packet = column[i * width : (i + 1) * width]
-                    _store_packet(context, builder, address, element, packet, kind)
+                    store_packet(context, builder, address, element, packet, kind)
                 return []
 
             for position, name in enumerate(fields):
-                number = args.fields.index(name.rstrip("?"))
-                view, element = builder.extract_value(values[0], number), args[number][0].dtype
-                _if_present(builder, name, view, partial(packets, position, view, element))
+                view, element = field_of(builder, args, values[0], name)
+                if_present(builder, name, view, partial(packets, position, view, element))
             return context.get_dummy_value()
 
         return types.void(args, at, types.int64, results), generate
 
     function: Function = intrinsic(store)
     return function
+
+
+def field_of(builder: Any, kind: Any, args: Any, name: str) -> tuple[Any, Any]:
+    """The View in a field of `args`, and the type of its elements."""
+    number = kind.fields.index(name.rstrip("?"))
+    return builder.extract_value(args, number), kind[number][0].dtype

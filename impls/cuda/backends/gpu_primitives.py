@@ -1,4 +1,4 @@
-"""What compiled kernels are made of: mathematical functions, shuffles, and loops over tuples.
+"""What compiled kernels are made of: mathematical functions, and loops over tuples.
 
 A loop over a tuple is unrolled as its code is generated, so the tuple stays in registers.
 """
@@ -8,17 +8,26 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from llvmlite import ir
 from numba import cuda
 from numba.cuda import types
 from numba.cuda.extending import intrinsic
 
-from ..kernel import Function, Value
-from .gpu_memory import Typed, loader, read, storer, write
+from ..kernel import Function
+from .gpu_memory import Typed, assembly, loader, read, storer, write
+from .gpu_packets import holder, opener, packer, pointer, prefetcher
 
-__all__ = ["loader", "read", "storer", "write"]
-
-WARP = 32
-_EVERY_LANE = 0xFFFFFFFF
+__all__ = [
+    "holder",
+    "loader",
+    "opener",
+    "packer",
+    "pointer",
+    "prefetcher",
+    "read",
+    "storer",
+    "write",
+]
 
 exp: Function = math.exp
 log: Function = math.log
@@ -37,6 +46,38 @@ def device(function: Function) -> Function:
 def _intrinsic(definition: Function) -> Function:
     function: Function = intrinsic(definition)
     return function
+
+
+def _instruction(name: str) -> Function:
+    """One instruction on a float32. Any other argument is a mistake, and does not compile."""
+
+    def apply(typing: Any, x: Any) -> Typed | None:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return assembly(builder, f"{name}.f32 $0, $1;", "=f,f", ir.FloatType(), *values)
+
+        return (x(x), generate) if x == types.float32 else None
+
+    return _intrinsic(apply)
+
+
+# The special-function unit. Each is within 2 ulps, or for log2 near 1 within 2^-22, and takes a
+# subnormal argument or result for 0.
+exp2, log2 = _instruction("ex2.approx.ftz"), _instruction("lg2.approx.ftz")
+reciprocal, rsqrt = _instruction("rcp.approx.ftz"), _instruction("rsqrt.approx.ftz")
+
+copysign: Function = math.copysign
+# Unlike a conditional expression, this does not tempt the compiler into a branch.
+select = device(lambda condition, chosen, other: cuda.selp(condition, chosen, other))
+
+
+@_intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Typed:
+    """The larger of two float32, or NaN if either is."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return assembly(builder, "max.NaN.f32 $0, $1, $2;", "=f,f,f", ir.FloatType(), *values)
+
+    return types.float32(types.float32, types.float32), generate
 
 
 class _Callee:
@@ -92,6 +133,44 @@ def reduced(merge: Function) -> Function:
     return _intrinsic(reduce)
 
 
+@cache
+def chained(function: Function) -> Function:
+    """`chain(first, second, carried, items)`: `function(first, second, carried, item)` in turn.
+
+    Each call gives the next one's `carried`.
+    """
+
+    def chain(typing: Any, first: Any, second: Any, carried: Any, items: Any) -> Typed:
+        callee = _Callee(typing, function, first, second, carried, items[0])
+        if callee.result != carried:
+            raise TypeError(f"carrying {carried} gives {callee.result}")
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = values[2]
+            for i in range(len(items)):
+                item = builder.extract_value(values[3], i)
+                value = callee(context, builder, *values[:2], value, item)
+            return value
+
+        return carried(first, second, carried, items), generate
+
+    return _intrinsic(chain)
+
+
+@_intrinsic
+def zipped(typing: Any, left: Any, right: Any) -> Typed:
+    """The pairs of two tuples of one length, each of which has members of one type."""
+    pair = types.BaseTuple.from_types([left[0], right[0]])
+    result = types.UniTuple(pair, len(left))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        members = ([builder.extract_value(side, i) for side in values] for i in range(len(left)))
+        pairs = [context.make_tuple(builder, pair, both) for both in members]
+        return context.make_tuple(builder, result, pairs)
+
+    return result(left, right), generate
+
+
 def leafwise(function: Function, total: bool = False) -> Function:
     """`apply(context, tree)`: nested tuples, with `function(context, i, x)` for the i-th float x.
 
@@ -135,12 +214,3 @@ def leafwise(function: Function, total: bool = False) -> Function:
         return (types.float32 if total else rebuilt_type)(shared, tree), generate
 
     return _intrinsic(apply)
-
-
-_shuffle_each = leafwise(device(lambda mask, i, x: cuda.shfl_xor_sync(_EVERY_LANE, x, mask)))
-
-
-@device
-def shuffle(state: Value, mask: int) -> Value:
-    """The state of the thread whose number is this one's xor `mask`. The whole warp must call."""
-    return _shuffle_each(mask, state)

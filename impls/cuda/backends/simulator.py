@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from unittest import mock
 
@@ -11,17 +11,15 @@ from numba import cuda
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 from numpy.typing import NDArray
 
-from ..kernel import MAX_THREADS, Geometry, Kernel, Variant, View
+from ..kernel import Geometry, Grid, Kernel, Variant, View
 from ..tensor import Description, DType, Ints, Tensor
-from .simulator_blocks import Block
-from .simulator_primitives import WARP
+from .simulator_blocks import Cluster
+from .simulator_threads import THREADS, WARP
 
 # Every simulated thread is a Python thread. With so few, launches are cheap, and tensors of a few
 # dozen elements cross the boundaries of blocks, grids, runs and stages.
-THREADS = 4
 GEOMETRY = Geometry(resident=3, blocks=2, threads=THREADS, warp=WARP, share=4, run=1, fan=4)
-
-_SHARED_BYTES = 9 * MAX_THREADS * 8  # The widest state, for every thread of the largest block.
+CLUSTER = 2
 
 
 def prepare() -> None:
@@ -75,8 +73,14 @@ class Stream:
     def geometry(self, kernel: Kernel, variant: Variant) -> Geometry:
         return GEOMETRY
 
+    def largest_cluster(self) -> int:
+        return CLUSTER
+
+    def resident(self, kernel: Kernel, variant: Variant, threads: int, cluster: int) -> int:
+        return GEOMETRY.blocks
+
     def bind(
-        self, kernel: Kernel, variant: Variant, blocks: int, parameters: Sequence[Any]
+        self, kernel: Kernel, variant: Variant, grid: Grid, parameters: Sequence[Any]
     ) -> Callable[["Stream", Sequence[int]], None]:
         function = _simulated(kernel, variant)
 
@@ -88,8 +92,9 @@ class Stream:
                 )
                 for kinds, parameter in zip(kernel.kinds, parameters, strict=True)
             ]
-            with mock.patch("numba.cuda.simulator.kernel.BlockManager", Block):
-                function[blocks, GEOMETRY.threads, 0, _SHARED_BYTES](*arguments)
+            manager = partial(Cluster, grid.cluster)
+            with mock.patch("numba.cuda.simulator.kernel.BlockManager", manager):
+                function[grid.blocks // grid.cluster, grid.threads](*arguments)
 
         return launch
 

@@ -4,16 +4,41 @@ NumPy's functions stand in for `math`, because they keep float32 and return NaN 
 `math` raises, as a GPU does. The compiled forms of these functions say what each one does.
 """
 
-import threading
-from typing import Any
+import functools
 
 import numpy as np
 
 from ..kernel import PACKET_BYTES, PLACE, Function, Value, View
 
-WARP = 2
-
 exp, log, log1p, sqrt, frexp, ldexp = np.exp, np.log, np.log1p, np.sqrt, np.frexp, np.ldexp
+maximum, copysign = np.maximum, np.copysign
+
+_TINY = np.finfo(np.float32).tiny
+_LOG2_STEP = 2.0**-22  # The absolute error of the GPU's log2 near 1.
+
+
+def _approximate(function: Function) -> Function:
+    """As coarse as the special-function unit may be: it cuts off a bit, and flushes subnormals."""
+
+    def flushed(x: Value) -> Value:
+        return x * np.float32(0) if abs(x) < _TINY else x
+
+    def apply(x: Value) -> Value:
+        if type(x) is not np.float32:
+            raise TypeError(f"the special-function unit takes float32, and got {type(x)}")
+        bits = np.float32(function(np.float64(flushed(x)))).view(np.uint32)
+        return flushed((bits & ~np.uint32(1)).view(np.float32))
+
+    return apply
+
+
+exp2, reciprocal = _approximate(np.exp2), _approximate(np.reciprocal)
+log2 = _approximate(lambda x: np.trunc(np.log2(x) / _LOG2_STEP) * _LOG2_STEP)
+rsqrt = _approximate(lambda x: 1 / np.sqrt(x))
+
+
+def select(condition: bool, chosen: Value, other: Value) -> Value:
+    return chosen if condition else other
 
 
 def device(function: Function) -> Function:
@@ -84,6 +109,63 @@ def storer(fields: tuple[str, ...], width: int) -> Function:
     return store
 
 
+def pointer(fields: tuple[str, ...]) -> Function:
+    """An address is the three indices of an element."""
+
+    def point(args: Value, at: Value, offset: int) -> Value:
+        outer, inner, begin = map(int, at if type(at) is tuple else (0, 0, at))
+        return [(outer, inner, int(offset) + (name != PLACE) * begin) for name in fields]
+
+    return point
+
+
+def _after(address: Value, step: int) -> Value:
+    return address[0], address[1], address[2] + int(step)
+
+
+def holder(fields: tuple[str, ...], width: int, in_loop: bool = False) -> Function:
+    loads = [loader((field,), width, 1) for field in fields]
+
+    def hold(args: Value, addresses: Value, step: int, wanted: bool = True) -> Value:
+        if not wanted:
+            return [(np.float32(np.nan),) * width] * len(fields)
+        pairs = zip(loads, addresses, strict=True)
+        return [load(args, None, _after(address, step), 0) for load, address in pairs]
+
+    return hold
+
+
+def opener(fields: tuple[str, ...], vectors: tuple[str, ...], width: int) -> Function:
+    load = holder(vectors, width)
+    return lambda args, addresses, step, held: tuple(
+        zip(*held, *load(args, addresses, step), strict=True)
+    )
+
+
+def packer(fields: tuple[str, ...]) -> Function:
+    def store(args: Value, addresses: Value, step: int, results: Value) -> None:
+        columns = zip(*results, strict=True)
+        for field, address, column in zip(fields, addresses, columns, strict=True):
+            storer((field,), len(column))(args, _after(address, step), 0, column)
+
+    return store
+
+
+def prefetcher(fields: tuple[str, ...]) -> Function:
+    """It loads, and so checks that the address is inside the tensor."""
+    return holder(fields, 1)
+
+
+def chained(function: Function) -> Function:
+    return lambda first, second, carried, items: functools.reduce(
+        functools.partial(function, first, second), items, carried
+    )
+
+
+def zipped(left: Value, right: Value) -> Value:
+    return tuple(zip(left, right, strict=True))
+
+
 def mapped(function: Function) -> Function:
     return lambda first, second, items: tuple([function(first, second, item) for item in items])
 
@@ -113,18 +195,3 @@ def leafwise(function: Function, total: bool = False) -> Function:
         return sum(results, np.float32(0)) if total else rebuilt
 
     return apply
-
-
-_OFFERED: dict[int, Value] = {}
-
-
-def shuffle(state: Value, mask: int) -> Value:
-    """The simulator has no warps, so the whole block meets, as it does in these kernels anyway."""
-    if not 0 < mask < WARP:
-        raise ValueError(f"a shuffle by {mask} leaves the warp")
-    thread: Any = threading.current_thread()
-    _OFFERED[thread.thread_id] = state
-    thread.syncthreads()
-    other = _OFFERED[thread.thread_id ^ mask]
-    thread.syncthreads()
-    return other

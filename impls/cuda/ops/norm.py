@@ -1,15 +1,20 @@
-"""norm: one kernel folds a row and then scales it, while the row is still in cache."""
+"""norm: one kernel folds a row and then scales it."""
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ....spec.ops.norm import NORM
-from ..backends import device, write
+from ..backends import device, sqrt, write
 from ..call import Array, Call
+from ..held import moments, quick
+from ..held.moments import DROP, LIFT, inverse_deviation, trusted
+from ..held.quick import Quick
+from ..held.skeleton import over_held_rows
 from ..kernel import Data, Value
 from ..launching import along, run
 from ..plans import planned
 from ..precision import ONE, Precision
-from ..skeletons import over_rows
 from ..steps import Steps, summing, summing_pairs
 
 
@@ -76,8 +81,49 @@ def _gradient(precision: Precision) -> Steps:
     return Steps(("x", "out_grad"), ("grad",), fold=fold, summarise=summarise, emit=emit)
 
 
-FORWARD = over_rows("norm", NormArgs, _forward)
-GRADIENT = over_rows("norm_grad", GradArgs, _gradient)
+@device
+def _summarise(args: NormArgs, row: Value, squares: Value) -> Value:
+    return inverse_deviation(squares, quick.ONE, args.epsilon), squares
+
+
+@device
+def _keep_norm(args: NormArgs, at: Value, summary: Value) -> None:
+    if args.has_norm:
+        write(args.norm, at, sqrt(summary[1] + np.float32(args.epsilon)))
+
+
+_QUICK_FORWARD = Quick(
+    ("x",),
+    writes=("out",),
+    add=device(lambda args, _, sums, values: (sums[0] + values[0] * values[0],)),
+    state=device(lambda args, _, sums, count: trusted(sums[0], quick.ONE, args.epsilon)),
+    summarise=_summarise,
+    conclude=_keep_norm,
+    emit=device(lambda args, summary, values: (values[0] * summary[0],)),
+)
+
+
+@device
+def _summarise_gradient(args: GradArgs, row: Value, state: Value) -> Value:
+    inverse = inverse_deviation(state[0], quick.ONE, args.epsilon)
+    return state[1] * inverse * inverse, inverse * DROP
+
+
+_QUICK_GRADIENT = Quick(
+    ("x", "out_grad"),
+    sums=2,
+    add=device(lambda args, _, sums, v: (sums[0] + v[0] * v[0], sums[1] + v[1] * LIFT * v[0])),
+    state=device(lambda args, _, sums, n: (trusted(sums[0], quick.ONE, args.epsilon), sums[1])),
+    summarise=_summarise_gradient,
+    emit=device(lambda args, summary, v: ((v[1] * LIFT - v[0] * summary[0]) * summary[1],)),
+    conversions=moments.conversions(is_centred=False),
+    checked=True,
+    writes=("grad",),
+    floats=2,
+)
+
+FORWARD = over_held_rows("norm", NormArgs, _forward, _QUICK_FORWARD)
+GRADIENT = over_held_rows("norm_grad", GradArgs, _gradient, _QUICK_GRADIENT)
 
 
 @planned

@@ -2,7 +2,9 @@
 
 from ....spec.ops import OPERATORS
 from ..call import Array, Call, Wanted
+from ..held.launching import share_count
 from ..launching import as_single, matrix, rows_of, run_frame
+from ..packing import held_variant
 from ..plans import planned
 from ..precision import wide
 from ..tensor import FLOAT32, FLOAT64, Tensor
@@ -32,7 +34,6 @@ def _normalise(call: Call, centred: bool) -> Array:
 
 
 def _gradients(call: Call, centred: bool, wrt: Wanted) -> tuple[Array, ...]:
-    """One kernel goes along the rows for x, and another down the columns for the parameters."""
     _check_parameters(call)
     names, wanted, g = call.op.differentiable, call.wanted(wrt), call.out_grad()
     grads = {
@@ -41,31 +42,52 @@ def _gradients(call: Call, centred: bool, wrt: Wanted) -> tuple[Array, ...]:
         if want
     }
     if grads and g.shape[-1]:
-        x, g = matrix(call.queue, call.tensor("x")), matrix(call.queue, g)
-        pitch = kernels.statistics_pitch(wide(call.dtype)) if any(wanted[1:]) else 0
-        tables = [
-            call.empty((x.shape[0] * pitch,), d) if pitch else None for d in (FLOAT64, FLOAT32)
-        ]
-        x_grad = grads["x"].view(x.shape) if "x" in grads else None
-        eps = float(call.attributes["eps"])
-        args = kernels.GradArgs(
-            x_grad, x, g, call.tensor("weight"), tables[0], tables[1], pitch, x.shape[1], eps
-        )
-        run_frame(call.queue, kernels.INPUT_GRADIENT[centred], call.dtype, rows_of(x), args)
         parameters = {name: grad for name, grad in grads.items() if name != "x"}
+        args = _along_rows(call, centred, matrix(call.queue, g), grads.get("x"), parameters)
         for dtype in dict.fromkeys(grad.dtype for grad in parameters.values()):
             alike = {name: grad for name, grad in parameters.items() if grad.dtype == dtype}
-            _sum_columns(call, x.permute((1, 0)), g.permute((1, 0)), alike, tables)
+            _down_columns(call, args, alike.get("weight"), alike.get("bias"))
     return tuple(call.result(grads.get(name)) for name in names)
 
 
-def _sum_columns(
-    call: Call, x: Tensor, g: Tensor, grads: dict[str, Tensor], tables: list[Tensor | None]
+def _along_rows(
+    call: Call, centred: bool, g: Tensor, x_grad: Tensor | None, parameters: dict[str, Tensor]
+) -> kernels.GradArgs:
+    """Write the gradient of x. The arguments then hold what the parameters' gradients need."""
+    x, kernel = matrix(call.queue, call.tensor("x")), kernels.INPUT_GRADIENT[centred]
+    frame, (rows, width) = rows_of(x), x.shape
+    pitch = kernels.statistics_pitch(wide(call.dtype)) if parameters else 0
+    wide_table, single_table = (
+        call.empty((rows * pitch,), dtype) if pitch else None for dtype in (FLOAT64, FLOAT32)
+    )
+    args = kernels.GradArgs(
+        x_grad.view(x.shape) if x_grad else None, x, g, call.tensor("weight"), wide_table,
+        single_table, None, None, pitch, width, float(call.attributes["eps"]),
+    )  # fmt: skip
+    if rows and (variant := held_variant(call.queue, kernel, call.dtype, frame, args)):
+        shape = share_count(call.queue, kernel, variant, frame), width
+        shares = {name: call.empty(shape, FLOAT32) for name in parameters}
+        args = args._replace(weight_shares=shares.get("weight"), bias_shares=shares.get("bias"))
+    run_frame(call.queue, kernel, call.dtype, frame, args)
+    return args
+
+
+def _down_columns(
+    call: Call, given: kernels.GradArgs, weight: Tensor | None, bias: Tensor | None
 ) -> None:
-    weight, bias = grads.get("weight"), grads.get("bias")
-    flags = int(weight is not None), int(bias is not None)
-    args = kernels.WeightGradArgs(x, g, weight, bias, tables[0], tables[1], *flags)
-    run_frame(call.queue, kernels.WEIGHT_GRADIENT, call.dtype, rows_of(x), args)
+    """The gradients of parameters of one dtype, from their shares or else in a second pass."""
+    x, g, *shares = (
+        None if tensor is None else tensor.permute((1, 0))
+        for tensor in (given.x, given.out_grad, given.weight_shares, given.bias_shares)
+    )
+    common = x, g, weight, bias, given.statistics, int(weight is not None), int(bias is not None)
+    rows, queue = given.x.shape[0], call.queue
+    if share := shares[0] or shares[1]:
+        args = kernels.SharesArgs(*common, shares[0], shares[1], share.shape[1], rows)
+        run_frame(queue, kernels.SUM_OF_SHARES, call.dtype, rows_of(share), args)
+    else:
+        columns = kernels.WeightGradArgs(*common, given.single_statistics)
+        run_frame(queue, kernels.WEIGHT_GRADIENT, call.dtype, rows_of(columns.x), columns)
 
 
 @planned

@@ -8,10 +8,12 @@ from functools import partial
 from typing import NamedTuple
 
 from ..backends import device, read, write
-from ..kernel import Data, Function, Scratch, Single, Value, Weight
-from ..precision import ONE, SINGLE, Precision, all_to_single
+from ..held.skeleton import over_held_rows
+from ..kernel import NARROW_FLOATS, PLACE, Data, Function, Scratch, Single, Value, Weight
+from ..precision import ONE, SINGLE, Precision, all_to_single, nan_unless_finite
 from ..skeletons import load_state, over_rows, state_size, store_state
-from ..steps import Fold, Steps, summing, summing_pairs
+from ..steps import Fold, Steps, folder, summing, summing_pairs
+from . import normalisation_quick as quick
 
 
 class NormArgs(NamedTuple):
@@ -30,6 +32,8 @@ class GradArgs(NamedTuple):
     weight: Weight
     statistics: Scratch  # Each row's mean and inverse deviation, for the weight's gradient.
     single_statistics: Single  # The same in float32.
+    weight_shares: Single  # A row for each team of a held kernel.
+    bias_shares: Single
     pitch: int  # Floats for each row in those two, or 0 if they are absent.
     width: float
     eps: float
@@ -41,9 +45,23 @@ class WeightGradArgs(NamedTuple):
     weight_grad: Weight
     bias_grad: Weight
     statistics: Scratch
-    single_statistics: Single
     has_weight: int
     has_bias: int
+    single_statistics: Single
+
+
+class SharesArgs(NamedTuple):
+    x: Data  # Transposed, as are out_grad and the shares.
+    out_grad: Data
+    weight_grad: Weight
+    bias_grad: Weight
+    statistics: Scratch
+    has_weight: int
+    has_bias: int
+    weight_shares: Single
+    bias_shares: Single
+    teams: int
+    rows: int
 
 
 def _moments(precision: Precision, term: Function, paired: bool) -> Fold:
@@ -179,17 +197,17 @@ def _weight_gradient(precision: Precision) -> Steps:
         table = device(lambda args: args.single_statistics)
 
     @device
-    def fetch(args: WeightGradArgs, row: Value, at: Value) -> Value:
+    def fetch(args: Value, row: Value, at: Value) -> Value:
         statistics = load_state((table(args), at[2] * pitch), (zero, zero))
         return read(args.x, at), read(args.out_grad, at), statistics
 
     @device
-    def term(args: WeightGradArgs, row: Value, values: Value) -> Value:
+    def term(args: Value, row: Value, values: Value) -> Value:
         x, g, (mean, scale) = values
         return multiply(multiply(subtract(widen(x), mean), scale), widen(g)), widen(g)
 
     @device
-    def conclude(args: WeightGradArgs, row: Value, at: Value, sums: Value) -> None:
+    def conclude(args: Value, row: Value, at: Value, sums: Value) -> None:
         if args.has_weight:
             write(args.weight_grad, at[1], narrow(sums[0]))
         if args.has_bias:
@@ -198,12 +216,44 @@ def _weight_gradient(precision: Precision) -> Steps:
     return Steps(fetch=fetch, fold=summing_pairs(precision, term), conclude=conclude)
 
 
+def _sum_of_shares(precision: Precision) -> Steps:
+    """The same from the shares of a held kernel. One that is not finite is summed from its rows."""
+    steps = _weight_gradient(precision)
+    assert steps.fold is not None
+    add_row, identity, widen = folder(steps, 1, 1), steps.fold.identity, precision.widen
+
+    @device
+    def term(args: SharesArgs, column: Value, values: Value) -> Value:
+        weight, bias, row = values
+        if nan_unless_finite(0, (weight, bias)) == 0:
+            return widen(weight), widen(bias)
+        sums = identity
+        while row < args.rows:
+            sums = add_row(args, column, sums, (0, column, row), 0)
+            row += args.teams
+        return sums
+
+    return Steps(
+        ("weight_shares?", "bias_shares?", PLACE),
+        start=device(lambda args, at, length: (at[1], length)),
+        fold=summing_pairs(precision, term),
+        conclude=steps.conclude,
+        batch=4,
+    )
+
+
 FORWARD = {
-    False: over_rows("rms_norm", NormArgs, _rms_forward),
-    True: over_rows("layer_norm", NormArgs, _layer_forward),
+    False: over_held_rows("rms_norm", NormArgs, _rms_forward, quick.RMS_NORM),
+    True: over_held_rows("layer_norm", NormArgs, _layer_forward, quick.LAYER_NORM),
 }
 INPUT_GRADIENT = {
-    False: over_rows("rms_norm_grad", GradArgs, partial(_input_gradient, False)),
-    True: over_rows("layer_norm_grad", GradArgs, partial(_input_gradient, True)),
+    centred: over_held_rows(name, GradArgs, partial(_input_gradient, centred), formula)
+    for centred, name, formula in (
+        (False, "rms_norm_grad", quick.RMS_NORM_GRAD),
+        (True, "layer_norm_grad", quick.LAYER_NORM_GRAD),
+    )
 }
 WEIGHT_GRADIENT = over_rows("norm_weight_grad", WeightGradArgs, _weight_gradient)
+SUM_OF_SHARES = over_rows(
+    "norm_weight_shares", SharesArgs, _sum_of_shares, NARROW_FLOATS, only_wide=True
+)

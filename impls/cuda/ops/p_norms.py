@@ -1,158 +1,54 @@
 """l1_norm, p_norm and dist: each is the norm of x - y, with y absent from the first two."""
 
-from functools import partial
-from typing import NamedTuple
-
 import numpy as np
 
 from ....spec.ops.dist import DIST
 from ....spec.ops.l1_norm import L1_NORM
 from ....spec.ops.p_norm import P_NORM
 from ....spec.shapes import broadcast
-from ..backends import device, read, write
 from ..call import Array, Call, Wanted
-from ..kernel import Data, Scratch, Value
 from ..launching import along, run
-from ..orders import ORDERS, describe
+from ..orders import describe
 from ..plans import FirstElement, planned
-from ..precision import Precision
-from ..skeletons import load_state, over_rows
-from ..steps import Steps, summing
-from ..tensor import Ints, Tensor
+from ..tensor import FLOAT32, Ints, Tensor
+from .p_norm_kernels import FORWARD, GRADIENT, LOCAL, SUMMED, GradArgs, NormArgs, SummedArgs
 
-# The slopes of these orders do not depend on the norm.
-_LOCAL = ("count", "sum")
-_OPERANDS = ("x", "y?")
+_MOST_GAIN = 4  # A gradient multiplies the error of a given `out` by p - 1.
 
 
-class NormArgs(NamedTuple):
-    x: Data
-    y: Data
-    out: Data
-    p: float
-    rate: float
-    direction: float
-
-
-class GradArgs(NamedTuple):
-    grad: Data  # Of x if sign is 1, and of y if it is -1.
-    opposite: Data
-    x: Data
-    y: Data
-    out_grad: Data
-    sign: float
-    p: float
-    rate: float
-    direction: float
-
-
-class SummedArgs(NamedTuple):
-    x: Data
-    y: Data
-    out_grad: Data
-    grad: Data
-    state: Scratch
-    sign: float
-    p: float
-    rate: float
-    direction: float
-
-
-def _forward(kind: str, precision: Precision) -> Steps:
-    order = ORDERS[kind](precision)
-    norm = order.norm
-
-    @device
-    def conclude(args: NormArgs, row: Value, at: Value, state: Value) -> None:
-        write(args.out, at, norm(args, state))
-
-    return Steps(_OPERANDS, fold=order.fold, conclude=conclude, batch=order.batch)
-
-
-def _gradient(kind: str, precision: Precision) -> Steps:
-    order, real = ORDERS[kind](precision), precision.real
-    summarise_order, slope = order.summarise, order.slope
-
-    @device
-    def summarise(args: GradArgs, at: Value, state: Value) -> Value:
-        return summarise_order(args, state, real(args.sign) * read(args.out_grad, at))
-
-    @device
-    def emit(args: GradArgs, summary: Value, pair: Value) -> Value:
-        value = slope(args, summary, pair[0] - pair[1])
-        return value, -value
-
-    return Steps(
-        _OPERANDS,
-        ("grad", "opposite?"),
-        fold=None if kind in _LOCAL else order.fold,
-        summarise=summarise,
-        emit=emit,
-        batch=order.batch,
-        in_range=kind in _LOCAL,
-    )
-
-
-def _summed(kind: str, precision: Precision) -> Steps:
-    """The gradient of an operand that was broadcast: a row is all the uses of one element."""
-    order, real, local = ORDERS[kind](precision), precision.real, kind in _LOCAL
-    summarise, slope = order.summarise, order.slope
-    widen, narrow, identity = precision.widen, precision.narrow, order.fold.identity
-
-    @device
-    def start(args: SummedArgs, at: Value, length: int) -> Value:
-        state = identity if local else load_state((args.state, 0), identity)
-        return summarise(args, state, real(args.sign) * read(args.out_grad, at)), length
-
-    @device
-    def term(args: SummedArgs, summary: Value, pair: Value) -> Value:
-        return widen(slope(args, summary, pair[0] - pair[1]))
-
-    @device
-    def conclude(args: SummedArgs, summary: Value, at: Value, state: Value) -> None:
-        write(args.grad, at, narrow(state))
-
-    fold = summing(precision, term)
-    return Steps(("x", "y"), start=start, fold=fold, conclude=conclude, batch=order.batch)
-
-
-FORWARD = {kind: over_rows(f"p_norm_{kind}", NormArgs, partial(_forward, kind)) for kind in ORDERS}
-GRADIENT = {
-    kind: over_rows(f"p_norm_grad_{kind}", GradArgs, partial(_gradient, kind)) for kind in ORDERS
-}
-SUMMED = {
-    kind: over_rows(f"dist_grad_{kind}", SummedArgs, partial(_summed, kind))
-    for kind in ORDERS
-    if kind != "count"
-}
-
-
-def _norm(
-    call: Call, shape: Ints, axes: Ints | None, p: float, out: Tensor | None
-) -> Tensor | None:
-    """Write the norm to `out`. With no `out`, return the fold's state."""
-    kind, rate, direction = describe(p)
+def _norm(call: Call, shape: Ints, axes: Ints | None, p: float, out: Tensor) -> None:
     y = call.tensor("y") if call.has("y") else None
-    args = NormArgs(call.tensor("x"), y, out, p, rate, direction)
-    return run(call.queue, FORWARD[kind], shape, axes, args, keep=out is None)
+    args = NormArgs(call.tensor("x"), y, out, p, *describe(p)[1:])
+    run(call.queue, FORWARD.choose(p, y is not None), shape, axes, args)
+
+
+def _given_out(call: Call, p: float) -> Tensor | None:
+    """The forward result, if it was given and its rounding would not matter."""
+    if not call.has("out"):
+        return None
+    out = call.tensor("out")
+    return out if out.dtype == FLOAT32 and abs(p - 1) <= _MOST_GAIN else None
+
+
+def _slope_arguments(call: Call, p: float, out_grad: Tensor, out: Tensor | None) -> GradArgs:
+    """With no gradient to write, as yet."""
+    x, y = call.tensor("x"), call.tensor("y") if call.has("y") else None
+    return GradArgs(None, None, x, y, out_grad, out, int(out is not None), 1.0, p, *describe(p)[1:])
 
 
 def _slopes(
     call: Call,
     axes: Ints | None,
-    p: float,
-    out_grad: Tensor,
+    args: GradArgs,
     x_grad: Tensor | None,
     y_grad: Tensor | None = None,
     state: Tensor | None = None,
 ) -> None:
     """Write the gradients of operands that were not broadcast."""
-    kind, rate, direction = describe(p)
-    x, y = call.tensor("x"), call.tensor("y") if call.has("y") else None
     grad, opposite, sign = (y_grad, None, -1.0) if x_grad is None else (x_grad, y_grad, 1.0)
     if grad is not None and grad.size:
-        args = GradArgs(grad, opposite, x, y, out_grad, sign, p, rate, direction)
-        run(call.queue, GRADIENT[kind], grad.shape, axes, args, state=state)
+        args = args._replace(grad=grad, opposite=opposite, sign=sign)
+        run(call.queue, GRADIENT.choose(args.p, call.has("y")), grad.shape, axes, args, state=state)
 
 
 @planned
@@ -189,7 +85,7 @@ def l1_norm_grad(x: Array, out_grad: Array) -> Array:
     call = Call(L1_NORM, {"x": x, "out_grad": out_grad})
     g = call.out_grad()
     grad = call.empty_like("x")
-    _slopes(call, None, 1.0, g, grad)
+    _slopes(call, None, _slope_arguments(call, 1.0, g, None), grad)
     return call.result(grad)
 
 
@@ -234,16 +130,22 @@ def p_norm_grad(
     epsilon: float = 1e-12,
     keepdim: bool = False,
     asvector: bool = False,
+    *,
+    out: Array = None,
 ) -> Array:
-    """The gradient of p_norm with respect to x."""
+    """The gradient of x. The forward pass's `out` saves reading a long float32 row twice."""
     call = Call(
-        P_NORM, {"x": x, "out_grad": out_grad},
+        P_NORM, {"x": x, "out_grad": out_grad, "out": out},
         porder=porder, axis=axis, epsilon=epsilon, keepdim=keepdim, asvector=asvector,
     )  # fmt: skip
     g = call.out_grad()
     grad = call.empty_like("x")
     axes = _axes(grad.shape, axis, asvector)
-    _slopes(call, axes, float(porder), _by_row(g, axes, keepdim), grad)
+    known = _given_out(call, p := float(porder))
+    args = _slope_arguments(
+        call, p, _by_row(g, axes, keepdim), known and _by_row(known, axes, keepdim)
+    )
+    _slopes(call, axes, args, grad)
     return call.result(grad)
 
 
@@ -263,10 +165,13 @@ def dist(x: Array, y: Array, p: float = 2.0) -> Array:
 
 @planned
 def dist_grad(
-    x: Array, y: Array, out_grad: Array, p: float = 2.0, *, wrt: Wanted = None
+    x: Array, y: Array, out_grad: Array, p: float = 2.0, *, wrt: Wanted = None, out: Array = None
 ) -> tuple[Array, Array]:
-    """The gradients of dist with respect to x and y, with None for one that `wrt` leaves out."""
-    call = Call(DIST, {"x": x, "y": y, "out_grad": out_grad}, p=p)
+    """The gradients of dist with respect to x and y, with None for one that `wrt` leaves out.
+
+    The forward pass's `out` saves reading large float32 operands twice.
+    """
+    call = Call(DIST, {"x": x, "y": y, "out_grad": out_grad, "out": out}, p=p)
     wanted, g, p = call.wanted(wrt), call.out_grad(), float(p)
     shape, operands = _common_shape(call), (call.tensor("x"), call.tensor("y"))
     grads = [
@@ -274,13 +179,14 @@ def dist_grad(
         for name, t, want in zip(("x", "y"), operands, wanted, strict=True)
     ]
     spread = [t.size != t.broadcast(shape).size for t in operands]
-    state = None
-    if any(spread) and describe(p)[0] not in _LOCAL:
-        state = _norm(call, shape, None, p, None)
+    known = _given_out(call, p)
+    args, state = _slope_arguments(call, p, g, known and known.view(())), None
+    if any(spread) and describe(p)[0] not in LOCAL:
+        state = run(call.queue, GRADIENT.choose(p, True), shape, None, args, keep=True)
     direct = [
         None if s or t is None else t.broadcast(shape) for t, s in zip(grads, spread, strict=True)
     ]
-    _slopes(call, None, p, g, direct[0], direct[1], state)
+    _slopes(call, None, args, direct[0], direct[1], state)
     for grad, was_spread, sign in zip(grads, spread, (1.0, -1.0), strict=True):
         if was_spread and grad is not None and grad.size:
             _sum_slopes(call, shape, p, g, grad, sign, state)
@@ -298,8 +204,8 @@ def _sum_slopes(
 ) -> None:
     kind, rate, direction = describe(p)
     if kind == "count":  # Zeros, whatever the kernel reads.
-        args = GradArgs(grad, None, out_grad, None, out_grad, sign, p, rate, direction)
-        run(call.queue, GRADIENT[kind], grad.shape, None, args)
+        args = GradArgs(grad, None, out_grad, None, out_grad, None, 0, sign, p, rate, direction)
+        run(call.queue, GRADIENT.choose(p, False), grad.shape, None, args)
         return
     grad = grad.view((1,) * (len(shape) - len(grad.shape)) + grad.shape)
     kept = [axis for axis, size in enumerate(shape) if grad.shape[axis] == size]

@@ -1,16 +1,20 @@
-"""softmax: one kernel folds a row and then scales it, while the row is still in cache."""
+"""softmax: one kernel folds a row and then scales it."""
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ....spec.ops import OPERATORS
-from ..backends import device, exp
+from ..backends import device, exp, reciprocal
 from ..call import Array, Call
 from ..exponentials import Extra, exponential_sum, first_value, only_value
+from ..held.exponentials import TOP, add_exponential, exponential, plain_state, root_of_exponential
+from ..held.quick import MOST_FACTOR, Quick
+from ..held.skeleton import over_held_rows
 from ..kernel import Data, Value
 from ..launching import along, run
 from ..plans import planned
 from ..precision import ONE, Precision
-from ..skeletons import over_rows
 from ..steps import Steps
 
 
@@ -62,8 +66,55 @@ def _gradient(precision: Precision) -> Steps:
     return Steps(("x", "out_grad"), ("grad",), fold=fold, summarise=summarise, emit=emit)
 
 
-FORWARD = over_rows("softmax", SoftmaxArgs, _forward)
-GRADIENT = over_rows("softmax_grad", GradArgs, _gradient)
+_QUICK_FORWARD = Quick(
+    ("x",),
+    writes=("out",),
+    pivot=TOP,
+    add=add_exponential,
+    state=plain_state,
+    summarise=device(lambda args, row, state: (state[0], reciprocal(state[1]))),
+    emit=device(lambda args, summary, values: (exponential(values[0], summary[0]) * summary[1],)),
+)
+
+# Times this, an out_grad of MOST_FACTOR or more overflows, and its row is done again.
+_STRETCH = np.float32(2.0**128 / float(MOST_FACTOR))
+
+
+@device
+def _add_weighted(args: GradArgs, top: Value, sums: Value, pair: Value) -> Value:
+    root = root_of_exponential(pair[0], top)
+    return sums[0] + root * root, sums[1] + pair[1] * root * root
+
+
+@device
+def _summarise_gradient(args: GradArgs, row: Value, state: Value) -> Value:
+    top, total, weighted = state
+    inverse = reciprocal(total)
+    return top, inverse / _STRETCH, weighted * inverse * _STRETCH
+
+
+@device
+def _slope(args: GradArgs, summary: Value, pair: Value) -> Value:
+    top, inverse, mean = summary
+    root = root_of_exponential(pair[0], top)
+    return ((pair[1] * _STRETCH - mean) * inverse * root * root,)
+
+
+_QUICK_GRADIENT = Quick(
+    ("x", "out_grad"),
+    pivot=TOP,
+    sums=2,
+    add=_add_weighted,
+    state=device(lambda args, top, sums, count: (top, sums[0], sums[1])),
+    summarise=_summarise_gradient,
+    emit=_slope,
+    checked=True,
+    writes=("grad",),
+    floats=2,
+)
+
+FORWARD = over_held_rows("softmax", SoftmaxArgs, _forward, _QUICK_FORWARD)
+GRADIENT = over_held_rows("softmax_grad", GradArgs, _gradient, _QUICK_GRADIENT)
 
 
 @planned

@@ -12,17 +12,27 @@ from opconform.impls.cuda.kernel import Geometry
 
 
 @contextmanager
-def stub_device(launch):
-    """`launch(stream, configuration, (kernel name, variant), *scalars)` gets each launch."""
+def stub_device(launch, clusters=True):
+    """`launch(stream, configuration, function, *scalars)` gets each launch, as on an H100."""
     geometry = Geometry(resident=396, blocks=396 * 16)
+    occupancy = SimpleNamespace(
+        max_active_blocks_per_multiprocessor=lambda threads, shared: 512 // threads,
+        max_active_clusters=lambda configuration, stream: 132 // configuration.cluster,
+    )
+    context = SimpleNamespace(device=SimpleNamespace(MULTIPROCESSOR_COUNT=132))
+
+    def loaded(kernel, variant, device):
+        return SimpleNamespace(name=kernel.name, variant=variant, occupancy=occupancy), geometry
+
     nothing = lambda *arguments: None  # noqa: E731
     replacements = [
         (torch.Tensor, "is_cuda", True),
         (torch._C, "_cuda_getCurrentRawStream", lambda device: 0),
-        (gpu, "_CONTEXTS", {1: (None, 0)}),
+        (gpu, "_CONTEXTS", {1: (context, 0)}),
         (gpu, "binding", SimpleNamespace(cuCtxGetCurrent=lambda: (0, 1))),
         (gpu, "_several_devices", lambda: False),
-        (gpu, "_loaded", lambda kernel, variant, device: ((kernel.name, variant), geometry)),
+        (gpu, "_loaded", loaded),
+        (gpu, "_has_clusters", lambda device: clusters),
         (gpu, "driver", SimpleNamespace(cuMemsetD8Async=nothing)),
         (gpu.Stream, "download", lambda self, address, array: array.fill(0)),
         (gpu.core, "LaunchConfig", SimpleNamespace),

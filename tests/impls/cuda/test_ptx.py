@@ -13,21 +13,22 @@ import pytest
 from numba import cuda
 
 from opconform.impls.cuda.backends import gpu, read, write
-from opconform.impls.cuda.kernel import COPY_RANK, KERNELS, Data, Kernel, Variant
-from opconform.impls.cuda.offline import ARCHITECTURES, assemble, compile_ptx
+from opconform.impls.cuda.kernel import COPY_RANK, KERNELS, Data, Kernel, Reach, Variant
+from opconform.impls.cuda.offline import architectures, assemble, compile_ptx
 from opconform.impls.cuda.skeletons import Count
 from opconform.impls.cuda.tensor import FLOAT32, Tensor
 
 WIDE_LOAD = re.compile(r"ld\.global(\.nc)?\.(v4\.[ubf]32|v2\.[ubf]64)")
 WIDE_STORE = re.compile(r"st\.global\.(v4\.[ubf]32|v2\.[ubf]64)")
 # These keep one value for each row, and so have no packets to store.
-REDUCTIONS = re.compile(r"p_norm_(?!grad)|dist_grad|cross_entropy(_smoothed)?$")
+REDUCTIONS = re.compile(r"p_norm_(?!grad)|dist_(?!grad.*held)|cross_entropy(_smoothed)?(_held)?$")
 
 
 def chosen_variants():
     for turn, kernel in enumerate(KERNELS.values()):
-        yield kernel, kernel.variants[(3 * turn + 1) % len(kernel.variants)]
-    yield from ((KERNELS["softmax"], variant) for variant in KERNELS["softmax"].variants)
+        if not re.match(r"dist_.*_held", kernel.name):  # These share p_norm's formulas.
+            yield kernel, kernel.variants[(7 * turn + 1) % len(kernel.variants)]
+    yield from ((KERNELS["hardtanh"], variant) for variant in KERNELS["hardtanh"].variants)
 
 
 def instructions(ptx):
@@ -63,7 +64,8 @@ def check(kernel, variant, ptx):
     assert ".extern" not in ptx
     assert not [name for name in used if name.startswith(("call", "atom", "red."))]
     assert any(name.startswith("st.global") for name in used)
-    assert ("shfl.sync.bfly" in ptx) == ("bar.sync" in ptx or "barrier" in ptx)
+    assert ("shfl.sync.bfly" in ptx) == ("bar." in ptx or "barrier" in ptx)
+    assert ("barrier.cluster" in ptx) == (variant.reach is Reach.CLUSTER)
 
     entry = ptx[ptx.index(".entry") :].partition(")")[0]
     passed, _ = gpu.flatten(kernel, sample_parameters(kernel))
@@ -73,8 +75,10 @@ def check(kernel, variant, ptx):
 
     reads = not kernel.name.endswith("grad_count")  # The gradient of order 0 is all zeros.
     assert bool(WIDE_LOAD.search(ptx)) == (variant.packed and reads)
-    assert bool(WIDE_STORE.search(ptx)) == (variant.packed and not REDUCTIONS.match(kernel.name))
-    if variant.packed and variant.dtype != np.float64:
+    stores = not REDUCTIONS.match(kernel.name) and variant.reach is not Reach.FOLD
+    assert bool(WIDE_STORE.search(ptx)) == (variant.packed and stores)
+    # A held kernel has no loop over packets. test_sass.py counts its instructions.
+    if variant.packed and variant.dtype != np.float64 and not variant.reach:
         for loop in packet_loops(ptx):
             assert not float64_arithmetic(loop)
 
@@ -87,7 +91,7 @@ def check(kernel, variant, ptx):
 def test_kernel_compiles_to_lean_ptx_that_assembles(kernel, variant):
     ptx = compile_ptx(kernel, variant)
     check(kernel, variant, ptx)
-    for architecture in ARCHITECTURES:
+    for architecture in architectures(variant):
         assert assemble(ptx, architecture).startswith(b"\x7fELF")
 
 

@@ -7,7 +7,10 @@ import pytest
 
 pytest.importorskip("numba_cuda")
 
-from opconform.impls.cuda.kernel import Geometry
+from opconform.impls.cuda.held.skeleton import HELD_KERNELS
+from opconform.impls.cuda.held.tiling import divider
+from opconform.impls.cuda.kernel import Geometry, Reach, Variant
+from opconform.impls.cuda.tensor import BFLOAT16
 from opconform.impls.cuda.tiling import Frame, arrange, schedule
 
 GPU = Geometry(resident=528, blocks=528 * 16)
@@ -74,3 +77,29 @@ def test_a_large_reduction_fills_the_device_and_uses_whole_sectors(shape, stride
     row, first = (values[0, : GPU.warp] for values in threads_of(stage))
     offsets = row // frame.inner * outer + row % frame.inner * inner + first * step
     assert len(set(offsets * 4 // 32)) == GPU.warp * 4 // 32
+
+
+@pytest.mark.parametrize("cluster", [1, 8])
+@pytest.mark.parametrize("name", ["softmax", "softmax_grad", "rms_norm_grad", "layer_norm_grad"])
+def test_a_held_row_fits_its_teams_and_leaves_none_idle(name, cluster):
+    held, variant, draw = HELD_KERNELS[name], Variant(BFLOAT16, BFLOAT16, True), random.Random(2)
+    for _ in range(2000):
+        length = 8 * round(2 ** draw.uniform(0, 18))
+        frame = Frame(1, draw.choice([1, 5]), length, whole=draw.random() < 0.3)
+        teams, reach = held.teams(variant, frame, cluster)
+        most, packets = held.quick.holding(reach)
+        assert (teams.splits - 1) * teams.span < length <= teams.splits * teams.span
+        assert teams.span <= teams.lanes * packets * variant.width
+        assert teams.threads <= most
+        assert teams.threads % GPU.warp == 0
+        assert (reach is Reach.WARP) == (teams.across > 1)
+        assert reach is not Reach.CLUSTER or teams.splits in (2, 4, 8)[: cluster - 1]
+
+
+def test_a_divider_is_exact_for_every_index():
+    draw, last = random.Random(3), 2**31 - 1
+    for divisor in [1, 2, 3, 7, 2**30 + 1, last, *(draw.randrange(1, last) for _ in range(500))]:
+        factor, shift = divider(divisor)
+        assert factor < 2**32
+        for index in (0, divisor - 1, divisor, last // divisor * divisor - 1, last):
+            assert index * factor >> shift == index // divisor

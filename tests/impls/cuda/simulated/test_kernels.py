@@ -1,7 +1,6 @@
 """The kernels against NumPy and mpmath, on tensors that cross every boundary of a small grid."""
 
 import itertools
-import threading
 from collections import defaultdict
 
 import mpmath
@@ -11,7 +10,8 @@ from numba import cuda
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opconform.impls import cuda_sim as ops
-from opconform.impls.cuda.backends.simulator_blocks import Block
+from opconform.impls.cuda.backends import barrier, thread_index
+from opconform.impls.cuda.backends.simulator_blocks import Cluster
 from opconform.impls.cuda.kernel import KERNELS
 from opconform.impls.cuda.queue import Queue
 
@@ -38,13 +38,13 @@ def slope(z, p, axis):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
-def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
+def test_every_streaming_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
     most, launch = defaultdict(int), Queue.launch
 
-    def record(self, kernel, variant, blocks, *parameters):
+    def record(self, kernel, variant, grid, *parameters):
         key = kernel.name, variant.dtype.name
-        most[key] = max(most[key], blocks)
-        launch(self, kernel, variant, blocks, *parameters)
+        most[key] = max(most[key], 0 if variant.reach else grid.blocks)
+        launch(self, kernel, variant, grid, *parameters)
 
     monkeypatch.setattr(Queue, "launch", record)
     x, g = normal(18, 9, dtype=dtype), np.ones((), dtype)
@@ -66,7 +66,9 @@ def test_every_kernel_is_launched_with_more_than_one_block(monkeypatch, dtype):
     target = np.arange(18) % 9
     ops.cross_entropy_grad(x, target, ops.cross_entropy(x, target, label_smoothing=0.5))
     ops.cross_entropy(normal(36, 2, dtype=dtype), np.arange(36) % 2)
-    declared = {(name, d) for name, k in KERNELS.items() for d in k.dtypes if d in (dtype, "int64")}
+    ops.rms_norm_grad(aligned := normal(4, 16, dtype=dtype), aligned[0], aligned)
+    streaming = [kernel for kernel in KERNELS.values() if not kernel.reaches]
+    declared = {(k.name, d) for k in streaming for d in k.dtypes if d in (dtype, "int64")}
     assert {variant for variant, blocks in most.items() if blocks > 1} == declared
 
 
@@ -199,8 +201,8 @@ def test_layouts_of_more_axes_than_a_kernel_has_are_copied_in_and_out():
 
 def test_the_simulator_refuses_a_barrier_that_one_thread_skips():
     def divergent():
-        if (thread := threading.current_thread()).thread_id:
-            thread.syncthreads()
+        if thread_index():
+            barrier()
 
     with pytest.raises(RuntimeError, match="thread 0 ended while others wait"):
-        Block(divergent, (1, 1, 1), (4, 1, 1), False).run((0, 0, 0))
+        Cluster(1, divergent, (1, 1, 1), (4, 1, 1), False).run((0, 0, 0))
