@@ -54,18 +54,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compile and assemble the kernels with no GPU.")
     parser.add_argument("kernels", nargs="*", help=f"all, or some of: {', '.join(KERNELS)}")
     parser.add_argument("--out", type=Path, help="a folder for the PTX and the cubins")
+    parser.add_argument("--variant", help="only this one, such as bfloat16-block")
     options = parser.parse_args()
     if unknown := [name for name in options.kernels if name not in KERNELS]:
         parser.error(f"there is no kernel {unknown[0]!r}. --help names them.")
-    for name in options.kernels or KERNELS:
-        for variant in KERNELS[name].variants:
-            ptx = compile_ptx(KERNELS[name], variant)
-            files = {f"{arch}.cubin": assemble(ptx, arch) for arch in architectures(variant)}
-            print(name, variant, "assembles for", *architectures(variant), flush=True)
-            if options.out:
-                options.out.mkdir(parents=True, exist_ok=True)
-                for suffix, content in (files | {"ptx": ptx.encode()}).items():
-                    (options.out / f"{name}.{variant}.{suffix}").write_bytes(content)
+    every = [(name, each) for name in options.kernels or KERNELS for each in KERNELS[name].variants]
+    if not (chosen := [pair for pair in every if options.variant in (None, str(pair[1]))]):
+        known = ", ".join(dict.fromkeys(str(variant) for _, variant in every))
+        parser.error(f"there is no variant {options.variant!r}. There are: {known}.")
+    for name, variant in chosen:
+        ptx = compile_ptx(KERNELS[name], variant)
+        files = {f"{arch}.cubin": assemble(ptx, arch) for arch in architectures(variant)}
+        print(name, variant, "assembles for", *architectures(variant), flush=True)
+        if options.out:
+            options.out.mkdir(parents=True, exist_ok=True)
+            for suffix, content in (files | {"ptx": ptx.encode()}).items():
+                (options.out / f"{name}.{variant}.{suffix}").write_bytes(content)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from numba import config
 
+from . import compatibility
+
 SIMULATED = bool(config.ENABLE_CUDASIM)
 
 if SIMULATED and not TYPE_CHECKING:
@@ -17,6 +19,7 @@ elif importlib.util.find_spec("numba_cuda") is None:
         "`pip install '.[cuda]'` in opconform's checkout, or use `cuda-sim` to simulate them."
     )
 else:
+    compatibility.check()
     from . import gpu as backend
     from . import gpu_primitives as primitives
     from . import gpu_threads as threads

@@ -61,6 +61,15 @@ def test_importing_without_the_extra_names_it_and_the_simulator():
     assert "cuda-sim" in message
 
 
+def test_a_numpy_that_breaks_the_compiler_is_named_with_the_mend():
+    pytest.importorskip("numba_cuda")
+    older = "from importlib import metadata; metadata.version = lambda name: '0.30.4'"
+    newer = "import numba, numpy; vars(numpy).pop('row_stack', None)"
+    done = run(sys.executable, "-c", f"{newer}; {older}; import opconform.impls.cuda")
+    assert done.stderr.splitlines()[-1].startswith("ImportError: numba-cuda 0.30.4 cannot compile")
+    assert "pip install 'numpy<2.5'" in done.stderr
+
+
 def test_an_invalid_call_is_refused_before_a_gpu_is_needed():
     pytest.importorskip("numba_cuda")
     call = "from opconform.impls import cuda; cuda.p_norm([1.0, 2.0], axis={})"
@@ -80,7 +89,17 @@ def test_gpu_check_stops_without_a_gpu(tmp_path):
 def test_gpu_check_rehearses_on_the_cpu_and_never_calls_that_a_pass(tmp_path):
     script = HERE.parents[2] / "scripts" / "gpu-check"
     steps = "library:numba", "wrong:race"
-    done = run(script, "--rehearse", "--out", tmp_path, *steps, PYTHON=sys.executable, **NO_GPU)
+    done = run(
+        script,
+        "--rehearse",
+        "--jobs",
+        "2",
+        "--out",
+        tmp_path,
+        *steps,
+        PYTHON=sys.executable,
+        **NO_GPU,
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "library:numba: rehearsed on the CPU" in done.stdout
     assert "wrong:race: not run" in done.stdout
