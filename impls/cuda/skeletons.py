@@ -209,14 +209,18 @@ def _no_sweep(
     pass
 
 
-# In shared memory each member of a state has an array of its own, which avoids bank conflicts.
+def shared_states(slots: int) -> tuple[Function, Function]:
+    """`put((array, slot), state)` and `get((array, slot), state)`, which uses only its shape.
+
+    Each member of a state has `slots` neighbouring floats of its own, which avoids bank conflicts.
+    """
+
+    @device
+    def put(place: Value, i: int, x: Value) -> Value:
+        place[0][place[1] + i * slots] = x
+        return x
+
+    return leafwise(put), leafwise(device(lambda place, i, x: place[0][place[1] + i * slots]))
 
 
-@device
-def _put_float(place: Value, i: int, x: Value) -> Value:
-    place[0][place[1] + i * MAX_THREADS] = x
-    return x
-
-
-_put = leafwise(_put_float)
-_get = leafwise(device(lambda place, i, x: place[0][place[1] + i * MAX_THREADS]))
+_put, _get = shared_states(MAX_THREADS)

@@ -69,7 +69,8 @@ def shared_array(size: int, dtype: DType) -> Function:
 def _statement(text: str) -> Function:
     def run(typing: Any) -> Typed:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            assembly(builder, text, "~{memory}", ir.VoidType(), volatile=True)
+            call = assembly(builder, text, "~{memory}", ir.VoidType(), volatile=True)
+            call.attributes.add("convergent")  # LLVM must not copy a barrier into two branches.
             return context.get_dummy_value()
 
         return types.void(), generate

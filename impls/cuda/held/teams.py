@@ -14,7 +14,7 @@ from ..backends import (
     thread_index,
 )
 from ..kernel import MAX_CLUSTER, Function, Reach, Value
-from ..skeletons import state_size
+from ..skeletons import shared_states, state_size
 from ..tensor import FLOAT32, FLOAT64
 from ..tiling import power_of_two
 from .tiling import Teams
@@ -81,17 +81,8 @@ def _butterfly(join: Function, most: int, ordered: bool) -> Function:
     return reduce
 
 
-# Each takes (array, slot or rank) and a state.
-
-
-@device
-def _put_float(place: Value, i: int, x: Value) -> Value:
-    place[0][place[1] + i * _SLOTS] = x
-    return x
-
-
-_put = leafwise(_put_float)
-_get = leafwise(device(lambda place, i, x: place[0][place[1] + i * _SLOTS]))
+_put, _get = shared_states(_SLOTS)
+# It takes (array, rank), and gives the state of that block of the cluster.
 _get_remote = leafwise(
     device(lambda place, i, x: read_remote(place[0], WARP + i * _SLOTS, place[1]))
 )

@@ -22,11 +22,13 @@ WIDE_LOAD = re.compile(r"ld\.global(\.nc)?\.(v4\.[ubf]32|v2\.[ubf]64)")
 WIDE_STORE = re.compile(r"st\.global\.(v4\.[ubf]32|v2\.[ubf]64)")
 # These keep one value for each row, and so have no packets to store.
 REDUCTIONS = re.compile(r"p_norm_(?!grad)|dist_(?!grad.*held)|cross_entropy(_smoothed)?(_held)?$")
+# Held kernels whose formulas differ little from those of others, or that test_sass.py compiles.
+LEFT_OUT = re.compile(r"(dist_.*|.*_(count|sum|smoothed|power)|p_norm_extreme|(layer_)?norm)_held")
 
 
 def chosen_variants():
     for turn, kernel in enumerate(KERNELS.values()):
-        if not re.match(r"dist_.*_held", kernel.name):  # These share p_norm's formulas.
+        if not LEFT_OUT.match(kernel.name):
             yield kernel, kernel.variants[(7 * turn + 1) % len(kernel.variants)]
     yield from ((KERNELS["hardtanh"], variant) for variant in KERNELS["hardtanh"].variants)
 
