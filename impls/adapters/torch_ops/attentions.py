@@ -24,7 +24,8 @@ def _capped(
     wide = torch.promote_types(q.dtype, torch.float32)
     scores = q.to(wide) @ k.to(wide).mT * (scale or q.shape[-1] ** -0.5)
     capped = (softcap * torch.tanh(scores / softcap)).masked_fill(~visible, -torch.inf)
-    return F.scaled_dot_product_attention(torch.zeros_like(q), torch.zeros_like(k), v, capped)
+    mask = capped.to(q.dtype)  # PyTorch documents no other floating dtype for a mask.
+    return F.scaled_dot_product_attention(torch.zeros_like(q), torch.zeros_like(k), v, mask)
 
 
 def attention(

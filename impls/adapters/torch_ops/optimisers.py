@@ -21,7 +21,8 @@ def adamw(
     weight_decay: float,
 ) -> Tensor:
     """torch.optim.adamw.adamw([param], [grad], [exp_avg], [exp_avg_sq], ...)"""
-    steps_before = torch.tensor(step - 1)
+    # Beside parameters on a GPU, the count may stay on the host only as a float.
+    steps_before = torch.tensor(step - 1, dtype=torch.float64, device="cpu")
     _adamw(
         [param],
         [grad],

@@ -2,7 +2,9 @@
 
 import importlib
 from dataclasses import replace
+from functools import partial
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -83,3 +85,34 @@ def test_each_operator_gives_the_references_values(library):
         if not (found and all(found)):
             wrong[name] = found
     assert not wrong, "\n".join(map(str, wrong.items()))
+
+
+def test_pytorchs_precision_follows_its_flags_and_only_on_a_gpu(monkeypatch):
+    module, torch = adapter("torch"), pytest.importorskip("torch")
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    assert module.PRECISION == {}
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
+    assert module.PRECISION == {"conv2d": "tf32"}
+    allowing = SimpleNamespace(fp32_precision="tf32", allow_tf32=True)
+    monkeypatch.setattr(torch.backends.cuda, "matmul", allowing)
+    assert module.PRECISION["matmul"] == "tf32" and set(module.PRECISION) <= set(module.CALLS)
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    assert module.PRECISION == {}
+
+
+def test_pytorchs_adamw_takes_the_grouped_path_that_a_gpu_takes(monkeypatch):
+    module, torch = adapter("torch"), pytest.importorskip("torch")
+    attributes = 0.1, 3, 0.9, 0.99, 1e-8, 0.01
+    plain = module.adamw(*torch.ones(4, 5), *attributes)
+    monkeypatch.setattr(
+        module.optimisers, "_adamw", partial(module.optimisers._adamw, foreach=True)
+    )
+    torch.testing.assert_close(module.adamw(*torch.ones(4, 5), *attributes), plain)
+
+
+def test_pytorchs_soft_cap_passes_a_mask_of_the_datas_dtype(monkeypatch):
+    module, torch = adapter("torch"), pytest.importorskip("torch")
+    q = torch.ones(1, 2, 3, 4, dtype=torch.bfloat16)
+    monkeypatch.setattr(module.attentions.F, "scaled_dot_product_attention", lambda *each: each[3])
+    assert module.attention(q, q, q, None, True, None, None, 5.0).dtype == torch.bfloat16
