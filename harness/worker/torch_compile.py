@@ -16,30 +16,46 @@ DISABLED = "torch.compile was disabled"
 
 # Cases differ in rank, dtype and strides far more than a model's calls, for which 8 is the default.
 _RECOMPILATIONS = 64
+# With fullgraph=True the limit is an error: the second of these in PyTorch 2.6.
+_LIMIT_ERRORS = frozenset({"FailOnRecompileLimitHit", "RecompileLimitExceeded"})
 
 
 class _Counts(NamedTuple):
-    """Frames that Dynamo tried to compile, those on which it failed, and the graphs it made."""
+    """Frames that Dynamo tried to compile, those on which it failed, and the graphs it made.
+
+    `unsupported` counts what it met and could not trace.
+    """
 
     tried: int = 0
     failed: int = 0
     graphs: int = 0
+    unsupported: int = 0
 
 
 def _dynamo() -> Any:
     return sys.modules.get("torch._dynamo")
 
 
+def limit_name(config: Any) -> str:
+    """What Dynamo's settings call the limit on recompilations. PyTorch 2.6 has the second name."""
+    return "recompile_limit" if hasattr(config, "recompile_limit") else "cache_size_limit"
+
+
 def _counts() -> _Counts:
     if not (dynamo := _dynamo()):
         return _Counts()
     frames, stats = dynamo.utils.counters["frames"], dynamo.utils.counters["stats"]
-    return _Counts(frames["total"], frames["total"] - frames["ok"], stats["unique_graphs"])
+    unsupported = sum(dynamo.utils.counters["unimplemented"].values())
+    failed = frames["total"] - frames["ok"]
+    return _Counts(frames["total"], failed, stats["unique_graphs"], unsupported)
 
 
 def _counted(call: Callable[[], Reply]) -> tuple[Reply, _Counts]:
     before, reply = _counts(), call()
-    return reply, _Counts(*(now - then for now, then in zip(_counts(), before, strict=True)))
+    counts = _Counts(*(now - then for now, then in zip(_counts(), before, strict=True)))
+    # PyTorch 2.6 counts a frame that it gave up on among those that went well.
+    gave_up = counts.tried and counts.unsupported > 0 and not counts.graphs
+    return reply, counts._replace(failed=counts.tried) if gave_up else counts
 
 
 def _is_disabled(dynamo: Any) -> bool:
@@ -61,14 +77,13 @@ class CompiledCalls:
         if dynamo := _dynamo():
             if _is_disabled(dynamo):
                 return call()._replace(remark=DISABLED)
-            if getattr(dynamo.config, "recompile_limit", _RECOMPILATIONS) < _RECOMPILATIONS:
-                dynamo.config.recompile_limit = _RECOMPILATIONS
+            limit = limit_name(dynamo.config)
+            setattr(dynamo.config, limit, max(getattr(dynamo.config, limit), _RECOMPILATIONS))
             if self.eager:  # Two operators may share a function.
                 self.eager = None
                 dynamo.reset()
         reply, counts = _counted(call)
-        # With fullgraph=True the limit is an error.
-        if counts.failed or "FailOnRecompileLimitHit" in reply.error_types:
+        if counts.failed or not _LIMIT_ERRORS.isdisjoint(reply.error_types):
             _dynamo().reset()
             reply, counts = _counted(call)
         if counts.failed and reply.outcome == "returned":

@@ -31,7 +31,7 @@ def fresh_dynamo(monkeypatch):
     monkeypatch.setattr(torch_compile, "_RECOMPILATIONS", 2)
     monkeypatch.setattr(sys, "path", [*sys.path])
     torch._dynamo.reset()
-    with torch._dynamo.config.patch(recompile_limit=2):
+    with torch._dynamo.config.patch({torch_compile.limit_name(torch._dynamo.config): 2}):
         yield
 
 
