@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .attributes import Axis, Scalar, Size
 from .declaration import Operator
@@ -12,7 +12,10 @@ SIZES = {"small": 16, "medium": 512, "large": 4096}
 
 @dataclass(frozen=True)
 class Workload:
-    """Inputs are standard normal, times any `scales`. `transposed` puts them in Fortran order."""
+    """Inputs are standard normal, times any `scales`. `transposed` puts them in Fortran order.
+
+    Indices are `distinct` unless they may repeat with a period, as the other inputs do.
+    """
 
     size: str
     variant: str
@@ -21,6 +24,7 @@ class Workload:
     transposed: bool = False
     scales: Mapping[str, float] = field(default_factory=dict)
     forward: bool = True
+    distinct: bool = True
 
 
 _SQUARE = {size: (side, side) for size, side in SIZES.items()}
@@ -48,6 +52,9 @@ def _along_axes() -> Iterator[Workload]:
 
 def _p_norm() -> Iterator[Workload]:
     yield from _along_axes()
+    # No row but the first is aligned, and each ends inside a vector.
+    yield Workload("medium", "width 1001", {"x": (256, 1001)})
+    yield Workload("large", "width 3001", {"x": (4096, 3001)})
     for size in ("medium", "large"):
         for p in _ORDERS:
             if p != 2:
@@ -197,6 +204,39 @@ def _derived(op: Operator) -> Iterator[Workload]:
             yield Workload(size, "first axis", shapes, {**sizes, axis.name: 0})
 
 
-def workloads(op: Operator) -> list[Workload]:
-    found = _TABLE[op.name]() if op.name in _TABLE else _derived(op)
+# On a GPU, a large row's main tensor has this many elements: 256 MiB in 16 bits. A smaller one
+# would time the launch and the cache.
+_GPU_ELEMENTS = 1 << 27
+# A small model's width and a large one's, and a small vocabulary and a large one.
+_GPU_WIDTHS = (1024, 5120, 32_000, 131_072)
+_ALONG_ROWS = ("p_norm", "norm", "softmax", "rms_norm", "layer_norm", "cross_entropy")
+_MEMORY_BOUND = (*_ALONG_ROWS, "l1_norm", "dist", "huber_loss", "hardtanh", "swiglu")
+
+
+def _filling_a_gpu(workload: Workload, width: int | None = None) -> Workload:
+    """The same call with more rows, and perhaps with rows of another width."""
+    main = next(iter(workload.shapes.values()))
+    rest = main[1:] if width is None else (width,)
+    first = -(-_GPU_ELEMENTS // math.prod(rest))
+    # Each other tensor has the main one's shape, or is a vector along its rows or down them.
+    resized = {main[:1]: (first,), main[1:]: rest, main: (first, *rest)}
+    shapes = {name: resized[shape] for name, shape in workload.shapes.items()}
+    variant = workload.variant if width is None else f"width {width}"
+    # The reference could not afford so many distinct targets.
+    return replace(workload, variant=variant, shapes=shapes, distinct=False)
+
+
+def _for_a_gpu(name: str, large: list[Workload]) -> Iterator[Workload]:
+    """The plain rows of an operator along rows give way to one for each of a model's widths."""
+    if name in _ALONG_ROWS:
+        yield from (_filling_a_gpu(large[0], width) for width in _GPU_WIDTHS)
+        large = [each for each in large[1:] if not each.variant.endswith("classes")]
+    yield from map(_filling_a_gpu, large)
+
+
+def workloads(op: Operator, on_gpu: bool = False) -> list[Workload]:
+    found = list(_TABLE[op.name]() if op.name in _TABLE else _derived(op))
+    if on_gpu and op.name in _MEMORY_BOUND:
+        large = [each for each in found if each.size == "large"]
+        found = [*(each for each in found if each not in large), *_for_a_gpu(op.name, large)]
     return sorted(found, key=lambda workload: list(SIZES).index(workload.size))

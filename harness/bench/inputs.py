@@ -30,7 +30,8 @@ def case_for(op: Operator, workload: Workload, dtype: str) -> Case:
         for label, size in zip(labels[name], shape, strict=True)
     }
     # Indices must not repeat, or a table that they look up would seem to fit in the cache.
-    whole = {label for name in labels if name not in op.floating for label in labels[name]}
+    indices = [name for name in labels if name not in op.floating and workload.distinct]
+    whole = {label for name in indices for label in labels[name]}
     long = [label for label, size in sizes.items() if size > _SHORT and label not in whole]
     periods = (3,) * len(long) if whole else _PERIODS.get(len(long), (3,) * len(long))
     extents: dict[str, Extent] = dict(sizes)

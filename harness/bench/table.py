@@ -1,6 +1,7 @@
 """A whole benchmark: every row for every rival, set against each other and the memory bandwidth."""
 
 import contextlib
+import importlib.util
 import os
 import signal
 import statistics
@@ -12,12 +13,14 @@ from ...reports.benchmark import WITHOUT_REUSE, Benchmark, TimedRow
 from ...spec.workloads import Workload, workloads
 from ..model import machine
 from ..model.errors import UsageError
-from ..model.sources import Source
+from ..model.sources import Source, resolve
 from ..run import runner
 from ..worker.client import Worker
 from . import session
 
 Rates = dict[str, dict[str, float]]
+
+_LIGER = "opconform.impls.adapters.liger_ops"
 
 
 def without_reuse(source: Source) -> Source:
@@ -29,6 +32,14 @@ def without_reuse(source: Source) -> Source:
         )
     environment = {**source.environment, "OPCONFORM_REUSE_RESULTS": "0"}
     return replace(source, name=source.name + WITHOUT_REUSE, environment=environment)
+
+
+def gpu_peers() -> list[Source]:
+    """Those that are installed, for the bundled CUDA kernels when no other rival is named."""
+    if importlib.util.find_spec("torch") is None:
+        return []
+    liger = [Source("liger", _LIGER, _LIGER)] if importlib.util.find_spec("liger_kernel") else []
+    return [resolve("torch"), resolve("torch-compile"), *liger]
 
 
 def _has_variant(workload: Workload, variants: Sequence[str]) -> bool:
@@ -47,6 +58,9 @@ def run(
 ) -> Benchmark:
     started, chosen = datetime.now(UTC), runner.operators(options)
     hardware = machine.hardware()
+    if [source.argument for source in sources] == ["cuda"]:
+        sources = [*sources, *gpu_peers()]
+        options = replace(options, device=options.device or "cuda")
     if hasattr(os, "sched_setaffinity"):  # Workers inherit it, and JAX sizes its pool by it.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     rows: list[TimedRow] = []
@@ -59,11 +73,13 @@ def run(
             load = options.load(replace(source, environment=environment))
             workers.append(stack.enter_context(Worker(load, options.timeout, {})))
         descriptions = [worker.description for worker in workers]
+        first = descriptions[0].implementation
+        on_gpu = first.device != "cpu" and not first.simulated
         table = [
             (chosen[op], workload, dtype)
             for op in runner.scheduled(options, chosen, descriptions)
             if any(op in each.functions for each in descriptions[: None if options.ops else 1])
-            for workload in workloads(chosen[op].operator)
+            for workload in workloads(chosen[op].operator, on_gpu)
             if workload.size in (sizes or [workload.size]) and _has_variant(workload, variants)
             for dtype in options.dtypes or ("float32", "float64")
         ]

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from opconform.harness.bench import table
 from opconform.harness.bench.inputs import case_for
 from opconform.harness.bench.session import TIME_FACTOR
 from opconform.harness.checks.problem import Problem
@@ -81,3 +82,22 @@ def test_the_reference_affords_the_costliest_rows(name):
     for workload in workloads(definition.operator):
         case = case_for(definition.operator, workload, "float32")
         assert not Problem(definition, case, TIME_FACTOR).skipped
+
+
+@pytest.mark.parametrize("name", ["p_norm", "dist", "layer_norm", "cross_entropy"])
+def test_a_gpus_large_rows_are_valid_outgrow_its_cache_and_can_be_judged(name):
+    op = OPERATORS[name]
+    large = [each for each in workloads(op, on_gpu=True) if each.size == "large"]
+    assert len({each.variant for each in large}) == len(large) >= 4
+    for workload in large:
+        case = case_for(op, workload, "bfloat16")
+        assert refusal_of(op, case) is None
+        assert 256 << 20 <= 2 * case.elements < 257 << 20
+        assert Problem(DEFINITIONS[name], case, TIME_FACTOR).forward
+
+
+def test_liger_is_a_gpu_peer_just_where_it_is_installed(monkeypatch):
+    monkeypatch.setattr(table.importlib.util, "find_spec", lambda name: True)
+    assert [each.name for each in table.gpu_peers()] == ["torch", "torch-compile", "liger"]
+    monkeypatch.setattr(table.importlib.util, "find_spec", lambda name: name == "torch" or None)
+    assert [each.name for each in table.gpu_peers()] == ["torch", "torch-compile"]
