@@ -30,13 +30,17 @@ class Session:
         self.out, self.rehearsal = out, rehearsal
         self._deadline = time.monotonic() + STEP_SECONDS
         out.mkdir(parents=True, exist_ok=True)
+        self.log = out / "output.log"  # Steps run side by side, so none may print.
+        self.log.write_text("")
 
-    def command(self, *words: str | Path) -> int:
+    def command(self, *words: str | Path, folder: Path | None = None) -> int:
         """Run a command in what is left of the step's time, and give its exit status."""
         stand_ins = {"TRITON_INTERPRET": "1", "NUMBA_ENABLE_CUDASIM": "1", "JAX_PLATFORMS": "cpu"}
         environment = os.environ | (stand_ins if self.rehearsal else {})
         try:
-            process = psutil.Popen([str(word) for word in words], env=environment)
+            with self.log.open("a") as log:
+                command = [str(word) for word in words]
+                process = psutil.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log)
         except FileNotFoundError:
             raise Failed(f"{words[0]} is missing. Put it on PATH.") from None
         try:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -28,10 +29,15 @@ QUICK = ("--effort", "quick")
 
 
 class Step(NamedTuple):
-    """`check` raises Failed or says what it found. A `rehearsable` one also runs on the CPU."""
+    """`check` raises Failed or says what it found. A `rehearsable` one also runs on the CPU.
+
+    One that times, or reads timings, runs `alone`. One that `needs` a missing module is left out.
+    """
 
     check: Callable[[Session], str]
     rehearsable: bool = False
+    alone: bool = False
+    needs: str | None = None
 
 
 def own_kernels(op: str, session: Session) -> str:
@@ -61,6 +67,13 @@ def library(kind: str, session: Session) -> str:
     if session.command(sys.executable, "-m", "gpu_check.library", kind):
         raise Failed("A result was wrong, or was not of the kind that was passed.")
     return ""
+
+
+def conforms(kernel: str, session: Session) -> str:
+    started = time.monotonic()
+    if session.command(sys.executable, "-m", "gpu_check.conforms", kernel, folder=session.out):
+        raise Failed("assert_conforms gave the wrong verdict, or none.")
+    return f"The verdict was right, after {time.monotonic() - started:.0f} s."
 
 
 def right(
@@ -105,11 +118,11 @@ STEPS |= {
     f"{tool}:{op}": Step(partial(sanitize, tool, op)) for tool in SANITIZERS for op in OPERATORS
 }
 STEPS |= {
-    f"bench:{op}:{dtype}": Step(partial(speed.benchmark, op, dtype), True)
+    f"bench:{op}:{dtype}": Step(partial(speed.benchmark, op, dtype), True, alone=True)
     for op in OPERATORS
     for dtype in speed.DTYPES
 }
-STEPS["targets"] = Step(partial(speed.targets, OPERATORS))
+STEPS["targets"] = Step(partial(speed.targets, OPERATORS), alone=True)
 STEPS |= {
     f"arrays:{kind}": Step(partial(right, f"{kind}_arrays", QUICK), kind != "cupy")
     for kind in ("torch", "cupy", "jax", "numba")
@@ -129,6 +142,12 @@ STEPS |= {
         ("triton-softmax", "triton_right", "softmax"),
     ]
 }
+STEPS |= {
+    f"conforms:{kernel}": Step(partial(conforms, kernel), True)
+    for kernel in ("cublas", "attention", "short-sum")
+}
+STEPS["conforms:own"] = Step(partial(conforms, "own"))
+STEPS["conforms:liger"] = Step(partial(conforms, "liger"), needs="liger_kernel")
 STEPS["native"] = Step(native, True)
 STEPS |= {
     "wrong:overrun": Step(partial(wrong, "overrun", "hardtanh", ("in_bounds",)), True),
