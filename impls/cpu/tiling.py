@@ -36,7 +36,11 @@ _TILE = 8192  # Elements that stay in the fastest caches from one sweep to the n
 _WIDEST = 2048  # Slices side by side in a panel.
 _GRAIN = 16384  # Cheap elements that are worth a task.
 _MOST_TASKS = 256
-_LEAD = 2048
+_LEAD = 2048  # Bytes by which a prefetch runs ahead.
+# A *lone sweep* reads one tensor's contiguous rows and writes only their sums, as p_norm does. It
+# goes so fast that it must prefetch further ahead, and that a panel's own cost shows. Since nothing
+# need stay in the cache, its panels grow to this many elements, while there are enough to share.
+_LONE_LEAD, _LONE_PANEL, _LEAST_PANELS = 8192, 65536, 8
 STREAMED_BYTES = 1 << 24  # Results this large would only push the inputs out of the cache.
 
 
@@ -113,7 +117,12 @@ def _is_one_block(down: Axis, along: Axis, slot: int, itemsize: int) -> bool:
     return down.strides[slot] == itemsize and along.strides[slot] == down.size * itemsize
 
 
-def _choose_blocks(down: Axis, along: Axis, itemsize: int, size: int) -> None:
+def _is_lone_sweep(along: Axis, slots: Collection[int], itemsize: int) -> bool:
+    is_alone = [slot for slot in slots if slot < TILED] == [X]
+    return is_alone and along.reduced and along.size >= LANES and along.strides[X] == itemsize
+
+
+def _choose_blocks(down: Axis, along: Axis, itemsize: int, size: int, lone: bool) -> None:
     rows, columns = 256, _TILE
     if crosses(down, along, itemsize):
         rows, columns = 64, min(_TILE // min(max(down.size, 1), 64), 2048 // itemsize)
@@ -123,7 +132,10 @@ def _choose_blocks(down: Axis, along: Axis, itemsize: int, size: int) -> None:
             columns = min(max(size // max(down.size, 1) // 16, 256), _WIDEST)
     count = max(-(-along.size // columns), 1)
     along.block = max(-(-along.size // (count * LANES)), 1) * LANES
-    down.block = min(max(_TILE // along.block, 1), rows)
+    tile = _TILE
+    if lone and not down.reduced:
+        tile = min(max(size // _LEAST_PANELS, _TILE), _LONE_PANEL)
+    down.block = min(max(tile // along.block, 1), rows)
     if down.block > LANES:
         down.block -= down.block % LANES
     down.block = max(min(down.block, down.size), 1)
@@ -228,10 +240,13 @@ def planned(
     itemsize, size = dtype.itemsize, math.prod(shape)
     axes = merged_axes(shape, order, reduced, strides)
     down, along = _tile_axes(axes, itemsize)
-    _choose_blocks(down, along, itemsize, size)
+    lone = _is_lone_sweep(along, strides, itemsize)
+    _choose_blocks(down, along, itemsize, size, lone)
 
     plan = Plan(unsigned=2**63 - 1, **fields)
     table = describe(plan, program, dtype, axes, down, along)
+    if lone and plan.read_leads[X] == _LEAD:
+        plan.read_leads[X] = _LONE_LEAD
     plan.period = max(64 // down.block, 1) if plan.format == FLOAT64 else 1 << 16
     shares = task_count(size * cost)
     parts = min(plan.tiles, size * cost // _GRAIN // max(plan.panels, 1), shares)
