@@ -143,7 +143,7 @@ def test_a_loss_is_judged_at_other_sizes(fails):
     def kernel(x):
         return x[: len(x) // 32 * 32 or None].sum()
 
-    assert fails(kernel, torch.sum, torch.randn(64))[-1].case.tensors["arg0"].shape == [33]
+    assert fails(kernel, torch.sum, torch.randn(64))[-1].case.tensors["x"].shape == [33]
 
 
 @pytest.mark.parametrize("is_logarithm", [True, False])

@@ -130,5 +130,5 @@ def test_a_threshold_need_not_be_rounded_to_the_tensors_dtype(passes):
 
     x = torch.randn(8, 64).bfloat16()
     x[3, 5] = 0.1
-    assert not torch.equal(wide(reference)(x), reference(x))
-    passes(wide(reference), reference, x, MAX_CASES=2)
+    assert reference(x.float())[3, 5] != reference(x)[3, 5]
+    passes(lambda x: reference(x.float()).bfloat16(), reference, x, MAX_CASES=2)
