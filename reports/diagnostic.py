@@ -40,7 +40,7 @@ def hint(failure: Failure) -> str:
 def problem(failure: Failure) -> str:
     """What is wrong, in a sentence or two."""
     verdict = wording.precision(failure)
-    return text.line(f"It is {verdict}. {failure.summary}" if verdict else failure.summary)
+    return text.line(f"This error is {verdict}. {failure.summary}" if verdict else failure.summary)
 
 
 def condition(failure: Failure) -> str:

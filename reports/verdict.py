@@ -280,7 +280,7 @@ class Standing:
         title = "Limits, which --strict counts as failures" if self.strict else "Limits"
         counted = [f.first for f in self.findings if not f.known and self.counts(f.level)]
         losses = [wording.precision(failure) for failure in counted]
-        imprecise = f"It is {losses[0]}" if len(set(losses)) == 1 and losses[0] else ""
+        imprecise = f"Its errors are {losses[0]}" if len(set(losses)) == 1 and losses[0] else ""
         return ". ".join(filter(None, [self.summary, imprecise, _titled(title, self.limits)]))
 
     @property

@@ -201,13 +201,13 @@ def _clamp(name: str, low: Bound, high: Bound) -> str:
 
 
 def precision(failure: Failure) -> str:
-    """For instance, "right, at the precision of TF32". Empty without a PRECISION hint."""
+    """For instance, "within the precision of TF32". Empty without a PRECISION hint."""
     if not (failure.remedy and failure.remedy.name == "PRECISION"):
         return ""
     value = failure.remedy.value
     names = map(str, value if isinstance(value, list | tuple) else [value])
     spoken = [_PRECISIONS.get(name, text.name(name)) for name in names if name != "fused"]
-    return f"right, at the precision of {text.joined(spoken or [text.name(failure.dtype)])}"
+    return f"within the precision of {text.joined(spoken or [text.name(failure.dtype)])}"
 
 
 def dimension(name: str) -> str:

@@ -1,6 +1,7 @@
 """Sessions as results: a row for each clause, the coverage, and a record of each failure."""
 
 import json
+import os
 import re
 import time
 from collections import Counter
@@ -68,6 +69,9 @@ _SUMMARIES = {
     "aliased": "{got} shares memory with {name}.",
     "result_changed": "The next call changed {name}, which it had returned.",
 }
+_INTERPRETER_NOTE = (
+    "Triton's interpreter does arithmetic on bfloat16 wrongly, which may be the cause. Try float16."
+)
 
 
 def sentence_of(clause: str) -> str:
@@ -106,6 +110,9 @@ class Report:
         ]
         claims = sessions[0].claims if sessions else Claims()
         devices = [each.study.reference.examples[0].device for each in sessions]
+        is_suspect = os.environ.get("TRITON_INTERPRET") == "1" and any(
+            each.dtype == "bfloat16" for own in failures for each in own if claims.simulated
+        )
         implementation = Implementation(
             name=name,
             source=self.source.argument,
@@ -117,7 +124,7 @@ class Report:
             declarations={
                 x.study.reference.name: list(x.claims.lines) for x in sessions if x.claims.lines
             },
-            notes=list(claims.notes),
+            notes=[*claims.notes, *([_INTERPRETER_NOTE] if is_suspect else [])],
         )
         run = Run(
             started=self.started.isoformat(timespec="seconds"),

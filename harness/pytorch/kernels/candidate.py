@@ -129,7 +129,7 @@ class Here:
     claims: Claims
     values: Mapping[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
     members: Mapping[str, Any] = field(default_factory=dict)
-    _launched: set[str] = field(default_factory=set)
+    _launched: set[object] = field(default_factory=set)
 
     def conformed(self, tensors: Tensors) -> Tensors:
         own = {name: each for name, each in tensors.items() if name in self.values}
@@ -202,7 +202,8 @@ class Here:
             overrun=tuple(overrun),
             aliased=tuple(aliased),
             overwrote=next((name for name, pair in earlier.items() if not identical(*pair)), ""),
-            only_pytorch=origins is not None and not origins.is_foreign,
+            # Triton's interpreter hands its results back through PyTorch's own copies.
+            only_pytorch=origins is not None and not (origins.is_foreign or self._launched),
             samples=tuple(samples),
         )
 

@@ -50,13 +50,16 @@ class Origins(aten.Mode):
 
 
 @contextmanager
-def noting_launches(members: Mapping[str, Any], launched: set[str]) -> Iterator[list[str]]:
-    """Gives a module's Triton kernels. One that another calls counts as launched."""
+def noting_launches(members: Mapping[str, Any], launched: set[object]) -> Iterator[list[str]]:
+    """Gives the names of a module's Triton kernels.
+
+    `launched` gains each kernel that launches, with its name and the names of those that it calls.
+    """
     interface = getattr(sys.modules.get("triton.runtime.jit"), "KernelInterface", None)
-    kernels = {k: x for k, x in members.items() if interface and isinstance(x, interface)}
-    if interface is None or not kernels:
+    if interface is None:
         yield []
         return
+    kernels = {name: each for name, each in members.items() if isinstance(each, interface)}
     original = interface.__getitem__
 
     def note(name: str) -> None:
@@ -68,6 +71,7 @@ def noting_launches(members: Mapping[str, Any], launched: set[str]) -> Iterator[
             note(called)
 
     def launching(self: Any, grid: Any) -> Any:
+        launched.add(self)
         for name in (name for name, each in kernels.items() if each is self):
             note(name)
         return original(self, grid)

@@ -147,14 +147,16 @@ class Noise:
             moved = absolute * size + relative * x * (1 if step.name in ("sin", "cos") else result)
             result.add_((moved * self.signs(x)).nan_to_num_(0, 0, 0))
 
-    def second_product(self, upstream: Tensor, dtype: torch.dtype) -> Tensor:
+    def second_product(self, upstream: Tensor, dtype: torch.dtype, depth: int) -> Tensor:
         """For each row, how far flash attention's delta may be from its sum of `upstream`.
 
         It takes that from its result and the result's gradient, whose rounding is another's.
+        Each of `upstream` is a sum of `depth` products, which a matrix unit truncates.
         """
         kept = self.half if self.half and self.narrow_result else dtype
         size = unit(kept) + _TF32 * unit(torch.bfloat16) * ("tf32" in self.precision)
         size = max(size, ROUNDING_RMS * torch.finfo(self.stored(dtype)[0]).eps)
+        size += unit(torch.float32) / ROOM * _TRUNCATION * math.sqrt(depth) * (dtype.itemsize < 8)
         typical = upstream.nan_to_num(0, 0, 0).square().mean().sqrt()
         return self.signs(upstream.sum(-1, keepdim=True)) * (size * typical)
 

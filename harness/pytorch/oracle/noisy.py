@@ -36,7 +36,7 @@ class Noisy(Shadow):
     ) -> None:
         super().__init__(dtypes, decisions, open_rows=unfused)
         self.noise, self.unfused = noise, unfused and noise.narrow_result
-        self._has_product = False
+        self._depth = 0  # That of the deepest product so far.
         self._from_halves: WeakSet[Any] = WeakSet()
         # For a mean, a deviation from it and the square of that: which it is, and the mean.
         self._centres: WeakKeyDictionary[Any, tuple[str, Tensor]] = WeakKeyDictionary()
@@ -74,12 +74,11 @@ class Noisy(Shadow):
             and not step.in_place
             and (fused := self._by_steps(func, args, kwargs, results))
         ):
-            if step.name == "_softmax_backward_data" and self._has_product:
+            if step.name == "_softmax_backward_data" and self._depth:
                 upstream, probabilities = (self.wide(x).movedim(args[2], -1) for x in args[:2])
-                delta = self.noise.second_product(upstream, results[0].dtype)
+                delta = self.noise.second_product(upstream, results[0].dtype, self._depth)
                 fused[0].movedim(args[2], -1).add_(probabilities * delta)
             return fused, fused
-        self._has_product |= step.kind is Kind.PRODUCT
         if step.kind in (Kind.SUM, Kind.PRODUCT) and reals and results:
             return self._sum(func, step, args, kwargs, reals, results)
         is_function = step.kind is Kind.FUNCTION and reals and reals[0] is args[0]
@@ -127,6 +126,7 @@ class Noisy(Shadow):
     ) -> tuple[Any, list[Tensor]]:
         noise, depth = self.noise, aten.depth(step, reals, results)
         summed = noise.summed(step, depth, reals)
+        self._depth = max(self._depth, depth * (step.kind is Kind.PRODUCT))
         if step.name in ("sum", "cumsum") and _is_count(self.wide(args[0]), depth):
             summed = []
         targets, given = results if step.in_place else (), list(args)

@@ -279,3 +279,4 @@ def test_every_configuration_of_an_autotuner_is_judged(shell):
     assert failure["impl"] == "wrong", done.stdout
     assert failure["condition"]["configuration"].startswith("total(BLOCK=16,")
     assert failure["condition"]["example"] == "passes"
+    assert "PyTorch's own" not in done.stdout

@@ -71,7 +71,7 @@ def test_the_least_loss_is_one_finding_and_its_line_makes_a_pass(check_here, ker
     line = f'PRECISION = "{name}"'
     results = check_here(START + kernel, checks=["values"])
     assert hints(results) == [line] and not passed(results)
-    assert wording.precision(findings(results)[0].first).startswith("right, at the precision of")
+    assert wording.precision(findings(results)[0].first).startswith("within the precision of")
     assert passed(check_here(f"{START}{line}{kernel}", checks=["values"]))
 
 
