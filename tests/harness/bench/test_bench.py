@@ -72,7 +72,7 @@ def test_the_format_1_sample_opens_whole():
     benchmark = decode(Benchmark, stored)
     for implementation in stored["implementations"]:  # The sample predates these two fields.
         implementation |= {"declarations": {}, "notes": []}
-    assert encode(benchmark) == stored
+    assert encode(benchmark) == stored | {"baseline": "", "notes": []}
     assert benchmark.rows[0].label in to_html(benchmark) and "speed-up" in to_markdown(benchmark)
 
 

@@ -109,6 +109,7 @@ def test_a_kernel_may_write_over_and_return_only_what_it_declares(check_here):
 
 
 def test_a_torch_kernel_may_write_over_an_input_that_needs_a_gradient(check_here):
+    pytest.importorskip("torch")
     results = check_here(
         "ARRAYS, OVERWRITES, MAX_CASES = 'torch', 'x', 9\ndef relu(x): return x.relu_()"
     )
