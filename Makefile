@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?= --numprocesses auto --maxprocesses 8 --dist worksteal
-QUICK_TESTS = tests/test_layout.py tests/spec tests/reports
+QUICK_TESTS = tests/test_layout.py tests/spec tests/reference tests/reports \
+	tests/harness/model tests/harness/checks tests/harness/worker
 PACKAGES = spec reference impls reports harness
 
 .PHONY: run test test-quick lint
