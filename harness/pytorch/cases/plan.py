@@ -10,6 +10,8 @@ from itertools import chain, combinations, cycle, islice, permutations, product,
 from random import Random
 from typing import Any
 
+import torch
+
 from ...model.domain import Domain
 from ...model.options import Effort
 from ..calls import Scalar, Sizes
@@ -195,6 +197,9 @@ class Planner:
             for name, own in self.settings.items()
             for at, each in enumerate(own)
         ]
+        if any(each.pool.dtype == torch.bool for each in self.signature.integers.values()):
+            # A flag such as `causal` may hide all that a random mask leaves of a row.
+            settings += [replace(each, integers="most", seed=self._seed()) for each in settings[:2]]
         subsets = self.wrt if len(self.wrt) > 1 else ()
         backward = [draft("upstream", upstream="expanded", **where)] * bool(self.wrt) + [
             draft("gradient_subset", wrt=(name,), **where) for name in subsets[:4]
@@ -238,6 +243,7 @@ class Planner:
                 yield draft("sparse_values", "sparse_values", **where)
                 yield draft("positive_values", "positive_values", upstream="expanded", **where)
                 yield draft("late_peak", "late_peak", **where)
+                yield draft("sloping_values", "sloping_values", **where)
                 for each in self.masks[:1]:
                     yield draft("mask", values={each: "masked_start"}, **where)
         for one, long in islice(permutations(many, 2), _PAIRS[self.effort]):  # As in decoding.

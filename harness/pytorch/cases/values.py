@@ -32,6 +32,10 @@ def _rising(normal: Tensor, _: Tensor) -> Tensor:
     return normal * growth.view(-1, *[1] * (normal.ndim - 1 - axis))
 
 
+def _sloping(normal: Tensor, _: Tensor) -> Tensor:
+    return normal + torch.linspace(-_LARGE, _LARGE, normal.shape[-1]) if normal.ndim else normal
+
+
 def _sparse(normal: Tensor, uniform: Tensor) -> Tensor:
     """A few in each row, and its last, so that one lost term is a large share of a sum."""
     if not normal.ndim:
@@ -61,6 +65,7 @@ KINDS: dict[str, Kind] = {
     "far_positive": lambda normal, _: (normal.abs() + 0.5) * _FAR,
     "far_negative": lambda normal, _: (normal.abs() + 0.5) * -_FAR,
     "rising": _rising,
+    "sloping": _sloping,
     "late_peak": _late_peak,
     "vast": lambda normal, _: normal * _VAST,
     "minute": lambda normal, _: normal / _VAST,
@@ -87,6 +92,7 @@ SCENARIOS: dict[str, tuple[str, str, str]] = {
     "positive_values": ("positive", "positive", "Errors of one sign add up along a sum."),
     "whole_numbers": ("whole", "whole", "Zeros and exact ties go wrong."),
     "rising_values": ("rising", "rising", "A running maximum changes, and a sum is not rescaled."),
+    "sloping_values": ("sloping", "normal", "One tile's mean stands for the whole row's."),
     "negative_values": ("negative", "positive", "Padding with zeros changes the result."),
     "zero_rows": ("zero_rows", "normal", "A row of zeros is divided by its own size."),
     "spikes": ("spikes", "spikes", "An outlier is clipped, or swamps the rest of its tile."),

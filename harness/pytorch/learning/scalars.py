@@ -33,7 +33,8 @@ def _matters(prober: Prober, sizes: Sizes, scalars: Mapping[str, Scalar]) -> boo
     if not (first and isinstance(usual, Guard)) or same(usual, first):
         return False
     is_random = first.random_at and not same(first, prober.varied(sizes, None, **scalars))
-    return not is_random and not_finite(first) <= not_finite(usual)
+    is_flag = all(isinstance(each, bool) for each in scalars.values())  # It may mask whole rows.
+    return not is_random and (is_flag or not_finite(first) <= not_finite(usual))
 
 
 def _alternatives(name: str, value: Scalar, rank: int) -> Iterator[Scalar]:

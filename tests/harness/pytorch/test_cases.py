@@ -280,3 +280,23 @@ def test_every_configuration_of_an_autotuner_is_judged(shell):
     assert failure["condition"]["configuration"].startswith("total(BLOCK=16,")
     assert failure["condition"]["example"] == "passes"
     assert "PyTorch's own" not in done.stdout
+
+
+def test_a_tiles_mean_does_not_pass_for_the_rows(fails):
+    def reference(x):
+        return 300 + x.float().mean(-1).to(x.dtype)
+
+    failure = fails(lambda x: reference(x[:, :1024]), reference, torch.randn(4, 64).half())[-1]
+    assert failure.case.tensors["x"].shape[1] > 1024
+
+
+def test_a_flag_is_tried_though_it_leaves_some_rows_with_no_key(fails):
+    def reference(scores, mask, causal):
+        mask = mask.tril() if causal else mask
+        return scores.masked_fill(~mask, -torch.inf).softmax(-1)
+
+    def kernel(scores, mask, causal):
+        return reference(scores, mask, False)
+
+    failure = fails(kernel, reference, torch.randn(16, 16), torch.rand(16, 16) < 0.5, False)[-1]
+    assert failure.condition.attributes == {"causal": "True"}
