@@ -46,6 +46,10 @@ class Builder:
         shapes = (self.signature.shape(k, draft.sizes) for k in self.signature.example.tensors)
         if not draft.asked and any(math.prod(each) > most for each in shapes):
             return None
+        for name, known in self.signature.integers.items():
+            needed = known.needs(self.signature.shape(name, draft.sizes))
+            if known.distinct == "all" and needed > known.bound(draft.sizes):
+                return None
         for arrangement in dict.fromkeys((draft.integers, "random", "even")):
             try:
                 if call := self._attempt(draft, arrangement):

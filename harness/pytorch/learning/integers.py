@@ -222,7 +222,8 @@ def with_limit(
     for limit in _limits(sizes, given, int(valid.max()) if len(valid) else 0):
         found = replace(known, limit=limit)
         bound, own = found.bound(sizes), found.bound(given)
-        is_named = compared >= set(range(bound))  # It is compared with each expert's number.
+        # It is compared with each expert's number, and with no more.
+        is_named = compared >= set(range(bound)) and bound not in compared
         if not known.cumulative and (valid < own).all() and (is_named or is_edge(bound - 1)):
             markers = tuple(n for n in sorted(compared) if not 0 <= n < bound and probe(n))
             # A loop in Python reads an index as a number, and assigns to that place.

@@ -79,7 +79,8 @@ class Noisy(Shadow):
                 delta = self.noise.second_product(upstream, results[0].dtype, self._depth)
                 fused[0].movedim(args[2], -1).add_(probabilities * delta)
             return fused, fused
-        if step.kind in (Kind.SUM, Kind.PRODUCT) and reals and results:
+        has_terms = reals and results and all(map(torch.numel, reals))
+        if step.kind in (Kind.SUM, Kind.PRODUCT) and has_terms:
             return self._sum(func, step, args, kwargs, reals, results)
         is_function = step.kind is Kind.FUNCTION and reals and reals[0] is args[0]
         x = self.wide(args[0]).clone() if is_function and self.noise.has_own_error(step) else None

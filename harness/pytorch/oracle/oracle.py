@@ -277,7 +277,8 @@ def _as_good(ranking: Ranking, theirs: Tensor, noisy_keys: list[Tensor]) -> Tens
     if not ranking.is_ordered:
         a, b = (x.gather(axis, keys.gather(axis, x).argsort(axis)) for x in (a, b))
     gap = distance(keys.gather(axis, a), keys.gather(axis, b))
-    is_tied = gap <= torch.maximum(doubt.gather(axis, a), doubt.gather(axis, b))
+    # An earlier tie may move one key far, and so change the places of all the others.
+    is_tied = gap <= doubt.gather(axis, torch.cat([a, b], axis)).amax(axis, keepdim=True)
     is_distinct = (theirs.sort(axis).values.diff(dim=axis) != 0).all(axis, keepdim=True)
     is_good = (is_tied & (inside == theirs)).all(axis, keepdim=True) & is_distinct
     return torch.where(is_good, theirs, ours)

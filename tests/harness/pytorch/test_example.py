@@ -234,3 +234,13 @@ def test_a_compiled_reference_runs_uncompiled(passes):
 
     reference = torch.compile(lambda x: x.exp() - 1, backend=refusing)
     passes(lambda x: x.expm1(), reference, torch.randn(8, 16), **FEW)
+
+
+def test_a_product_with_no_rows_loses_no_allowance(passes):
+    def reference(x, w):
+        return torch.cat([x[:0] @ w, x @ w]) - x.sum(1, keepdim=True)
+
+    def kernel(x, w):
+        return x.flip(1) @ w.flip(0) - x.sum(1, keepdim=True)
+
+    passes(kernel, reference, torch.rand(8, 300), torch.ones(300, 4), MAX_CASES=1)

@@ -191,3 +191,14 @@ def test_infinities_of_two_inputs_meet(fails):
         return torch.logaddexp(a, b).clamp(min=-50.0)
 
     assert fails(lambda a, b: kernel(a, b).clamp(min=-50.0), reference, a, b)[-1].got == "nan"
+
+
+def test_expert_numbers_stay_under_the_number_of_experts(passes):
+    def reference(ids, other, weights):
+        return sum((ids == at) * weights[at] for at in range(len(weights))) + other.sum()
+
+    def kernel(ids, other, weights):
+        return weights[ids] + other.sum()
+
+    example = torch.randint(6, (20,)), torch.randn(48), torch.randn(6)
+    passes(kernel, reference, *example, MAX_CASES=60)

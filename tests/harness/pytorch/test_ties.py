@@ -132,3 +132,16 @@ def test_a_threshold_need_not_be_rounded_to_the_tensors_dtype(passes):
     x[3, 5] = 0.1
     assert reference(x.float())[3, 5] != reference(x)[3, 5]
     passes(lambda x: reference(x.float()).bfloat16(), reference, x, MAX_CASES=2)
+
+
+def test_a_tie_between_groups_may_change_several_experts(passes):
+    def router(x, flipped=False):
+        groups = x.unflatten(1, (2, -1))
+        best = groups.amax(-1)
+        first = (best[:, 0] > best[:, 1]) if flipped else best.argmax(1) == 0
+        hidden = torch.stack([~first, first], 1)[..., None]
+        return groups.masked_fill(hidden, -torch.inf).flatten(1).topk(3, sorted=False).indices
+
+    x = torch.randn(32, 16)
+    x[:, 0] = x[:, 8] = 9.0
+    passes(lambda x: router(x, True), router, x, sizes="given", MAX_CASES=1)
