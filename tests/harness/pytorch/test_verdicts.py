@@ -1,5 +1,7 @@
 """Wrong, less precise and limited are told apart, and a failure says when it happens."""
 
+import json
+
 import pytest
 
 from opconform.harness import assert_conforms
@@ -181,3 +183,16 @@ def test_a_wrong_factor_is_no_loss_of_precision_even_where_much_cancels(fails):
 
     (failure,) = fails(lambda x: reference(x) * 1.05, reference, randn(8, 64), **SOME)
     assert failure.clause == "reference.value"
+
+
+def test_a_problem_that_ends_its_judge_stops_no_other(shell):
+    problem = "import torch\nf = lambda x: x * 2\nf_inputs = lambda: torch.randn(4)\n"
+    for folder in "problems", "candidates":
+        (shell.folder / folder).mkdir()
+    for name, first in ("a", "import os; os._exit(9)\n"), ("b", ""):
+        shell.write(f"problems/{name}.py", first + problem)
+        shell.write(f"candidates/{name}.py", "MAX_CASES = 2\nf = lambda x: x + x")
+    done = shell("run", "candidates", "--spec", "problems", "--jobs", "1", "--json")
+    lost, judged = map(json.loads, done.stdout.splitlines())
+    assert (lost["verdict"], judged["verdict"], done.returncode) == ("not_judged", "pass", 2)
+    assert "ended with status 9" in lost["gaps"][0]
