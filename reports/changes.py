@@ -7,7 +7,8 @@ from typing import Literal
 from ..spec.clauses import LEVELS
 from . import terminal, text
 from .results import FAILING, Results, Row
-from .verdict import JUDGED, Overview, RowKey, grouped, key, spoken
+from .tallies import JUDGED, RowKey, grouped, key, spoken
+from .verdict import Overview
 
 Kind = Literal["broke", "newly failing", "lost", "fixed", "hidden", "gained", "changed"]
 

@@ -7,7 +7,7 @@ from functools import reduce
 
 from . import text
 from .results import UNNAMED, Coverage, Results
-from .verdict import grouped
+from .tallies import grouped
 
 
 def sizes(coverage: Coverage) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from . import tensors, text, wording
 from .results import Accuracy, CaseRecord, Element, Failure, Mismatch
-from .verdict import grouped
+from .tallies import grouped
 
 Fact = tuple[str, str]
 

@@ -4,7 +4,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from . import terminal, text, wording
 from .results import FAILING, Failure, Results, Row
-from .verdict import Overview, Standing, spoken
+from .tallies import spoken
+from .verdict import Overview, Standing
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

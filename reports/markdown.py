@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..spec.clauses import LEVELS
 from . import terminal, text
 from .results import Results, Row
-from .verdict import Finding, Overview, Standing, by_level, notes
+from .tallies import by_level
+from .verdict import Finding, Overview, Standing, notes
 
 LIMIT = 65_000  # In UTF-8 bytes, and so in characters however they are counted.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from .coverage import joined
 from .results import ClauseText, Failure, Growth, Implementation, Results, Row
-from .verdict import JUDGED, RowKey, grouped, key
+from .tallies import JUDGED, RowKey, grouped, key
 
 
 @dataclass

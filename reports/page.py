@@ -17,7 +17,8 @@ from ..spec.clauses import LEVELS, Level
 from . import coverage, diagnostic, pictures, tensors, text, verdict
 from .results import FAILING, Failure, Mismatch, Results, Row, TensorRecord
 from .storage import stored_shape
-from .verdict import JUDGED, UNJUDGED, Finding, Overview, Standing, Tally, grouped
+from .tallies import JUDGED, UNJUDGED, Tally, grouped, spoken
+from .verdict import Finding, Overview, Standing
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _ORDER = {status: at for at, status in enumerate((*FAILING, "known", *UNJUDGED, "pass"))}
@@ -88,7 +89,7 @@ def _template() -> Template:
         "log": text.log,
         "amount": text.amount,
         "counted": text.count,
-        "spoken": verdict.spoken,
+        "spoken": spoken,
     }
     environment.globals |= {
         "LEVELS": LEVELS,

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from . import text
 from .diagnostic import bin_start
 from .results import Accuracy, Growth, Mismatch, Results
-from .verdict import grouped
+from .tallies import grouped
 
 # A circle, a square, a triangle, a diamond, an inverted triangle and a cross, about the origin.
 _MARKERS = (

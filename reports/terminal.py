@@ -8,8 +8,9 @@ from itertools import chain, zip_longest
 from ..spec.clauses import LEVELS, Level
 from . import coverage, diagnostic, text
 from .results import FAILING, Failure, Results
+from .tallies import Tally, by_level, grouped, spoken
 from .text import plain
-from .verdict import Finding, Overview, Standing, Tally, by_level, grouped, notes, spoken
+from .verdict import Finding, Overview, Standing, notes
 
 __all__ = ["failure", "plain", "summary"]
 

@@ -4,22 +4,17 @@ A run passes if no clause that counts has failed and, for every operator and dty
 offers or the user asked for, values were compared on ordinary input, and gradients if it has them.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 from ..spec.clauses import CHECKS, LEVELS, Level
 from . import text, wording
 from .results import FAILING, Coverage, Failure, Implementation, Results, Row, Status
+from .tallies import JUDGED, UNJUDGED, Tally, by_level, grouped
 
-Key = TypeVar("Key", bound=Hashable)
-Item = TypeVar("Item")
-
-JUDGED: tuple[Status, ...] = (*FAILING, "known", "pass")
-UNJUDGED: tuple[Status, ...] = ("not_exercised", "unsupported")
-RowKey = tuple[str, str, str]
 Outcome = Literal["fail", "open", "pass"]  # Open: too little was judged to say.
 
 _PHRASES = 6  # Of one kind, in a verdict line.
@@ -28,63 +23,6 @@ _PHRASES = 6  # Of one kind, in a verdict line.
 def exit_status(results: Results, strict: bool) -> int:
     """1 if a core clause fails (any clause, if strict), 2 if there can be no pass, and else 0."""
     return Overview.of(results, strict).exit_status
-
-
-def key(row: Row) -> RowKey:
-    """What tells a row from the others of its implementation."""
-    return row.clause, row.check, row.dtype
-
-
-def grouped(items: Iterable[Item], by: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = defaultdict(list)
-    for item in items:
-        groups[by(item)].append(item)
-    return dict(groups)
-
-
-def spoken(status: str) -> str:
-    return status.replace("_", " ")
-
-
-@dataclass(frozen=True)
-class Tally:
-    """How many rows have each status."""
-
-    counts: Counter[Status]
-
-    @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Tally":
-        return cls(Counter(row.status for row in rows))
-
-    def among(self, statuses: Iterable[Status]) -> int:
-        return sum(self.counts[status] for status in statuses)
-
-    @property
-    def total(self) -> int:
-        return self.counts.total()
-
-    @property
-    def status(self) -> Status | None:
-        """The status that speaks for all. A pass may leave rows unjudged, which `label` shows."""
-        return next((status for status in (*JUDGED, *UNJUDGED) if self.counts[status]), None)
-
-    @property
-    def label(self) -> str:
-        if self.status is None:
-            return "-"
-        if self.status == "pass":
-            return f"{self.counts['pass']}/{self.total} pass"
-        bad = [f"{self.counts[s]} {s}" for s in (*FAILING, "known") if self.counts[s]]
-        return ", ".join(bad) or spoken(self.status)
-
-    @property
-    def breakdown(self) -> str:
-        present = [status for status in (*JUDGED, *UNJUDGED) if self.counts[status]]
-        return ", ".join(f"{self.counts[status]:,} {spoken(status)}" for status in present)
-
-
-def by_level(rows: Sequence[Row]) -> dict[Level, Tally]:
-    return {level: Tally.of(row for row in rows if row.level == level) for level in LEVELS}
 
 
 @dataclass(frozen=True)

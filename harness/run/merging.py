@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...reports.coverage import joined
 from ...reports.results import Implementation, Results, Row, Run
-from ...reports.verdict import grouped, key
+from ...reports.tallies import grouped, key
 from ..triage import findings
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from opconform.reports import junit, markdown, page, terminal
 from opconform.reports.results import Coverage
-from opconform.reports.verdict import Overview, Tally, exit_status, findings
+from opconform.reports.tallies import Tally
+from opconform.reports.verdict import Overview, exit_status, findings
 
 
 @pytest.mark.parametrize(
