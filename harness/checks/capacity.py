@@ -12,9 +12,6 @@ from ..generate.large import LARGE
 from ..model.case import numpy_dtype
 from ..model.protocol import Reply, Request, Role
 
-# What a call may take for each element, beyond --timeout. It covers making and packing tensors.
-SECONDS_PER_ELEMENT = 2e-7
-
 # From this many elements, running out of memory is the machine's fault and not the kernel's.
 MAY_EXHAUST_MEMORY = 1 << 23
 

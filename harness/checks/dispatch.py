@@ -12,6 +12,7 @@ from ...reports.results import Function
 from ..model import machine
 from ..model.errors import UsageError
 from ..model.protocol import Reply, Request, Role
+from ..model.timeouts import SECONDS_PER_ELEMENT
 from ..worker.client import Worker
 from . import capacity
 from .mishaps import Mishaps
@@ -60,7 +61,7 @@ class Dispatcher:
             return self._call(request, clause, elements)
 
     def _call(self, request: Request, clause: str, elements: int) -> Reply:
-        timeout = self._worker.timeout + elements * capacity.SECONDS_PER_ELEMENT
+        timeout = self._worker.timeout + elements * SECONDS_PER_ELEMENT
         reply = self._ahead.pop(request, None)
         if reply is None:
             if gap := self._obstacle(request, clause, elements, timeout):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..worker.arrays.torch_arrays import Alias
 from .calls import Call, Program, Tensors, named_results, result_name
 
 
@@ -36,23 +37,11 @@ class BackwardError(RuntimeError):
         return isinstance(self.__cause__, NotImplementedError) or any(s in said for s in signs)
 
 
-class _Interior(torch.autograd.Function):  # type: ignore[misc]
-    """The same memory as a leaf, but no leaf, so that it may be written in place."""
-
-    @staticmethod
-    def forward(context: Any, leaf: Tensor) -> Tensor:
-        return leaf.detach()
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return gradient
-
-
 def run(program: Program, call: Call, turning: Callable[[], None] = lambda: None) -> Ran:
     """The call's tensors are handed over as they are. `turning` is called between the passes."""
     leaves = {name: _requiring_grad(call.tensors[name]) for name in call.wrt}
     with torch.set_grad_enabled(torch.is_grad_enabled() or bool(call.cotangents)):
-        given = {k: _Interior.apply(x) if k in call.interior else x for k, x in leaves.items()}
+        given = {k: Alias.apply(x) if k in call.interior else x for k, x in leaves.items()}
         results = named_results(returned := program(call.with_tensors(given)))
     parts = returned if isinstance(returned, tuple | list) else ()
     attached = tuple(name for name, each in results.items() if each.requires_grad)
@@ -106,5 +95,5 @@ def _is_custom(node: Any) -> bool:
     function = getattr(node, "_forward_cls", None)
     if function is None:
         return bool("CppNode" in node.name())
-    is_generated = function is _Interior or function.__module__.startswith("torch._functorch")
+    is_generated = function is Alias or function.__module__.startswith("torch._functorch")
     return not is_generated and function.backward is not torch.autograd.Function.backward

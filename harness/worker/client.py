@@ -18,6 +18,7 @@ from ...reports.reasons import Gap, Reason
 from ..model import machine
 from ..model.errors import UsageError
 from ..model.protocol import COMPILING, HEADER, Description, Load, Reply, Request, Timing, encode
+from ..model.timeouts import COMPILING_TIMEOUTS
 
 LOG_LIMIT = 2000
 _CHUNK_BYTES = 1 << 16
@@ -25,8 +26,6 @@ _CHUNK_BYTES = 1 << 16
 # Importing a framework can take longer than any one call should.
 _LEAST_LOAD_SECONDS = 30.0
 
-# Compiling restarts the clock, up to this many time-outs in all.
-_COMPILING_TIMEOUTS = 10
 
 _JUDGING = {
     # Threads that spin between calls would take the cores that the judges need.
@@ -220,7 +219,7 @@ class Worker:
             raise _Lost(hung=isinstance(error, TimeoutError)) from error
 
     def _answer(self, timeout: float) -> Any:
-        last = time.monotonic() + _COMPILING_TIMEOUTS * timeout
+        last = time.monotonic() + COMPILING_TIMEOUTS * timeout
         try:
             while True:
                 deadline = min(time.monotonic() + timeout, last)

@@ -19,10 +19,11 @@ import msgspec
 import numpy as np
 import torch
 
+from ...model.timeouts import COMPILING_TIMEOUTS, SECONDS_PER_ELEMENT
 from ...worker import compilers
 from ..calls import Call, dtype_name
 from ..cases.draft import Draft
-from ..kernels.candidate import COMPILING_TIMEOUTS, SECONDS_PER_ELEMENT, Hang, Here, Order, Outcome
+from ..kernels.candidate import Hang, Here, Order, Outcome
 
 _TICK_SECONDS = 0.25
 # PyTorch's flags and random state belong to the whole process, so threads take turns.

@@ -15,6 +15,7 @@ from ...model.errors import UsageError
 from ...model.sources import Source
 from .. import modules, saved
 from ..calls import Call, Placeholder
+from ..cases.building import AS_GIVEN
 from ..cases.draft import Draft
 from ..choices import Choices
 from ..kernels import loading, worker
@@ -134,7 +135,7 @@ def _judged(examiner: Examiner, stored: Failure, folder: Path) -> Judged:
     draft = replace(draft, asked=True, sizes=call.sizes)
     if stored.check == "errors":
         return enlarging.invalid_call(examiner, call, "")
-    as_given = draft.scenario == "example" or "as_given" in draft.values.values()
+    as_given = draft.scenario == "example" or AS_GIVEN in draft.values.values()
     oracle = examiner.oracle_for(call, as_given or stored.level != "core")
     if oracle is None:
         raise UsageError("The case was not judged: the reference now refuses it.")

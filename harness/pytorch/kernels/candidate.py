@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ...model.errors import UsageError
+from ...worker.torch_compile import limit_name
 from ..calls import Call, Program, Tensors
 from ..cases.repetition import Independence
 from ..memory import (
@@ -31,10 +32,6 @@ from .claims import Claims
 from .origins import Origins, noting_launches
 from .timing import timed
 
-# What a call may take for each element, beyond its time-out.
-SECONDS_PER_ELEMENT = 2e-7
-# The clock restarts while a compiler runs, up to this many time-outs in all.
-COMPILING_TIMEOUTS = 10
 # Cases differ in sizes and strides far more than a model's calls, for which 8 is the default.
 _RECOMPILATIONS = 256
 _COMPARED_AT_ONCE = 1 << 22
@@ -249,11 +246,11 @@ def _furthest(result: Tensor, expected: Tensor, axis: int, times: int) -> Tensor
 def _recompiling() -> Iterator[None]:
     """At its limit of recompilations, torch.compile would run the function uncompiled."""
     config = sys.modules.get("torch._dynamo.config")
-    names = [name for name in ("recompile_limit", "cache_size_limit") if hasattr(config, name)][:1]
-    with ExitStack() as stack:
-        for name in names:
-            assert config
-            stack.enter_context(config.patch(name, max(getattr(config, name), _RECOMPILATIONS)))
+    if config is None:
+        yield
+        return
+    name = limit_name(config)
+    with config.patch(name, max(getattr(config, name), _RECOMPILATIONS)):
         yield
 
 

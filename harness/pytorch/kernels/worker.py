@@ -34,11 +34,12 @@ from torch.multiprocessing.reductions import reduce_tensor
 from ...model import machine
 from ...model.errors import UsageError
 from ...model.sources import Source
+from ...model.timeouts import COMPILING_TIMEOUTS, SECONDS_PER_ELEMENT
 from ...worker import compilers
 from ..calls import Tensors
 from ..memory import raw
 from . import loading, timing
-from .candidate import COMPILING_TIMEOUTS, SECONDS_PER_ELEMENT, Here, Order, Outcome
+from .candidate import Here, Order, Outcome
 from .claims import Claims
 from .plugins import Brief
 

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from ..memory import identical
+from ..oracle.shadow import MASKED
 
 # The most values that are kept of one tensor of the example.
 _POOL = 1 << 16
 # A tensor with at most this many distinct values, each of them repeated, is a mask or a code.
 _FEW_VALUES = 4
-# A value below this hides a key.
-MASKED = -9000.0
 # How closely the example must keep a property that holds only to within rounding.
 _CLOSE = 0.02
 # So few elements may have a property by chance.

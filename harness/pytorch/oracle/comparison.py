@@ -18,6 +18,7 @@ from ..calls import dtype_name, is_continuous, is_real
 from ..memory import identical
 from .noise import unit
 from .oracle import TIE_GAIN, Estimate, distance
+from .shadow import MASKED
 
 # How many times its allowed error one element may be off, if the reference is elementwise and if
 # it has sums. Right attention kernels reach 31 on a GPU.
@@ -29,7 +30,7 @@ _ROW = 32
 # Each row of a gradient is allowed the error that this share of its rows stays within.
 _GRADIENT_QUANTILE = 0.9
 # A value this large, and this many times the usual ones, is a mask and sets no other's error.
-_MASK_SIZE, _MASK_RATIO = 9000.0, 1000.0
+_MASK_SIZE, _MASK_RATIO = -MASKED, 1000.0
 # A row's reach is a jump, and no mere rounding to a quantum, from this many times its error.
 _JUMP = 4 * TIE_GAIN
 # Of the rows that a tie can move, this share may be wrong, since the search for ties misses some.

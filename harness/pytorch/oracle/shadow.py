@@ -21,7 +21,7 @@ from .aten import Kind, Step, tensors_in
 from .decisions import Decisions, jitter
 
 # A score below this stands for a masked key. Masks of -10,000, finfo.min and -inf are all in use.
-_MASKED = -9000.0
+MASKED = -9000.0
 
 
 class Shadow(aten.Mode):
@@ -181,7 +181,7 @@ class Shadow(aten.Mode):
         self.sums |= step.kind in (Kind.SUM, Kind.PRODUCT) and bool(reals and results)
         answer, wides = self._computed(func, step, args, kwargs, reals, results)
         if self.open_rows and step.name in aten.SOFTMAXES and wides[0].numel():
-            is_masked = self.wide(args[0]).amax(args[1], keepdim=True) < _MASKED
+            is_masked = self.wide(args[0]).amax(args[1], keepdim=True) < MASKED
             wides[0].masked_fill_(is_masked, torch.nan)
         return answer
 

@@ -40,7 +40,7 @@ def _from_numpy(buffer: NDArray[Any]) -> Any:
     return torch.from_numpy(buffer)
 
 
-class _Alias(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+class Alias(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     """A leaf's memory as the result of a step, which unlike a leaf may be written over."""
 
     @staticmethod
@@ -150,7 +150,7 @@ class TorchArrays(Arrays):
         try:
             with torch.enable_grad():
                 aliases = {
-                    name: _Alias.apply(leaves[name]) for name in wrt if name in self.overwritten
+                    name: Alias.apply(leaves[name]) for name in wrt if name in self.overwritten
                 }
                 outs = as_tuple(forward(**{**arguments, **leaves, **aliases}))
         except (Inexpressible, MemoryError, torch.cuda.OutOfMemoryError):
